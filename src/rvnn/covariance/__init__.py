@@ -1,0 +1,1 @@
+"""Covariance estimates for data with missing and outlying cells, and conditioning on them."""

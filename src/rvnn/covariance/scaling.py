@@ -1,0 +1,73 @@
+"""Put every column on one scale."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+LARGEST_SCORE = 1e5  # Farther cells, infinite ones too, are held here: still outliers, and safe to square.
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """Centre and spread of each column, all (n_features,).
+
+    A column that is not `varying` was constant or empty, and its scores are 0. Scores from `safe_low` to
+    `safe_high` are never outliers: they are the ordinary values of a binary or mostly constant column.
+    """
+
+    centre: Tensor
+    spread: Tensor
+    varying: Tensor
+    safe_low: Tensor
+    safe_high: Tensor
+
+    def scores(self, x: Tensor) -> Tensor:
+        """Standardise x, (..., n_features). NaN stays NaN."""
+        z = ((x - self.centre) / self.spread).clamp(-LARGEST_SCORE, LARGEST_SCORE)
+        return torch.where(self.varying | x.isinf(), z, z * 0)
+
+    def values(self, z: Tensor) -> Tensor:
+        """Take scores back to the columns' own units."""
+        return self.centre + z * self.spread * self.varying
+
+
+def finite_or_nan(x: Tensor) -> Tensor:
+    return x.masked_fill(x.isinf(), torch.nan)
+
+
+def quantiles(x: Tensor, *levels: float) -> Tensor:
+    """Quantiles of each column of x, (n_rows, n_features), ignoring NaN. Returns (n_levels, n_features)."""
+    ordered = x.sort(0).values  # NaN sorts last. Unlike torch.nanquantile, this has no limit on size.
+    position = x.new_tensor(levels)[:, None] * ((~x.isnan()).sum(0) - 1).clamp(min=0)
+    return torch.lerp(ordered.gather(0, position.floor().long()), ordered.gather(0, position.ceil().long()), position % 1)
+
+
+def moment_scaling(x: Tensor) -> Scaling:
+    """The published scaling: mean and standard deviation of each column's observed cells."""
+    x = finite_or_nan(x)
+    centre = x.nanmean(0).nan_to_num(0)
+    reach = (x - centre).abs().nan_to_num(0).amax(0)
+    spread = reach * ((x - centre) / reach).square().nanmean(0).sqrt()  # Dividing first keeps 1e300 from overflowing.
+    low, high = quantiles(x, 0, 1)
+    never = torch.full_like(centre, torch.inf)
+    return Scaling(centre, spread.where(high > low, 1), high > low, never, -never)
+
+
+def quantile_scaling(x: Tensor) -> Scaling:
+    """Median and a quantile spread that equals the standard deviation of a Gaussian column."""
+    x = finite_or_nan(x)
+    least, low, centre, high, most = quantiles(x, 0, 0.07, 0.5, 0.93, 1).nan_to_num(0)
+    # Where one value holds most of a column, the other values set the scale and the ordinary range.
+    middle = x.nanmedian(0).values
+    others = x.masked_fill(x == middle, torch.nan)
+    n_observed, n_others = (~x.isnan()).sum(0), (~others.isnan()).sum(0)
+    first, third = quantiles(others, 0.25, 0.75)
+    lumpy = (n_others <= 0.55 * n_observed) & (n_others > 0)
+    spread = (high - low) / 2.95
+    spread = torch.where(lumpy, spread.maximum(quantiles((others - middle).abs(), 0.5)[0] / 2), spread)
+    spread = spread.where(spread > 0, 1)
+    fence = 3 * (third - first)
+    safe_low = ((first - fence).maximum(least).minimum(middle) - centre) / spread
+    safe_high = ((third + fence).minimum(most).maximum(middle) - centre) / spread
+    return Scaling(centre, spread, most > least, safe_low.where(lumpy, torch.inf), safe_high.where(lumpy, -torch.inf))
