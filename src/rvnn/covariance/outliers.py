@@ -43,6 +43,7 @@ class Verdict:
     flagged: Tensor
     mean: Tensor  # prediction from the row's other trusted cells
     deviation: Tensor  # its standard deviation
+    stretch: Tensor  # how many times the Gaussian's own that is
 
 
 def _log_healthy(residual: Tensor, width: Tensor, tail: Tensor) -> Tensor:
@@ -145,5 +146,5 @@ def judge(z: Tensor, gaussian: Gaussian, model: ResidualModel, scaling: Scaling)
             latest = gaussian.condition(part, part.isnan() | before)
             flagged[rows], given.mean[rows], given.variance[rows] = before, latest.mean, latest.variance
     sd = given.variance.sqrt()
-    stretch = restlessness((z - given.mean) / sd, ~(missing | flagged), model.size, model.calm)
-    return Verdict(flagged, given.mean, sd * stretch * model.deviation)
+    stretch = model.deviation * restlessness((z - given.mean) / sd, ~(missing | flagged), model.size, model.calm)
+    return Verdict(flagged, given.mean, sd * stretch, stretch)

@@ -12,7 +12,7 @@ LARGEST_SCORE = 1e5  # Farther cells, infinite ones too, are held here: still ou
 class Scaling:
     """Centre and spread of each column, all (n_features,).
 
-    A column that is not `varying` was constant or empty, and its scores are 0. Scores from `safe_low` to
+    A column that is not `varying` was constant or all but empty, and its scores are 0. Scores from `safe_low` to
     `safe_high` are never outliers: they are the ordinary values of a binary or mostly constant column.
     """
 
@@ -43,6 +43,11 @@ def quantiles(x: Tensor, *levels: float) -> Tensor:
     return torch.lerp(ordered.gather(0, position.floor().long()), ordered.gather(0, position.ceil().long()), position % 1)
 
 
+def _varying(x: Tensor, least: Tensor, most: Tensor) -> Tensor:
+    """Two values cannot give a column's spread, unless the table has no more rows."""
+    return (most > least) & ((~x.isnan()).sum(0) >= min(3, len(x)))
+
+
 def moment_scaling(x: Tensor) -> Scaling:
     """The published scaling: mean and standard deviation of each column's observed cells."""
     x = finite_or_nan(x)
@@ -51,7 +56,7 @@ def moment_scaling(x: Tensor) -> Scaling:
     spread = reach * ((x - centre) / reach).square().nanmean(0).sqrt()  # Dividing first keeps 1e300 from overflowing.
     low, high = quantiles(x, 0, 1)
     never = torch.full_like(centre, torch.inf)
-    return Scaling(centre, spread.where(high > low, 1), high > low, never, -never)
+    return Scaling(centre, spread.where(high > low, 1), _varying(x, low, high), never, -never)
 
 
 def quantile_scaling(x: Tensor) -> Scaling:
@@ -70,4 +75,4 @@ def quantile_scaling(x: Tensor) -> Scaling:
     fence = 3 * (third - first)
     safe_low = ((first - fence).maximum(least).minimum(middle) - centre) / spread
     safe_high = ((third + fence).minimum(most).maximum(middle) - centre) / spread
-    return Scaling(centre, spread, most > least, safe_low.where(lumpy, torch.inf), safe_high.where(lumpy, -torch.inf))
+    return Scaling(centre, spread, _varying(x, least, most), safe_low.where(lumpy, torch.inf), safe_high.where(lumpy, -torch.inf))

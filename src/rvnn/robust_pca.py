@@ -1,0 +1,65 @@
+"""Principal component pursuit (Candès, Li, Ma and Wright, 2011), with missing cells."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+PROJECTION_STEPS = 400  # Fixed, so that a row's result does not depend on the rows beside it.
+
+
+@dataclass(frozen=True)
+class Pursuit:
+    low_rank: np.ndarray  # L, (n_rows, n_features)
+    sparse: np.ndarray  # S, likewise; 0 where a cell is missing
+    components: np.ndarray  # L's right singular vectors, (rank, n_features)
+    singular_values: np.ndarray  # (rank,)
+    n_iter: int
+    converged: bool
+
+
+def _sparse_part(residual: np.ndarray, observed: np.ndarray, threshold: float) -> np.ndarray:
+    """The prox of ‖S‖₁ on observed cells. A missing cell's S is free."""
+    return residual - observed * residual.clip(-threshold, threshold)
+
+
+def pursue(x: np.ndarray, weight: float, tol: float, max_iter: int) -> Pursuit:
+    """Minimise ‖L‖_* + weight ‖S‖₁, with L + S = x on its finite cells, by ADMM with a balanced penalty."""
+    observed = np.isfinite(x)
+    x = np.where(observed, x, 0)
+    size = np.linalg.norm(x) or 1.0
+    penalty = observed.sum() / (4 * np.abs(x).sum()) if x.any() else 1.0
+    sparse, dual, n_iter, converged = np.zeros_like(x), np.zeros_like(x), 0, False
+    while n_iter < max_iter and not converged:
+        n_iter += 1
+        left, values, right = np.linalg.svd(x - sparse + dual / penalty, full_matrices=False)
+        values = values[values > 1 / penalty] - 1 / penalty
+        low_rank = (left[:, : len(values)] * values) @ right[: len(values)]
+        before, sparse = sparse, _sparse_part(x - low_rank + dual / penalty, observed, weight / penalty)
+        gap = x - low_rank - sparse
+        dual += penalty * gap
+        primal_error, change = np.linalg.norm(gap) / size, np.linalg.norm(sparse - before)
+        converged = max(primal_error, change / size) < tol
+        dual_error = penalty * change / (np.linalg.norm(dual) or 1.0)
+        if primal_error > dual_error / 3:
+            penalty *= 1.3
+        elif primal_error < dual_error / 300:
+            penalty /= 1.3
+    return Pursuit(low_rank, sparse * observed, right[: len(values)], values, n_iter, bool(converged))
+
+
+def project(x: np.ndarray, components: np.ndarray, singular_values: np.ndarray, weight: float) -> np.ndarray:
+    """The low-rank part a V of new rows, where a minimises ½ Σ a²/σ + weight ‖x - a V‖₁.
+
+    The rows of the pursuit's own L satisfy the same conditions, so a training row gets its L back.
+    """
+    observed = np.isfinite(x)
+    x = np.where(observed, x, 0)
+    low_rank, sparse, dual = np.zeros_like(x), np.zeros_like(x), np.zeros_like(x)
+    if not len(singular_values):
+        return low_rank
+    for penalty in np.geomspace(1, 1e3, PROJECTION_STEPS) / singular_values[0]:
+        scores = (x - sparse + dual / penalty) @ components.T
+        low_rank = (scores / (1 + 1 / (penalty * singular_values))) @ components
+        sparse = _sparse_part(x - low_rank + dual / penalty, observed, weight / penalty)
+        dual += penalty * (x - low_rank - sparse)
+    return low_rank
