@@ -1,0 +1,24 @@
+"""Plain PyTorch modules and functions, for people who write their own training loop.
+
+Signals are node-major, (n_features, n_samples, channels), so that one matrix product shifts a whole batch.
+"""
+
+from rvnn.nn.correction import CorrectedCovariance, FactoredCovariance
+from rvnn.nn.filters import CovarianceFilter, VNNLayer, covariance_filter, frequency_response
+from rvnn.nn.network import VNN
+from rvnn.nn.penalties import L1Norm, SymmetricNuclearNorm
+from rvnn.nn.readouts import MeanReadout, NodeReadout
+
+__all__ = [
+    "VNN",
+    "CorrectedCovariance",
+    "CovarianceFilter",
+    "FactoredCovariance",
+    "L1Norm",
+    "MeanReadout",
+    "NodeReadout",
+    "SymmetricNuclearNorm",
+    "VNNLayer",
+    "covariance_filter",
+    "frequency_response",
+]

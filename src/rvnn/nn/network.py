@@ -1,0 +1,79 @@
+"""The covariance neural network."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+
+from rvnn.nn.filters import CovarianceFilter, Shift, VNNLayer
+from rvnn.nn.readouts import Dropout, MeanReadout, NodeReadout
+
+
+class VNN(nn.Module):
+    """Layers of covariance filters, then a readout. Run it on a `CorrectedCovariance` to get the RVNN.
+
+    Parameters
+    ----------
+    in_channels, n_outputs : int
+    hidden : the channels of each layer
+    order : the K of each filter
+    readout : "mean", as published, or "node", which needs `n_features`
+    members : how many readouts share the filters; see `MeanReadout`
+    n_skip : how many of the input's first channels the node readout also sees directly
+    generator : draws the first weights; by default, torch's global generator does
+
+    Examples
+    --------
+    >>> VNN(1, 3)(torch.randn(5, 8, 1), torch.eye(5)).shape
+    torch.Size([8, 3])
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        n_outputs: int,
+        hidden: Sequence[int] = (32, 32),
+        order: int = 1,
+        *,
+        readout: Literal["mean", "node"] = "mean",
+        n_features: int | None = None,
+        members: int = 1,
+        n_skip: int = 0,
+        generator: torch.Generator | None = None,
+    ) -> None:
+        super().__init__()
+        self.arguments: dict[str, Any] = {
+            "in_channels": in_channels,
+            "n_outputs": n_outputs,
+            "hidden": list(hidden),
+            "order": order,
+            "readout": readout,
+            "n_features": n_features,
+            "members": members,
+            "n_skip": n_skip,
+        }
+        self.members, self.n_skip = members, n_skip if readout == "node" else 0
+        # The node readout applies the last LeakyReLU itself, after each node's own gain and bias.
+        kinds = [VNNLayer] * (len(hidden) - 1) + [CovarianceFilter if readout == "node" else VNNLayer]
+        self.layers = nn.ModuleList(
+            kind(before, after, order, generator=generator)
+            for kind, (before, after) in zip(kinds, pairwise([in_channels, *hidden]), strict=True)
+        )
+        self.readout: nn.Module
+        if readout == "mean":
+            self.readout = MeanReadout(hidden[-1], n_outputs, members=members, generator=generator)
+        elif readout == "node" and n_features:
+            self.readout = NodeReadout(
+                n_features, n_skip + hidden[-1], n_outputs, members=members, n_plain=n_skip, generator=generator
+            )
+        else:
+            raise ValueError(f"readout must be 'mean', or 'node' with n_features. Got {readout!r} and {n_features}.")
+
+    def forward(self, x: Tensor, cov: Shift, dropout: Dropout | None = None) -> Tensor:
+        """x: (n_features, n_samples, in_channels); cov: (n_features, n_features). Returns (n_samples, n_outputs)."""
+        signal = x
+        for layer in self.layers:
+            signal = layer(signal, cov)
+        return self.readout(torch.cat([x[:, :, : self.n_skip], signal], 2) if self.n_skip else signal, dropout)

@@ -1,0 +1,55 @@
+"""Calibrate each readout, and weigh them, on held-out rows."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.optimize import minimize_scalar, nnls
+from torch import Tensor
+from torch.nn import functional
+
+EVENNESS = 0.05  # Pulls the weights towards equal, since few held-out rows cannot tell close readouts apart.
+LEAST_WEIGHT = 0.03
+
+
+@dataclass(frozen=True)
+class Blend:
+    weights: list[float]  # one for each readout, the trained network's first; they sum to 1
+    sharpness: list[float] | None  # what each one's outputs are multiplied by before the softmax; None for regression
+
+    def __call__(self, outputs: list[Tensor]) -> Tensor:
+        """Probabilities, or standardised targets."""
+        if self.sharpness is not None:
+            outputs = [(each * sharpness).softmax(-1) for each, sharpness in zip(outputs, self.sharpness, strict=True)]
+        return sum((each * weight for each, weight in zip(outputs[1:], self.weights[1:], strict=True)), outputs[0] * self.weights[0])
+
+
+def fit_sharpness(outputs: Tensor, classes: Tensor, weights: Tensor) -> float:
+    """Temperature scaling. The labels are smoothed by one row's worth, so that a perfect fit stays finite."""
+
+    def loss(log_sharpness: float) -> float:
+        scaled = outputs * math.exp(log_sharpness)
+        each = functional.cross_entropy(scaled, classes, reduction="none", label_smoothing=1 / (len(classes) + 1))
+        return float(each @ weights)
+
+    return math.exp(minimize_scalar(loss, bounds=(-3, 5), options={"xatol": 0.01}).x)
+
+
+def fit_blend(outputs: list[Tensor], targets: Tensor, weights: Tensor, *, calibrate: bool) -> Blend:
+    """From each readout's held-out outputs, (n_rows, n_outputs), the blend with the least squared error.
+
+    The network always keeps some weight. A closed-form readout that would get very little gets none.
+    """
+    sharpness = None
+    if not targets.is_floating_point():
+        sharpness = [fit_sharpness(each, targets, weights) if index or calibrate else 1.0 for index, each in enumerate(outputs)]
+        outputs = [(each * factor).softmax(1) for each, factor in zip(outputs, sharpness, strict=True)]
+        targets = functional.one_hot(targets, outputs[0].shape[1])
+    errors = ((torch.stack(outputs) - targets) * weights.sqrt()[:, None]).flatten(1).cpu().numpy()
+    gram = errors @ errors.T
+    root = np.linalg.cholesky(gram + np.diag(EVENNESS * gram.diagonal() + 1e-12))
+    shares = nnls(root.T, np.linalg.solve(root, np.ones(len(gram))))[0]
+    shares = np.where(shares > LEAST_WEIGHT * shares.sum(), shares, 0) / shares.sum()
+    shares[0] = max(shares[0], LEAST_WEIGHT)
+    return Blend((shares / shares.sum()).tolist(), sharpness)

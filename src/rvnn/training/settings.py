@@ -1,0 +1,46 @@
+"""What one fit is asked to do."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+
+from rvnn.covariance.plain import CovarianceRule
+
+Progress = Callable[[str, float], None]  # Told the stage's name, and the share of it that is done.
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The estimators' parameters, checked. A γ is None for "auto", and infinite to hold its correction at zero."""
+
+    hidden: tuple[int, ...]
+    order: int
+    gamma_sparse: float | None
+    gamma_low_rank: float | None
+    covariance: CovarianceRule | None  # None for the robust one
+    repair: bool
+    readout: Literal["mean", "node"]
+    whiten: bool
+    uncertainty: bool
+    simulate_damage: bool
+    regularize: bool
+    ensemble: bool
+    closed_form: bool
+    calibrate: bool
+    summarize: bool
+    learning_rate: float
+    max_epochs: int | None
+    batch_size: int
+    early_stopping: bool
+    mixed_precision: bool
+    device: torch.device
+
+    @property
+    def searches_gamma(self) -> bool:
+        return self.gamma_sparse is None or self.gamma_low_rank is None
+
+    @property
+    def holds_out(self) -> bool:
+        return self.early_stopping or self.searches_gamma or self.ensemble or self.closed_form or self.calibrate
