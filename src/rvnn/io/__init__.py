@@ -1,0 +1,1 @@
+"""Data and model files to arrays and back."""

@@ -1,0 +1,72 @@
+"""Find the header among a file's first rows, below any title."""
+
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from rvnn.io.cells import read_cells, read_number
+from rvnn.io.names import fold, listed, tidy
+from rvnn.io.records import Record
+
+
+def n_filled(cells: list[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
+
+
+def _holder(head: list[Record], wanted: Sequence[str]) -> int | None:
+    """The place of the row that holds the most wanted names. A number counts only among many: data holds numbers."""
+    names = {fold(name) for name in wanted}
+    words = {name for name in names if not read_number(name)}
+
+    def merit(place: int) -> tuple[int, int]:
+        found = names.intersection(map(fold, head[place][1]))
+        return len(found) if found & words or len(found) > max(2, len(names) / 2) else 0, n_filled(head[place][1])
+
+    best = max(range(len(head)), key=merit)
+    return best if merit(best)[0] else None
+
+
+def locate(head: list[Record], wanted: Sequence[str]) -> tuple[int | None, int]:
+    """The places in `head` of the header (None if there is none) and of the first row of data."""
+    cells = read_cells(pd.DataFrame([row[:500] for _, row in head], dtype=object))
+    values, later = cells.values(), slice(len(head) // 2, None)
+    number = ~np.isnan(values)
+    numeric = number[later].sum(0) > cells.word[later].sum(0)
+    words, numbers = cells.word[:, numeric].sum(1), number[:, numeric].sum(1)
+    header = _holder(head, wanted) if wanted else None
+    if header is None:
+        filled = np.array([n_filled(row) for _, row in head])
+        full = filled > np.median(filled[later]) / 2
+        first = int(np.argmax(full & (words == 0) & (numbers > 0)))
+        if not numeric.any():
+            header = int(np.argmax(full))
+        elif full[:first].any():
+            header = int(np.argmax(filled[:first]))
+        else:
+            rising = (np.diff(values[first : first + 5, numeric]) > 0).all(1)
+            if numeric.sum() < 3 or not rising[0] or rising[1:].any():
+                return None, first
+            header = first  # Rising numbers above rows that do not rise: wavelengths, or positions.
+    start = header + 1
+    if start < len(head) and not numbers[start] and words[start] > max(1, numeric.sum() / 2):
+        warnings.warn(f"Row {head[start][0]} holds words above numbers, such as units. It is left out.", stacklevel=2)
+        start += 1
+    return header, start
+
+
+def column_names(header: list[str]) -> list[str]:
+    """Distinct names. A column with no name is named by its position, from 1."""
+    names, taken = [], Counter[str]()
+    for position, cell in enumerate(header, 1):
+        name = stem = tidy(cell) or str(position)
+        while taken[name]:
+            taken[stem] += 1
+            name = f"{stem} ({taken[stem]})"
+        taken[name] += 1
+        names.append(name)
+    if repeated := [name for name, count in taken.items() if count > 1]:
+        warnings.warn(f"The header repeats {listed(repeated)}. Later ones are numbered: (2), (3).", stacklevel=2)
+    return names

@@ -1,0 +1,88 @@
+"""Write files whole or not at all."""
+
+import gzip
+import re
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from rvnn.io.sources import PARQUET, WORKBOOKS
+
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_NUMBER = re.compile(r"\s*[-+]?(([\d.,]+(e[-+]?\d+)?%?)|inf)?\s*", re.IGNORECASE)
+
+
+def check_destination(path: Path) -> None:
+    """Refuse a path that cannot be written, before any work is spent on it."""
+    if path.is_dir():
+        raise ValueError(f"{path} is a folder. Name a file to write.")
+    if not path.parent.is_dir():
+        raise ValueError(f"Cannot write {path}: the folder {path.parent} does not exist.")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path of the same name. What is written there, and beside it, moves into place on success."""
+    check_destination(path)
+    if path.exists() and not path.is_file():  # A device or a pipe must be written to, not replaced.
+        yield path
+        return
+    path = path.resolve()
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".rvnn-") as scratch:
+        yield Path(scratch, path.name)
+        for written in sorted(Path(scratch).iterdir(), key=lambda file: file.name == path.name):
+            if (destination := path.with_name(written.name)).exists():
+                shutil.copymode(destination, written)
+            written.replace(destination)
+
+
+def as_text(cell: object) -> object:
+    """Keep a spreadsheet from running a cell as a formula.
+
+    >>> as_text("=1+1"), as_text("-1.5"), as_text(-2)
+    ("'=1+1", '-1.5', -2)
+    """
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
+
+
+def write_csv(frames: Iterable[pd.DataFrame], file: IO[str], separator: str = ",", *, header: bool = True) -> None:
+    for index, frame in enumerate(frames):
+        safe = frame.copy()
+        for place, dtype in enumerate(frame.dtypes):
+            if not pd.api.types.is_numeric_dtype(dtype):
+                safe.isetitem(place, pd.array([as_text(cell) for cell in frame.iloc[:, place].tolist()], object))
+        names = [as_text(name) for name in frame.columns] if header and not index else False
+        safe.to_csv(file, sep=separator, header=names, index=False, lineterminator="\n")
+
+
+def is_parquet(path: Path | None) -> bool:
+    return path is not None and path.suffix.lower() in PARQUET
+
+
+def check_table_destination(path: Path) -> None:
+    check_destination(path)
+    if path.suffix.lower() in (*WORKBOOKS, ".npz"):
+        raise ValueError(f"Cannot write {path}: tables are written as .csv, .tsv (either with .gz) or .parquet.")
+
+
+def write_table(frames: Iterable[pd.DataFrame], path: Path, separator: str = ",", *, header: bool = True) -> None:
+    """Stream frames with the same columns to Parquet or CSV, by the path's suffix."""
+    with replacing(path) as scratch, ExitStack() as stack:
+        if is_parquet(path):
+            writer = None
+            for frame in frames:
+                text = {name: "string" for name, dtype in frame.dtypes.items() if pd.api.types.is_object_dtype(dtype)}
+                table = pa.Table.from_pandas(frame.astype(text), preserve_index=False).replace_schema_metadata()
+                writer = writer or stack.enter_context(pq.ParquetWriter(stack.enter_context(scratch.open("wb")), table.schema))
+                writer.write_table(table.cast(writer.schema))
+        else:
+            opener = gzip.open if path.suffix.lower() == ".gz" else open
+            file = stack.enter_context(opener(scratch, "wt", encoding="utf-8", newline=""))
+            write_csv(frames, file, "\t" if ".tsv" in map(str.lower, path.suffixes[-2:]) else separator, header=header)
