@@ -1,0 +1,1 @@
+"""The scikit-learn classes. They validate, delegate and store."""

@@ -1,0 +1,108 @@
+"""Check the network estimators' parameters, and turn them into the settings of a fit."""
+
+import math
+from dataclasses import fields
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.base import clone
+from torch import Tensor
+
+from rvnn.covariance.plain import CovarianceRule, mean_filled, sample_covariance
+from rvnn.covariance.scaling import Scaling
+from rvnn.estimators.inputs import resolve_device
+from rvnn.training.settings import Settings
+
+ADDITIONS = (
+    "repair",
+    "whiten",
+    "uncertainty",
+    "simulate_damage",
+    "regularize",
+    "ensemble",
+    "closed_form",
+    "calibrate",
+    "summarize",
+)
+PUBLISHED = dict.fromkeys(ADDITIONS, False) | {
+    "hidden": (32, 32),
+    "covariance": "sample",
+    "readout": "mean",
+    "learning_rate": 3e-3,
+    "early_stopping": True,
+}
+
+
+def _is_count(value: Any, least: int = 1) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least
+
+
+def _is_one_of(value: Any, *choices: object) -> bool:
+    return isinstance(value, str | bool | np.bool_) and value in choices
+
+
+def _is_gamma(value: Any) -> bool:
+    return _is_one_of(value, "auto") or (isinstance(value, Real) and float(value) >= 0)
+
+
+_RULES = {
+    "hidden": (
+        "a list of positive integers",
+        lambda value: isinstance(value, list | tuple) and len(value) > 0 and all(map(_is_count, value)),
+    ),
+    "order": ("an integer from 0", lambda value: _is_count(value, 0)),
+    "correction": ("True, False, 'sparse' or 'low_rank'", lambda value: _is_one_of(value, True, False, "sparse", "low_rank")),
+    "gamma_sparse": ("'auto' or a number from 0", _is_gamma),
+    "gamma_low_rank": ("'auto' or a number from 0", _is_gamma),
+    "readout": ("'node' or 'mean'", lambda value: _is_one_of(value, "node", "mean")),
+    "learning_rate": ("a positive number", lambda value: isinstance(value, Real) and 0 < float(value) < math.inf),
+    "max_epochs": ("None or a positive integer", lambda value: value is None or _is_count(value)),
+    "max_samples": ("None or an integer from 2", lambda value: value is None or _is_count(value, 2)),
+    "batch_size": ("a positive integer", _is_count),
+} | dict.fromkeys(
+    (*ADDITIONS, "early_stopping", "mixed_precision"), ("True or False", lambda value: _is_one_of(value, True, False))
+)
+
+
+def _in_scores(matrix: Any, z: Tensor, scaling: Scaling) -> Tensor:
+    given = z.new_tensor(np.array(matrix, float))
+    if given.shape != (z.shape[1],) * 2:
+        raise ValueError(f"covariance has shape {tuple(given.shape)}, but the data has {z.shape[1]} features.")
+    given = given / scaling.spread / scaling.spread[:, None]
+    if not (given.isfinite().all() and torch.allclose(given, given.T, atol=1e-6)):
+        raise ValueError("covariance must be a symmetric matrix of finite numbers.")
+    return (given + given.T) / 2
+
+
+def covariance_rule(choice: Any) -> CovarianceRule | None:
+    """The rule behind a `covariance` parameter. An estimator sees the data in its own units, with means in the gaps."""
+    if _is_one_of(choice, "robust", "sample"):
+        return sample_covariance if choice == "sample" else None
+    if hasattr(choice, "fit"):
+        return lambda z, scaling: _in_scores(
+            clone(choice).fit(scaling.values(mean_filled(z)).cpu().numpy()).covariance_, z, scaling
+        )
+    if np.ndim(choice) != 2:
+        raise ValueError(f"covariance must be 'robust', 'sample', a matrix or a covariance estimator, not {choice!r}.")
+    return lambda z, scaling: _in_scores(choice, z, scaling)
+
+
+def settings_of(parameters: dict[str, Any]) -> Settings:
+    parameters = parameters | ({"hidden": [parameters["hidden"]]} if _is_count(parameters["hidden"]) else {})
+    for name, (rule, holds) in _RULES.items():
+        if not holds(parameters[name]):
+            raise ValueError(f"{name} must be {rule}, not {parameters[name]!r}.")
+    for part in "sparse", "low_rank":
+        gamma = parameters[f"gamma_{part}"] if parameters["correction"] in (True, part) else math.inf
+        parameters[f"gamma_{part}"] = None if gamma == "auto" else float(gamma)
+    parameters["hidden"], parameters["order"] = tuple(map(int, parameters["hidden"])), int(parameters["order"])
+    parameters["covariance"] = covariance_rule(parameters["covariance"])
+    parameters["device"] = resolve_device(parameters["device"])
+    return Settings(**{field.name: parameters[field.name] for field in fields(Settings)})
+
+
+def own_generator(random_state: Any) -> np.random.Generator:
+    """A generator for one fit. With None it is seeded by the system, so NumPy's global state stays as it is."""
+    return np.random.default_rng(random_state.randint(2**31) if isinstance(random_state, np.random.RandomState) else random_state)
