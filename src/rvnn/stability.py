@@ -47,7 +47,9 @@ def bootstrap_error(rows: np.ndarray) -> float:
     return float(np.mean([spectral_norm((centred.T * (each - 1)) @ centred / len(rows)) for each in counts]))
 
 
-def compare(taps: np.ndarray, base: np.ndarray, corrected: np.ndarray, clean: np.ndarray, sampling_error: float) -> Stability:
+def compare(
+    taps: np.ndarray, base: np.ndarray, corrected: np.ndarray, clean: np.ndarray, sampling_error: float
+) -> Stability:
     """Compare the filters `taps`, (n_filters, order + 1), on two matrices. P spans the spectra of both."""
     (ours, our_axes), (theirs, their_axes) = np.linalg.eigh(corrected), np.linalg.eigh(clean)
     overlap, root = our_axes.T @ their_axes, math.sqrt(len(clean))

@@ -49,7 +49,9 @@ class DenseGaussian:
             factor = torch.linalg.cholesky_ex(block).L
             yield rows, columns, torch.linalg.solve_triangular(factor, real.diag_embed(), upper=False)
 
-    def condition(self, z: Tensor, hidden: Tensor, *, every_cell: bool = True, scatter: Tensor | None = None) -> Conditional:
+    def condition(
+        self, z: Tensor, hidden: Tensor, *, every_cell: bool = True, scatter: Tensor | None = None
+    ) -> Conditional:
         """Condition the rows of z, (n_rows, n_features), on their cells that are not `hidden`.
 
         With m the hidden cells, z_m = -(Θ_mm)⁻¹ Θ_mo z_o. A trusted cell j misses its own prediction by

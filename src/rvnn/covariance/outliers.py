@@ -79,7 +79,10 @@ def fit_residual_model(z: Tensor, flagged: Tensor, given: Conditional) -> Residu
     residual, seen = (miss / sd)[rows].float(), observed[rows].float()
     broken = (_log_broken(miss) + sd.log())[rows].float()
     tails = residual.new_tensor(TAILS)[:, None, None]
-    width, share = size.float().expand(len(TAILS), 1, -1), max(float(flagged.sum() / observed.sum().clamp(min=1)), 0.005)
+    width, share = (
+        size.float().expand(len(TAILS), 1, -1),
+        max(float(flagged.sum() / observed.sum().clamp(min=1)), 0.005),
+    )
     share = min(share, SHARE_RANGE[1])
     for _ in range(4):
         healthy = _log_healthy(residual, width, tails) + math.log(1 - share)

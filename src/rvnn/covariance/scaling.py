@@ -40,7 +40,9 @@ def quantiles(x: Tensor, *levels: float) -> Tensor:
     """Quantiles of each column of x, (n_rows, n_features), ignoring NaN. Returns (n_levels, n_features)."""
     ordered = x.sort(0).values  # NaN sorts last. Unlike torch.nanquantile, this has no limit on size.
     position = x.new_tensor(levels)[:, None] * ((~x.isnan()).sum(0) - 1).clamp(min=0)
-    return torch.lerp(ordered.gather(0, position.floor().long()), ordered.gather(0, position.ceil().long()), position % 1)
+    return torch.lerp(
+        ordered.gather(0, position.floor().long()), ordered.gather(0, position.ceil().long()), position % 1
+    )
 
 
 def _varying(x: Tensor, least: Tensor, most: Tensor) -> Tensor:
@@ -75,4 +77,6 @@ def quantile_scaling(x: Tensor) -> Scaling:
     fence = 3 * (third - first)
     safe_low = ((first - fence).maximum(least).minimum(middle) - centre) / spread
     safe_high = ((third + fence).minimum(most).maximum(middle) - centre) / spread
-    return Scaling(centre, spread, _varying(x, least, most), safe_low.where(lumpy, torch.inf), safe_high.where(lumpy, -torch.inf))
+    return Scaling(
+        centre, spread, _varying(x, least, most), safe_low.where(lumpy, torch.inf), safe_high.where(lumpy, -torch.inf)
+    )

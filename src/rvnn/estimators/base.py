@@ -129,7 +129,13 @@ class BaseRVNN(Diagnostics):
     def _score_outputs(self, outputs: np.ndarray, targets: np.ndarray, weights: np.ndarray | None = None) -> float:
         raise NotImplementedError
 
-    def fit(self, X: ArrayLike, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Fit to X and y. Rows of one group, such as a subject, stay together whenever rows are held out.
 
         With `mne.Epochs`, y defaults to the names of their events.
@@ -158,7 +164,11 @@ class BaseRVNN(Diagnostics):
             rows = np.sort(rng.choice(rows, parameters["max_samples"], replace=False))
         fold = np.full(len(rows), NEVER)
         if settings.holds_out:
-            codes = None if groups is None else pd.factorize(np.asarray(groups).reshape(len(X))[rows], use_na_sentinel=False)[0]
+            codes = (
+                None
+                if groups is None
+                else pd.factorize(np.asarray(groups).reshape(len(X))[rows], use_na_sentinel=False)[0]
+            )
             fold = assign_folds(len(rows), targets[rows] if targets.ndim == 1 else None, codes, rng)
         tensors = targets[rows], (weights[rows] / weights[rows].mean()).astype(np.float32), fold
         data = Data(X, rows, *map(torch.from_numpy, tensors), len(self._prior))  # type: ignore[call-arg]
@@ -178,7 +188,9 @@ class BaseRVNN(Diagnostics):
         folds[rows] = np.where(fold < self._predictor.model.network.members, fold, NEVER)
         return folds
 
-    def _outputs(self, X: np.ndarray, fold: np.ndarray | None = None, *, warn: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    def _outputs(
+        self, X: np.ndarray, fold: np.ndarray | None = None, *, warn: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Probabilities or standardised targets of an array that `_read` returned, and each row's doubt."""
         if X.ndim == 3 and isinstance(self._predictor.signals, PlainSignals) and X.shape[2] != self._n_times:
             raise ValueError(
@@ -189,7 +201,9 @@ class BaseRVNN(Diagnostics):
         predictor = placed(self._predictor, device)
         outputs, doubt, empty = np.empty((len(X), len(self._prior))), np.empty(len(X)), np.empty(len(X), bool)
         for rows in row_chunks(X):
-            found = predictor.predict(as_tensor(X[rows], device), None if fold is None else torch.from_numpy(fold[rows]))
+            found = predictor.predict(
+                as_tensor(X[rows], device), None if fold is None else torch.from_numpy(fold[rows])
+            )
             outputs[rows], doubt[rows] = (each.cpu().numpy() for each in found)
             empty[rows] = ~np.isfinite(X[rows]).any(tuple(range(1, X.ndim)))
         if empty.any():

@@ -29,18 +29,31 @@ class RVNNClassifier(ClassifierMixin, BaseRVNN):
         codes, classes = pd.factorize(y, sort=True)
         classes = np.asarray(classes, y.dtype)
         if len(classes) > MAX_CLASSES:
-            raise ValueError(f"The target has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. Is it a quantity?")
+            raise ValueError(
+                f"The target has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. Is it a quantity?"
+            )
         mass = np.bincount(codes, weights, len(classes))
         if (mass > 0).sum() < 2:
-            raise ValueError(f"The target has only one class, {listed(classes[mass > 0].tolist())}. At least two are needed.")
+            raise ValueError(
+                f"The target has only one class, {listed(classes[mass > 0].tolist())}. At least two are needed."
+            )
         if isinstance(self.class_weight, dict):
-            if (unknown := set(self.class_weight) - set(classes.tolist())) and set(classes.tolist()) - set(self.class_weight):
-                raise ValueError(f"class_weight names {listed(unknown)}, but the classes are {listed(classes.tolist())}.")
+            if (unknown := set(self.class_weight) - set(classes.tolist())) and set(classes.tolist()) - set(
+                self.class_weight
+            ):
+                raise ValueError(
+                    f"class_weight names {listed(unknown)}, but the classes are {listed(classes.tolist())}."
+                )
             factors = np.array([self.class_weight.get(label, 1) for label in classes.tolist()], float)
         else:
             factors = np.ones(len(classes)) if self.class_weight is None else 1 / np.where(mass > 0, mass, 1)
-        if not (isinstance(self.class_weight, dict) or self.class_weight in (None, "balanced")) or not 0 <= factors.min() <= factors.max() < np.inf:
-            raise ValueError(f"class_weight must be None, 'balanced' or a dict of weights from 0, not {self.class_weight!r}.")
+        if (
+            not (isinstance(self.class_weight, dict) or self.class_weight in (None, "balanced"))
+            or not 0 <= factors.min() <= factors.max() < np.inf
+        ):
+            raise ValueError(
+                f"class_weight must be None, 'balanced' or a dict of weights from 0, not {self.class_weight!r}."
+            )
         self.classes_ = classes
         return codes.astype(np.int64), weights * factors[codes], mass / mass.sum()
 

@@ -86,7 +86,9 @@ class Diagnostics(DataReader):
             eigenvalues=eigenvalues.numpy(),
             responses=[frequency_response(taps, eigenvalues).numpy() for taps in self._taps()],
             lipschitz=[np.apply_along_axis(lipschitz, 0, taps.numpy(), low, high) for taps in self._taps()],
-            whitening={each: spectrum.response(eigenvalues.clamp(min=0) * spectrum.largest, each).numpy() for each in alphas},
+            whitening={
+                each: spectrum.response(eigenvalues.clamp(min=0) * spectrum.largest, each).numpy() for each in alphas
+            },
         )
 
     def stability(self, clean_covariance: ArrayLike | None = None, *, X_clean: ArrayLike | None = None) -> Stability:
@@ -103,12 +105,16 @@ class Diagnostics(DataReader):
             if not np.isfinite(rows).all():
                 raise ValueError("X_clean has missing or infinite cells. Give only its complete rows.")
             sampling_error = bootstrap_error(rows / unit)
-            clean_covariance = np.atleast_2d(np.cov(rows.T, bias=True)) if clean_covariance is None else clean_covariance
+            clean_covariance = (
+                np.atleast_2d(np.cov(rows.T, bias=True)) if clean_covariance is None else clean_covariance
+            )
         if np.shape(clean_covariance) != (len(unit),) * 2 or not np.isfinite(clean_covariance).all():  # type: ignore[arg-type]
             raise ValueError(f"Give X_clean, or a finite clean_covariance of shape ({len(unit)}, {len(unit)}).")
         base, sparse, low_rank = (part.numpy() for part in self._predictor.model.covariance.parts())
         taps = np.concatenate([each.flatten(1).T.numpy() for each in self._taps()])
-        return compare(taps, base, base + sparse + low_rank, np.asarray(clean_covariance) / unit / unit[:, None], sampling_error)
+        return compare(
+            taps, base, base + sparse + low_rank, np.asarray(clean_covariance) / unit / unit[:, None], sampling_error
+        )
 
     def _cost_of_losing(self, X: np.ndarray, y: Any, sets: list[Any], fold: np.ndarray | None = None) -> np.ndarray:
         """The rise in loss when each set of nodes is missing."""

@@ -64,7 +64,9 @@ class DataReader(BaseEstimator):
             check_columns(frame.shape[1])
             validate_data(self, given, reset=reset, skip_check_array=True)
             text = [name for name, dtype in frame.dtypes.items() if not pd.api.types.is_numeric_dtype(dtype)]
-            columns = self._columns or (Columns(list(map(str, frame.columns)), [None] * frame.shape[1]) if text else None)
+            columns = self._columns or (
+                Columns(list(map(str, frame.columns)), [None] * frame.shape[1]) if text else None
+            )
             if reset and text:
                 columns = Columns.of(frame)
                 self._columns = columns if any(levels is not None for levels in columns.levels) else None
@@ -76,7 +78,12 @@ class DataReader(BaseEstimator):
             frame = pd.DataFrame(X)
             X = self._columns.encode(frame)
         X = check_array(
-            X, dtype=[np.float64, np.float32], ensure_all_finite=False, allow_nd=True, ensure_min_samples=1 + reset, estimator=self
+            X,
+            dtype=[np.float64, np.float32],
+            ensure_all_finite=False,
+            allow_nd=True,
+            ensure_min_samples=1 + reset,
+            estimator=self,
         )
         self._check_axes(X, reset=reset)
         if frame is None:
@@ -91,7 +98,9 @@ class DataReader(BaseEstimator):
         if reset:
             self._n_times = X.shape[2] if X.ndim == 3 else None
         elif (X.ndim == 3) != (self._n_times is not None):
-            raise ValueError(f"X has shape {X.shape}, but the model was fitted on {layouts[X.ndim == 2]}. Give it the same.")
+            raise ValueError(
+                f"X has shape {X.shape}, but the model was fitted on {layouts[X.ndim == 2]}. Give it the same."
+            )
         elif X.ndim == 3 and X.shape[1] != self.n_features_in_:
             raise ValueError(
                 f"X has {X.shape[1]} channels, but the model was fitted on {self.n_features_in_}. Give (cases, channels, "

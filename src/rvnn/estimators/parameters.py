@@ -53,7 +53,10 @@ _RULES = {
         lambda value: isinstance(value, list | tuple) and len(value) > 0 and all(map(_is_count, value)),
     ),
     "order": ("an integer from 0", lambda value: _is_count(value, 0)),
-    "correction": ("True, False, 'sparse' or 'low_rank'", lambda value: _is_one_of(value, True, False, "sparse", "low_rank")),
+    "correction": (
+        "True, False, 'sparse' or 'low_rank'",
+        lambda value: _is_one_of(value, True, False, "sparse", "low_rank"),
+    ),
     "gamma_sparse": ("'auto' or a number from 0", _is_gamma),
     "gamma_low_rank": ("'auto' or a number from 0", _is_gamma),
     "readout": ("'node' or 'mean'", lambda value: _is_one_of(value, "node", "mean")),
@@ -105,4 +108,6 @@ def settings_of(parameters: dict[str, Any]) -> Settings:
 
 def own_generator(random_state: Any) -> np.random.Generator:
     """A generator for one fit. With None it is seeded by the system, so NumPy's global state stays as it is."""
-    return np.random.default_rng(random_state.randint(2**31) if isinstance(random_state, np.random.RandomState) else random_state)
+    return np.random.default_rng(
+        random_state.randint(2**31) if isinstance(random_state, np.random.RandomState) else random_state
+    )

@@ -50,7 +50,9 @@ class RVNNRegressor(MultiOutputMixin, RegressorMixin, BaseRVNN):
         if not 0 < coverage < 1:
             raise ValueError(f"The coverage must lie between 0 and 1, as in 0.9, not {coverage}.")
         if self._predictor.intervals is None:
-            raise ValueError("Intervals come from held-out rows, and this fit held none out. Fit with early_stopping=True.")
+            raise ValueError(
+                "Intervals come from held-out rows, and this fit held none out. Fit with early_stopping=True."
+            )
         outputs, doubt = self._outputs(X, warn=True)
         half = self._predictor.intervals.half_width(torch.from_numpy(doubt), coverage).numpy()
         return self._values(outputs), np.stack([self._values(outputs - half), self._values(outputs + half)], -1)

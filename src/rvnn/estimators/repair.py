@@ -82,7 +82,13 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, DataReader):
                 found, scaling = repair.inspect(x), repair.scaling
                 filled = scaling.values(found.filled.transpose(1, -1)).transpose(1, -1).where(found.replaced, x)
                 uncertainty = (found.uncertainty.transpose(1, -1) * scaling.spread).transpose(1, -1)
-            yield rows, moved(Inspection(found.flagged, found.replaced, filled, uncertainty, found.outlyingness), torch.device("cpu"))
+            yield (
+                rows,
+                moved(
+                    Inspection(found.flagged, found.replaced, filled, uncertainty, found.outlyingness),
+                    torch.device("cpu"),
+                ),
+            )
 
     def _gather(self, X: ArrayLike, field: str) -> np.ndarray:
         X = self._read(X, reset=False)

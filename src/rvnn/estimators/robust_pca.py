@@ -45,10 +45,14 @@ class RobustPCA(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         check_scalar(self.tol, "tol", Real, min_val=0)
         x = validate_data(self, X, dtype=np.float64, ensure_all_finite=False)
         usual = (max(np.isfinite(x).mean(), 1e-3) * max(x.shape)) ** -0.5
-        self.alpha_ = check_scalar(usual if self.alpha is None else self.alpha, "alpha", Real, min_val=0, include_boundaries="neither")
+        self.alpha_ = check_scalar(
+            usual if self.alpha is None else self.alpha, "alpha", Real, min_val=0, include_boundaries="neither"
+        )
         found = pursue(x, self.alpha_, self.tol, self.max_iter)
         if not found.converged:
-            warnings.warn(f"RobustPCA did not converge in {self.max_iter} steps. Raise max_iter or tol.", ConvergenceWarning, 2)
+            warnings.warn(
+                f"RobustPCA did not converge in {self.max_iter} steps. Raise max_iter or tol.", ConvergenceWarning, 2
+            )
         self.low_rank_, self.sparse_, self.n_iter_ = found.low_rank, found.sparse, found.n_iter
         self.components_, self.singular_values_ = found.components, found.singular_values
         return self

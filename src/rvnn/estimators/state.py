@@ -82,14 +82,19 @@ def pack(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     if isinstance(value, np.ndarray):
         if value.dtype.kind in "OU":
             return {"labels": pack(value.tolist(), arrays), "dtype": value.dtype.kind}
-        return {"array": _stored(value.view(np.int64) if value.dtype.kind in "mM" else value, arrays), "dtype": value.dtype.name}
+        return {
+            "array": _stored(value.view(np.int64) if value.dtype.kind in "mM" else value, arrays),
+            "dtype": value.dtype.name,
+        }
     if isinstance(value, RVNN):
         weights, graph = dict(value.network.state_dict()), dict(value.covariance.state_dict())
         content = {"arguments": value.network.arguments, "weights": weights, "graph": graph}
     elif _RECORDS.get(type(value).__name__) is type(value):
         content = {field.name: getattr(value, field.name) for field in fields(value)}
     else:
-        raise ValueError(f"A model file cannot hold {value!r}. Use text, numbers or booleans for labels and parameters.")
+        raise ValueError(
+            f"A model file cannot hold {value!r}. Use text, numbers or booleans for labels and parameters."
+        )
     return {"record": type(value).__name__, "fields": {name: pack(each, arrays) for name, each in content.items()}}
 
 

@@ -64,7 +64,11 @@ class Columns:
     def nodes(self) -> list[str]:
         """The name of each node: its column's, or column=category."""
         pairs = zip(self.names, self.levels, strict=True)
-        return [node for name, levels in pairs for node in ([name] if levels is None else [f"{name}={level}" for level in _shown(levels)])]
+        return [
+            node
+            for name, levels in pairs
+            for node in ([name] if levels is None else [f"{name}={level}" for level in _shown(levels)])
+        ]
 
     @property
     def owners(self) -> list[int]:
@@ -75,10 +79,15 @@ class Columns:
         """(n_rows, n_nodes). An unseen category, or a word among numbers, is missing."""
         numeric = [place for place, levels in enumerate(self.levels) if levels is None]
         cells = read_cells(frame.iloc[:, numeric])
-        for doubtful, what in (cells.word, "is no number, and counts as missing"), (np.abs(cells.point) > np.abs(cells.comma), "is read with a thousands comma"):
+        for doubtful, what in (
+            (cells.word, "is no number, and counts as missing"),
+            (np.abs(cells.point) > np.abs(cells.comma), "is read with a thousands comma"),
+        ):
             for row, place in np.argwhere(doubtful)[:1]:
                 cell, name = frame.iat[row, numeric[place]], self.names[numeric[place]]
-                warnings.warn(f"{cell!r} in row {frame.index[row]} of {name!r} {what} ({doubtful.sum()} in all).", stacklevel=2)
+                warnings.warn(
+                    f"{cell!r} in row {frame.index[row]} of {name!r} {what} ({doubtful.sum()} in all).", stacklevel=2
+                )
         if len(numeric) == len(self.levels):
             return cells.values()
         blocks = dict(zip(numeric, cells.values().T, strict=True))

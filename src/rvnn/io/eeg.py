@@ -34,7 +34,9 @@ def _mne() -> ModuleType:
 
 def signal_channels(info: Any) -> list[str]:
     """Trigger channels hold the labels, so they are no features."""
-    return [name for name, kind in zip(info["ch_names"], info.get_channel_types(), strict=True) if kind not in NOT_SIGNALS]
+    return [
+        name for name, kind in zip(info["ch_names"], info.get_channel_types(), strict=True) if kind not in NOT_SIGNALS
+    ]
 
 
 def check_rate(rate: float, expected: float | None, what: object) -> None:
@@ -59,7 +61,9 @@ def read_epochs(parts: list[Any], names: list[str] | None, rate: float | None) -
         check_rate(epochs.info["sfreq"], rate, "the epochs")
         found = list(map(Names(epochs.ch_names).find, names))
         if absent := [name for name, match in zip(names, found, strict=True) if match is None]:
-            raise ValueError(f"The epochs have no channel {listed(absent)}. Keep lost channels, and list them in info['bads'].")
+            raise ValueError(
+                f"The epochs have no channel {listed(absent)}. Keep lost channels, and list them in info['bads']."
+            )
         blocks.append(_picked(epochs.get_data(verbose="error"), epochs.info, found))
     if len(lengths := {block.shape[2] for block in blocks}) > 1:
         raise ValueError(f"The epochs have unequal lengths: {listed(sorted(lengths))}. Crop them to one length.")
@@ -67,7 +71,9 @@ def read_epochs(parts: list[Any], names: list[str] | None, rate: float | None) -
 
 
 def event_names(parts: list[Any]) -> np.ndarray:
-    return np.array([{code: name for name, code in each.event_id.items()}[code] for each in parts for code in each.events[:, 2]])
+    return np.array(
+        [{code: name for name, code in each.event_id.items()}[code] for each in parts for code in each.events[:, 2]]
+    )
 
 
 @dataclass(frozen=True)
@@ -97,8 +103,15 @@ class Recording:
     @property
     def spans(self) -> list[Span]:
         """The annotations that last some time, and do not mark it as bad."""
-        spans = [Span(each["onset"] - self.raw.first_time, each["duration"], tidy(each["description"])) for each in self.raw.annotations]
-        return [span for span in spans if span.duration > 0 and not fold(span.label).startswith(("bad", "edge", "new segment"))]
+        spans = [
+            Span(each["onset"] - self.raw.first_time, each["duration"], tidy(each["description"]))
+            for each in self.raw.annotations
+        ]
+        return [
+            span
+            for span in spans
+            if span.duration > 0 and not fold(span.label).startswith(("bad", "edge", "new segment"))
+        ]
 
     def rows(self, onset: float, duration: float) -> slice:
         return slice(*(int(np.clip(np.round(time * self.rate), 0, self.n_rows)) for time in (onset, onset + duration)))
@@ -118,7 +131,9 @@ class Recording:
         raw = self.raw.copy().load_data(verbose="error")
         raw[channels, :] = values.T
         raw.info["bads"] = [name for name in raw.info["bads"] if name not in channels]
-        raw.annotations.rename({name: f"repaired {name}" for name in set(raw.annotations.description) if fold(name).startswith("bad")})
+        raw.annotations.rename(
+            {name: f"repaired {name}" for name in set(raw.annotations.description) if fold(name).startswith("bad")}
+        )
         with replacing(path) as scratch:
             if path.suffix.lower() == ".edf":
                 raw.export(scratch, fmt="edf", physical_range="channelwise", verbose="error")
@@ -128,6 +143,8 @@ class Recording:
 
 def check_recording_destination(path: Path | None) -> Path:
     if path is None or not path.name.endswith(WRITABLE):
-        raise ValueError("A repaired recording is written as .fif or .edf. Name one with -o, as in -o repaired_raw.fif.")
+        raise ValueError(
+            "A repaired recording is written as .fif or .edf. Name one with -o, as in -o repaired_raw.fif."
+        )
     check_destination(path)
     return path

@@ -24,7 +24,12 @@ def _checksum(description: str, arrays: dict[str, np.ndarray]) -> str:
 
 def write_model(path: Path, description: Any, arrays: dict[str, np.ndarray]) -> None:
     text = json.dumps(description)
-    metadata = {"format": FORMAT, "format_version": str(FORMAT_VERSION), "model": text, "sha256": _checksum(text, arrays)}
+    metadata = {
+        "format": FORMAT,
+        "format_version": str(FORMAT_VERSION),
+        "model": text,
+        "sha256": _checksum(text, arrays),
+    }
     content = safetensors.numpy.save(arrays, metadata)
     if int.from_bytes(content[:8], "little") > MAX_HEADER:
         raise ValueError(f"The model's names and labels pass the limit of {MAX_HEADER:,} bytes. Shorten them.")

@@ -71,7 +71,9 @@ class TextRecords:
             with self._open("rt", encoding=self.encoding, newline="") as file:
                 for number, line in enumerate(iter(lambda: file.readline(MAX_LINE + 1), ""), 1):
                     if len(line) > MAX_LINE:
-                        raise ValueError(f"Row {number} of {self.path} is longer than the limit, {MAX_LINE:,} characters.")
+                        raise ValueError(
+                            f"Row {number} of {self.path} is longer than the limit, {MAX_LINE:,} characters."
+                        )
                     if "\0" in line:
                         raise UnicodeError
                     yield line.lstrip("\ufeff").rstrip("\x1a")
@@ -119,7 +121,9 @@ class SheetRecords:
             if self.given_sheet is not None:
                 by_place = {str(place): name for place, name in enumerate(names, 1)}
                 if (name := Names(names).find(self.given_sheet) or by_place.get(self.given_sheet)) is None:
-                    raise ValueError(f"{self.path} has no sheet {self.given_sheet!r}. Give --sheet one of {listed(names)}.")
+                    raise ValueError(
+                        f"{self.path} has no sheet {self.given_sheet!r}. Give --sheet one of {listed(names)}."
+                    )
                 names = [name]
             sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
         except CalamineError as error:

@@ -77,7 +77,9 @@ class RecordSource(Source):
             if (size := size + len(record[1])) > 2 * CHUNK_CELLS:
                 break
         if not head:
-            raise ValueError(f"{path} is empty" + (f" from --header-row {options.header_row} on." if options.header_row else "."))
+            raise ValueError(
+                f"{path} is empty" + (f" from --header-row {options.header_row} on." if options.header_row else ".")
+            )
         if options.header_row is None:
             place, start = locate(head, wanted)
         else:
@@ -101,7 +103,9 @@ class RecordSource(Source):
             return True
         if len(cells) < min(2, len(self.columns)) or (cells[0].startswith("# ") and len(cells) != len(self.columns)):
             return not read_number(cells[0])
-        return last and (fold(cells[0]).rstrip(":") in SUMMARY_WORDS or (n_filled(cells) == 1 and len(cells[0].split()) > 2))
+        return last and (
+            fold(cells[0]).rstrip(":") in SUMMARY_WORDS or (n_filled(cells) == 1 and len(cells[0].split()) > 2)
+        )
 
     def _rows(self) -> Iterator[Record]:
         width, remarks, short = len(self.columns), [], []
@@ -122,9 +126,14 @@ class RecordSource(Source):
                     short += [number][: 7 - len(short)]
                 cells = (cells + [""] * width)[:width]
             yield number, cells
-        for rows, what in (remarks, "are remarks, not data, and are left out"), (short, "end early; the rest is missing"):
+        for rows, what in (
+            (remarks, "are remarks, not data, and are left out"),
+            (short, "end early; the rest is missing"),
+        ):
             if rows:
-                warnings.warn(f"Rows of {self.path} {what}: {listed(rows[:6])}{', ...' * (len(rows) > 6)}.", stacklevel=2)
+                warnings.warn(
+                    f"Rows of {self.path} {what}: {listed(rows[:6])}{', ...' * (len(rows) > 6)}.", stacklevel=2
+                )
 
     def chunks(self) -> Iterator[pd.DataFrame]:
         rows = self._rows()
@@ -168,7 +177,9 @@ class ParquetSource(Source):
         done = 0
         for frame in self._frames(self.chunk_rows):
             if set(frame.columns) != set(self.columns):
-                raise ValueError(f"The files of {self.path} differ in {listed(set(frame.columns) ^ set(self.columns))}.")
+                raise ValueError(
+                    f"The files of {self.path} differ in {listed(set(frame.columns) ^ set(self.columns))}."
+                )
             yield frame[self.columns].set_axis(range(done + 1, done + len(frame) + 1))
             done += len(frame)
 
@@ -197,7 +208,9 @@ class ArraySource(Source):
         self.frame.index += 1
 
     def chunks(self) -> Iterator[pd.DataFrame]:
-        return (self.frame.iloc[start : start + self.chunk_rows] for start in range(0, len(self.frame), self.chunk_rows))
+        return (
+            self.frame.iloc[start : start + self.chunk_rows] for start in range(0, len(self.frame), self.chunk_rows)
+        )
 
 
 def open_source(path: Path, options: ReadOptions, wanted: Sequence[str] = ()) -> Source:
@@ -205,5 +218,7 @@ def open_source(path: Path, options: ReadOptions, wanted: Sequence[str] = ()) ->
     if path.is_dir() or (path.suffix.lower() in PARQUET and path.is_file()):
         return ParquetSource(path)
     if not path.is_file():
-        raise ValueError(f"{path} is not a regular file. Save it first." if path.exists() else f"{path} does not exist.")
+        raise ValueError(
+            f"{path} is not a regular file. Save it first." if path.exists() else f"{path} does not exist."
+        )
     return ArraySource(path) if path.suffix.lower() == ".npz" else RecordSource(path, options, wanted)

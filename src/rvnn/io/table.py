@@ -26,7 +26,9 @@ class Table:
         for chunk in source.chunks():
             cells = read_cells(chunk, options.na_values)
             point, comma = ~np.isnan(cells.point), ~np.isnan(cells.comma)
-            counts += [each.sum(0) for each in (point | comma, cells.word, cells.bound != 0, comma & ~point, point & ~comma)]
+            counts += [
+                each.sum(0) for each in (point | comma, cells.word, cells.bound != 0, comma & ~point, point & ~comma)
+            ]
             self.n_rows += len(chunk)
             for place in np.flatnonzero(cells.word.any(0)):
                 found = self._words.setdefault(self.columns[place], [])
@@ -53,7 +55,9 @@ class Table:
         for name, n_words in self.counts["words"][list(columns)].items():
             if n_words:
                 more = f" and {n_words - 3} more" if n_words > 3 else ""
-                notices.append(f"Column {name!r} holds numbers, so these count as missing: {', '.join(self._words[name])}{more}.")
+                notices.append(
+                    f"Column {name!r} holds numbers, so these count as missing: {', '.join(self._words[name])}{more}."
+                )
             if name in self._two_ways and not self.options.decimal:
                 row, cell = self._two_ways[name]
                 if "," in cell and not self._votes[name] and not self._file_votes:

@@ -80,7 +80,9 @@ def write_table(frames: Iterable[pd.DataFrame], path: Path, separator: str = ","
             for frame in frames:
                 text = {name: "string" for name, dtype in frame.dtypes.items() if pd.api.types.is_object_dtype(dtype)}
                 table = pa.Table.from_pandas(frame.astype(text), preserve_index=False).replace_schema_metadata()
-                writer = writer or stack.enter_context(pq.ParquetWriter(stack.enter_context(scratch.open("wb")), table.schema))
+                writer = writer or stack.enter_context(
+                    pq.ParquetWriter(stack.enter_context(scratch.open("wb")), table.schema)
+                )
                 writer.write_table(table.cast(writer.schema))
         else:
             opener = gzip.open if path.suffix.lower() == ".gz" else open

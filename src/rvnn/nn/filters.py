@@ -45,7 +45,9 @@ def covariance_filter(x: Tensor, cov: Shift, taps: Tensor, bias: Tensor | None =
         shifts = [x]
         for _ in range(n_taps - 1):
             shifts.append(shift(shifts[-1]))
-        if n_in * n_taps <= max(n_out, 8):  # Thin inputs are cheaper to copy side by side than the output is to revisit.
+        if n_in * n_taps <= max(
+            n_out, 8
+        ):  # Thin inputs are cheaper to copy side by side than the output is to revisit.
             out = torch.cat([*shifts, x.new_ones(len(x), 1)], 1) @ torch.cat([taps.flatten(0, 1), bias[None]])
         else:
             out = torch.addmm(bias, x, taps[0])

@@ -34,7 +34,13 @@ class MeanReadout(nn.Module):
     """
 
     def __init__(
-        self, channels: int, n_outputs: int, width: int = 32, members: int = 1, *, generator: torch.Generator | None = None
+        self,
+        channels: int,
+        n_outputs: int,
+        width: int = 32,
+        members: int = 1,
+        *,
+        generator: torch.Generator | None = None,
     ) -> None:
         super().__init__()
         self.members = members

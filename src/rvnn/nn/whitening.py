@@ -35,14 +35,18 @@ class Spectrum:
         if math.isinf(alpha):
             return torch.ones_like(eigenvalues)
         n_features, rank = self.axes.shape
-        kept = (self.eigenvalues / (self.eigenvalues + alpha)).sum() + (n_features - rank) * self.rest / (self.rest + alpha)
+        kept = (self.eigenvalues / (self.eigenvalues + alpha)).sum() + (n_features - rank) * self.rest / (
+            self.rest + alpha
+        )
         return ((eigenvalues + alpha) * (kept / n_features + 1e-12)).rsqrt()
 
     def whiten(self, x: Tensor, alpha: float) -> Tensor:
         """Filter x, (n_features, ...)."""
         if math.isinf(alpha):
             return x
-        gains = self.response(torch.cat([self.eigenvalues, self.eigenvalues.new_tensor([self.rest])]), alpha).to(x.dtype)
+        gains = self.response(torch.cat([self.eigenvalues, self.eigenvalues.new_tensor([self.rest])]), alpha).to(
+            x.dtype
+        )
         axes, columns = self.axes.to(x.dtype), x.reshape(len(x), -1)
         rest = gains[-1] * (axes.shape[1] < len(axes))
         return torch.addmm(rest * columns, axes, (gains[:-1, None] - rest) * (axes.T @ columns)).view(x.shape)

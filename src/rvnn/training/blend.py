@@ -22,7 +22,10 @@ class Blend:
         """Probabilities, or standardised targets."""
         if self.sharpness is not None:
             outputs = [(each * sharpness).softmax(-1) for each, sharpness in zip(outputs, self.sharpness, strict=True)]
-        return sum((each * weight for each, weight in zip(outputs[1:], self.weights[1:], strict=True)), outputs[0] * self.weights[0])
+        return sum(
+            (each * weight for each, weight in zip(outputs[1:], self.weights[1:], strict=True)),
+            outputs[0] * self.weights[0],
+        )
 
 
 def fit_sharpness(outputs: Tensor, classes: Tensor, weights: Tensor) -> float:
@@ -43,7 +46,9 @@ def fit_blend(outputs: list[Tensor], targets: Tensor, weights: Tensor, *, calibr
     """
     sharpness = None
     if not targets.is_floating_point():
-        sharpness = [fit_sharpness(each, targets, weights) if index or calibrate else 1.0 for index, each in enumerate(outputs)]
+        sharpness = [
+            fit_sharpness(each, targets, weights) if index or calibrate else 1.0 for index, each in enumerate(outputs)
+        ]
         outputs = [(each * factor).softmax(1) for each, factor in zip(outputs, sharpness, strict=True)]
         targets = functional.one_hot(targets, outputs[0].shape[1])
     errors = ((torch.stack(outputs) - targets) * weights.sqrt()[:, None]).flatten(1).cpu().numpy()

@@ -79,7 +79,12 @@ def _solve(features: Tensor, targets: Tensor, weights: Tensor, fold: Tensor, mem
 
 
 def fit_ridge_readouts(
-    examples: Examples, spectrum: Spectrum, alphas: tuple[float, ...], n_outputs: int, members: int, generator: torch.Generator
+    examples: Examples,
+    spectrum: Spectrum,
+    alphas: tuple[float, ...],
+    n_outputs: int,
+    members: int,
+    generator: torch.Generator,
 ) -> list[RidgeReadout]:
     """A linear readout, and one with waves, for each whitening. `examples` are not yet whitened."""
     n_copies, n_rows, n_nodes, _ = examples.signals.shape
@@ -111,7 +116,9 @@ def fit_ridge_readouts(
             linear, waves, intercept = solution.split([plain.shape[1], 2 * width, 1], 1)
             linear = linear if basis is None else basis.double() @ linear
             linear = filtered(linear.transpose(0, 1).contiguous(), alpha).transpose(0, 1).contiguous() / scale
-            frequencies = (filtered(frequencies.double(), alpha) / scale).float().double() if width else frequencies.double()
+            frequencies = (
+                (filtered(frequencies.double(), alpha) / scale).float().double() if width else frequencies.double()
+            )
             # Take the centring into the weights too: a shift of phase is a rotation of each cosine and sine.
             origin = centre.flatten().double()[None]
             cos, sin = _waves(origin, frequencies).T.split([width, width])

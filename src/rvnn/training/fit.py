@@ -104,7 +104,9 @@ def _graph(covariance: Tensor | FactorGaussian, spectrum: Spectrum) -> Covarianc
     return FactoredCovariance(spectrum.axes, strengths, covariance.noise / spectrum.largest)
 
 
-def _examples(data: Data, signals: Signals, plan: Plan, settings: Settings, generator: torch.Generator, progress: Progress) -> Examples:
+def _examples(
+    data: Data, signals: Signals, plan: Plan, settings: Settings, generator: torch.Generator, progress: Progress
+) -> Examples:
     pool = torch.empty(plan.n_copies, len(data.rows), data.X.shape[1], plan.n_values + 1, device=settings.device)
     for chunk in row_chunks(data.X, len(data.rows)):
         x = as_tensor(data.X[data.rows[chunk]], settings.device)
@@ -163,7 +165,9 @@ def fit_predictor(data: Data, settings: Settings, generator: torch.Generator, pr
     return Fit(predictor, trained, judged, held_out.cpu())
 
 
-def _judge(predictor: Predictor, signals: Tensor, examples: Examples, rows: Tensor, *, calibrate: bool) -> tuple[Predictor, Tensor]:
+def _judge(
+    predictor: Predictor, signals: Tensor, examples: Examples, rows: Tensor, *, calibrate: bool
+) -> tuple[Predictor, Tensor]:
     """Fit the blend and the intervals to held-out `rows`, whose copies are `signals`. Also returns their predictions."""
     n_copies, folds = len(signals), examples.fold[rows].repeat(len(signals))
     size, parts = max(1, min(2048, 4 * CHUNK_CELLS // signals[0, 0].numel())), []
@@ -176,7 +180,9 @@ def _judge(predictor: Predictor, signals: Tensor, examples: Examples, rows: Tens
     blend = fit_blend(list(outputs), targets, weights, calibrate=calibrate)
     predicted = blend(list(outputs)).unflatten(0, (n_copies, -1))
     kept = [index for index, weight in enumerate(blend.weights) if weight]
-    blend = Blend([blend.weights[index] for index in kept], blend.sharpness and [blend.sharpness[index] for index in kept])
+    blend = Blend(
+        [blend.weights[index] for index in kept], blend.sharpness and [blend.sharpness[index] for index in kept]
+    )
     intervals = None
     if targets.is_floating_point():
         intervals = fit_intervals(predicted - examples.targets[rows], doubt_of(signals).double())

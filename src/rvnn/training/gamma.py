@@ -25,11 +25,18 @@ class Trained:
 
 def _penalties(gamma_sparse: float, gamma_low_rank: float) -> dict[str, Penalty]:
     both: dict[str, Penalty] = {"sparse": L1Norm(gamma_sparse), "low_rank": SymmetricNuclearNorm(gamma_low_rank)}
-    return {name: both[name] for name, gamma in zip(both, (gamma_sparse, gamma_low_rank), strict=True) if gamma < math.inf}
+    return {
+        name: both[name] for name, gamma in zip(both, (gamma_sparse, gamma_low_rank), strict=True) if gamma < math.inf
+    }
 
 
 def train_with_gammas(
-    fresh: RVNN, examples: Examples, schedule: Schedule, settings: Settings, generator: torch.Generator, progress: Progress
+    fresh: RVNN,
+    examples: Examples,
+    schedule: Schedule,
+    settings: Settings,
+    generator: torch.Generator,
+    progress: Progress,
 ) -> Trained:
     """Train with the automatic corrections at zero, then try each γ of the path.
 
@@ -47,17 +54,33 @@ def train_with_gammas(
 
     def from_scratch(level: float) -> Trained:
         model = deepcopy(fresh)
-        history = train(model, examples, allowed, schedule, _penalties(*gammas(level)), generator.set_state(start), progress)
+        history = train(
+            model, examples, allowed, schedule, _penalties(*gammas(level)), generator.set_state(start), progress
+        )
         return Trained(model, *gammas(level), history)
 
     def probe(level: float) -> Trained:
         model = RVNN(plain.model.network.requires_grad_(False), deepcopy(plain.model.covariance))
-        brief = replace(schedule, steps=PROBE_STEPS, batch_size=math.ceil(schedule.batch_size / 2), early_stopping=False)
-        train(model, examples, allowed & (examples.fold != 0), brief, _penalties(*gammas(level)), generator, lambda *_: None)
+        brief = replace(
+            schedule, steps=PROBE_STEPS, batch_size=math.ceil(schedule.batch_size / 2), early_stopping=False
+        )
+        train(
+            model,
+            examples,
+            allowed & (examples.fold != 0),
+            brief,
+            _penalties(*gammas(level)),
+            generator,
+            lambda *_: None,
+        )
         return Trained(model, *gammas(level), plain.history)
 
     best = plain = from_scratch(math.inf)
-    if not settings.searches_gamma or not settings.order or (members > 1 and not (allowed & (examples.fold != 0)).any(1).all()):
+    if (
+        not settings.searches_gamma
+        or not settings.order
+        or (members > 1 and not (allowed & (examples.fold != 0)).any(1).all())
+    ):
         return plain
     held = (examples.fold == 0).nonzero()[:, 0]
     held = held[:: 1 + len(held) // MOST_CHECKED]

@@ -52,7 +52,9 @@ def plan_fit(shape: tuple[int, ...], n_values: int, n_trained: int, settings: Se
         steps = min(max(min(20 + n_rows, 400), 3 * epoch), 8000)
     large = n_nodes * max(settings.hidden) >= 1024  # Below this, converting costs more than the products save.
     half = settings.mixed_precision and large and has_bfloat16(settings.device)
-    schedule = Schedule(steps, batch_size, settings.learning_rate, settings.early_stopping, torch.bfloat16 if half else torch.float32)
+    schedule = Schedule(
+        steps, batch_size, settings.learning_rate, settings.early_stopping, torch.bfloat16 if half else torch.float32
+    )
     if settings.regularize:
         noise = 0.4 if recordings else 0.2
         schedule = replace(schedule, decay=True, weight_decay=0.3, dropout=0.15, noise=noise, smoothing=0.1)
@@ -70,7 +72,10 @@ def check_memory(shape: tuple[int, ...], members: int, settings: Settings) -> No
     row_size, width = n_nodes * (n_values + 1), sum(settings.hidden) * (settings.order + 2) + n_values
     dense = settings.covariance is not None or n_nodes <= WIDE
     needs = {
-        "Train on fewer rows, with max_samples (--max-rows)": 4 * n_rows * row_size * _n_copies(n_rows, row_size, settings),
+        "Train on fewer rows, with max_samples (--max-rows)": 4
+        * n_rows
+        * row_size
+        * _n_copies(n_rows, row_size, settings),
         "Use covariance='robust', which needs no matrix of that size": 80 * n_nodes**2 * dense,
         "Lower batch_size or hidden": 12 * members * min(settings.batch_size, 2 * n_rows) * n_nodes * width,
         "Use fewer hidden channels, or ensemble=False": (

@@ -33,7 +33,10 @@ class Predictor:
         if in_channels == signal.shape[2]:
             x = torch.cat([x, signal[:, :, -1:].transpose(0, 1)], 2)
         parts = x.split(max(1, CHUNK_NUMBERS // (4 * widest * self.model.network.members)), 1)
-        return [torch.cat([self.model(part) for part in parts], 1), *(each(values.flatten(1)) for each in self.readouts)]
+        return [
+            torch.cat([self.model(part) for part in parts], 1),
+            *(each(values.flatten(1)) for each in self.readouts),
+        ]
 
     @torch.inference_mode()
     def predict(self, x: Tensor, fold: Tensor | None = None) -> tuple[Tensor, Tensor]:

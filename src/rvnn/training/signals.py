@@ -147,7 +147,9 @@ def fit_recording_signals(
     plain = RecordingSignals(scaling, repair, bank, moment_scaling(summaries.flatten(1).double()), None)
     if repair is None:
         return plain
-    return RecordingSignals(scaling, repair, bank, plain.summary_scaling, fit_block_factors(plain._standardised(summaries), lost))
+    return RecordingSignals(
+        scaling, repair, bank, plain.summary_scaling, fit_block_factors(plain._standardised(summaries), lost)
+    )
 
 
 Signals = PlainSignals | TableSignals | RecordingSignals

@@ -24,7 +24,9 @@ def _deal(group: np.ndarray, stratum: np.ndarray, rng: np.random.Generator) -> n
     return fold[group]
 
 
-def assign_folds(n_rows: int, classes: np.ndarray | None, groups: np.ndarray | None, rng: np.random.Generator) -> np.ndarray:
+def assign_folds(
+    n_rows: int, classes: np.ndarray | None, groups: np.ndarray | None, rng: np.random.Generator
+) -> np.ndarray:
     """Each row's fold, from 0. There are at least two. Groups stay whole, and classes are spread evenly."""
     stratum = np.zeros(n_rows, int) if classes is None else classes
     if groups is not None:
