@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test bench scores reproduce
+
+demo: .venv/ready
+	$(BIN)/rvnn demo
+
+test: .venv/ready-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
+
+bench: .venv/ready-dev
+	$(BIN)/python -m benchmarks.speed
+
+scores: .venv/ready-dev
+	$(BIN)/python -m benchmarks.scores
+
+reproduce: .venv/ready-dev
+	$(BIN)/python -m experiments $(ARGS)
+
+.venv/ready: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -c constraints.txt -e .
+	touch $@
+
+.venv/ready-dev: .venv/ready
+	$(BIN)/pip install -q -c constraints.txt -e ".[dev]"
+	touch $@

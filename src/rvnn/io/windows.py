@@ -1,0 +1,57 @@
+"""Cut a log of instants into windows."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+BLOCK_CELLS = 2**21
+
+
+def run_numbers(keys: np.ndarray) -> np.ndarray:
+    """Number the runs of equal keys, from 0. `keys` is (n_rows,) or (n_rows, n_keys); missing equals missing.
+
+    >>> run_numbers(np.array(["a", "a", "b", "a"]))
+    array([0, 0, 1, 2])
+    """
+    codes = pd.factorize(keys.ravel())[0].reshape(len(keys), keys[:1].size)
+    return np.r_[0, (codes[1:] != codes[:-1]).any(1).cumsum()][: len(keys)]
+
+
+def run_starts(keys: np.ndarray, window: int, step: int) -> np.ndarray:
+    """The first row of each window. Every run of equal keys starts afresh, and no window leaves its run.
+
+    >>> run_starts(np.array(list("aaaaabbb")), window=2, step=2)
+    array([0, 2, 5])
+    """
+    run, rows = run_numbers(keys), np.arange(len(keys))
+    return rows[((rows - run.searchsorted(run)) % step == 0) & (rows + window <= run.searchsorted(run, "right"))]
+
+
+def cut(values: np.ndarray, starts: np.ndarray, window: int) -> np.ndarray:
+    """From (n_rows, n_channels) to (n_windows, n_channels, window)."""
+    return values[starts[:, None] + np.arange(window)].transpose(0, 2, 1)
+
+
+@dataclass(frozen=True)
+class Windows:
+    frame: pd.DataFrame  # the instants that the windows lie in
+    starts: np.ndarray  # places in the frame
+
+
+def stream_windows(frames: Iterable[pd.DataFrame], keys: list[str], window: int, step: int) -> Iterator[Windows]:
+    """Find the windows of a log that comes in pieces. They are the same however it is cut up."""
+    rest: list[pd.DataFrame] = []
+    served = 0  # 1 when the first window of `rest` has gone out already
+    for frame in frames:
+        frame = pd.concat([*rest, frame])
+        run = run_numbers(frame[keys].to_numpy(object))
+        starts = run_starts(run, window, step)
+        fresh, size = starts[served:], max(1, BLOCK_CELLS // (window * frame.shape[1]))
+        for first in range(0, len(fresh), size):
+            part = fresh[first : first + size]
+            yield Windows(frame.iloc[part[0] : part[-1] + window], part - part[0])
+        last_run = int(run.searchsorted(run[-1]))
+        served = int(len(starts) > 0 and starts[-1] >= last_run)
+        rest = [frame.iloc[starts[-1] if served else last_run :]]
