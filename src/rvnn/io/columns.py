@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rvnn.io.cells import read_cells, read_labels
-from rvnn.io.names import listed
+from rvnn.io.names import Names, listed
 
 MOST_CATEGORIES = 50
 _DATE = re.compile(
@@ -26,9 +26,9 @@ def categories(labels: pd.Series) -> list[str] | None:
     return None if 2 * sum(bool(_DATE.match(value)) for value in values) > len(values) else sorted(values)
 
 
-def warn_left_out(names: list[str]) -> None:
+def warn_left_out(names: list[str], advice: str = "") -> None:
     if names:
-        warnings.warn(f"Left out {listed(names)}: identifiers, dates or free text are no features.", stacklevel=3)
+        warnings.warn(f"Left out {listed(names)}: identifiers, dates or free text are no features.{advice}", stacklevel=3)
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,9 @@ class Columns:
         blocks = dict(zip(numeric, cells.values().T, strict=True))
         for place, levels in enumerate(self.levels):
             if levels:
-                labels = read_labels(frame.iloc[:, place])
+                labels, known = read_labels(frame.iloc[:, place]), Names(levels)
+                spellings = {label: level for label in labels.dropna().unique() if (level := _level(known, label))}
+                labels = labels.map(spellings).astype(object)
                 indicators = labels.to_numpy()[:, None] == np.array(_shown(levels), object)
                 blocks[place] = np.where(labels.isin(levels).to_numpy()[:, None], indicators, np.nan)
         return np.column_stack([blocks[place] for place in sorted(blocks)])
@@ -101,3 +103,10 @@ class Columns:
 
 def _shown(levels: list[str]) -> list[str]:
     return levels[1:] if len(levels) == 2 else levels
+
+
+def _level(levels: Names, label: str) -> str | None:
+    try:
+        return levels.find(label)
+    except ValueError:  # It differs from two categories only in letter case.
+        return None

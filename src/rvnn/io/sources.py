@@ -45,8 +45,9 @@ class Source:
     columns: list[str]
     separator: str | None = None  # of a text file
     has_header = True
-    cases: np.ndarray | None = None  # (n_cases, n_channels, n_times), which an npz file can hold beside its columns
-    channels: list[str] | None = None
+    channels: list[str] | None = None  # the columns that can be features, where the file sets them apart
+    case_length: int | None = None  # where the rows are the instants of separate cases
+    rate: float | None = None  # rows a second
 
     def chunks(self) -> Iterator[pd.DataFrame]:
         raise NotImplementedError
@@ -185,7 +186,10 @@ class ParquetSource(Source):
 
 
 class ArraySource(Source):
-    """An npz file: the features in X, named by `channels` or `columns`, and any arrays with one entry a row."""
+    """An npz file: the features in X, named by `channels` or `columns`, and any arrays with one entry a row.
+
+    Cases of shape (n_cases, n_channels, n_times) come one instant to a row, with a column that numbers them.
+    """
 
     def __init__(self, path: Path) -> None:
         try:
@@ -200,17 +204,22 @@ class ArraySource(Source):
         check_columns(block.shape[1])
         given = arrays.pop("channels", arrays.pop("columns", np.array([])))
         names = [str(name) for name in given] if given.shape == block.shape[1:2] else [""] * block.shape[1]
-        if block.ndim == 3:
-            self.cases, self.channels, block, names = block, column_names(names), np.empty((len(block), 0)), []
         extra = {name: array for name, array in arrays.items() if array.shape == (len(block),)}
+        if block.ndim == 3:
+            self.case_length = block.shape[2]
+            extra.setdefault("case", np.arange(1, len(block) + 1))
         self.columns = column_names([*names, *extra])
-        self.frame = pd.concat([pd.DataFrame(block), pd.DataFrame(extra)], axis=1).set_axis(self.columns, axis=1)
-        self.frame.index += 1
+        self.channels = self.columns[: len(names)] or None
+        self.block, self.extra = np.atleast_3d(block), pd.DataFrame(extra, range(len(block)))
 
     def chunks(self) -> Iterator[pd.DataFrame]:
-        return (
-            self.frame.iloc[start : start + self.chunk_rows] for start in range(0, len(self.frame), self.chunk_rows)
-        )
+        n_cases, n_channels, length = self.block.shape
+        size = max(1, self.chunk_rows // max(1, length))
+        for start in range(0, n_cases if length else 0, size):
+            block, extra = self.block[start : start + size], self.extra.iloc[start : start + size]
+            instants = pd.DataFrame(block.transpose(0, 2, 1).reshape(len(block) * length, n_channels))
+            frame = pd.concat([instants, extra.loc[extra.index.repeat(length)].reset_index(drop=True)], axis=1)
+            yield frame.set_axis(self.columns, axis=1).set_axis(frame.index + start * length + 1)
 
 
 def open_source(path: Path, options: ReadOptions, wanted: Sequence[str] = ()) -> Source:

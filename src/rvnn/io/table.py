@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -48,6 +49,11 @@ class Table:
         votes = self._votes.where(self._votes != 0, self._file_votes)
         self.decimal_comma = pd.Series(options.decimal == ",", self.columns) if options.decimal else votes > 0
         self.numeric = self.counts["numbers"] >= self.counts["words"]  # Numbers, perhaps with stray words.
+
+    def assume_decimal(self, mark: str | None) -> None:
+        """Take this decimal mark if neither the user nor the file has settled it."""
+        if mark and not self.options.decimal and not self._file_votes:
+            self.options, self.decimal_comma[:] = replace(self.options, decimal=mark), mark == ","
 
     def check_numbers(self, columns: Sequence[str]) -> None:
         """Say what reading these columns as numbers involves, or refuse where it would be a guess."""

@@ -1,0 +1,104 @@
+"""Gather the batches of several files into one data set in memory."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from rvnn.io.batches import Reader
+from rvnn.io.layout import Layout
+from rvnn.io.names import fold, listed
+
+MOST_CELLS = 60_000_000  # Past this, rows are kept at random.
+N_STRETCHES = 5
+
+
+@dataclass(frozen=True)
+class Examples:
+    X: pd.DataFrame | np.ndarray
+    about: pd.DataFrame  # as in a batch, with the number of each example's file
+
+    def take(self, keep: np.ndarray) -> "Examples":
+        return Examples(self.X[keep], self.about[keep])
+
+    @property
+    def y(self) -> np.ndarray:
+        y = self.about["y"].to_numpy()
+        return y.astype(str) if y.dtype == object else y
+
+
+def gather(readers: list[Reader], most_rows: int | None, seed: int, *, labelled: bool) -> Examples:
+    """Read every file. With `labelled`, examples that have no target are left out."""
+    first, rng = readers[0], np.random.default_rng(seed)
+    if len(lengths := {reader.window for reader in readers}) > 1:
+        raise ValueError(f"The files' cases have unequal lengths: {listed(lengths)}. Crop them to one length.")
+    most_rows = most_rows or MOST_CELLS // (len(first.columns) * (first.window or 1))
+    total = sum(reader.table.n_rows // (reader.step or 1) for reader in readers)
+    parts, unit, n_unlabelled = [], "windows" if first.window else "rows", 0
+    for number, reader in enumerate(readers):
+        for batch in reader:
+            keep = batch.about["y"].notna().to_numpy() | (not labelled)
+            n_unlabelled += np.count_nonzero(~keep)
+            keep &= rng.random(len(keep)) * total < most_rows
+            parts.append(Examples(batch.X, batch.about.assign(file=number)).take(keep))
+    if total > most_rows:
+        warnings.warn(f"Using about {most_rows:,} of {total:,} {unit}, at random. See --max-rows.", stacklevel=2)
+    hint = " Use --unlabelled to name the time that has no annotation." if first.table.source.rate else ""
+    if not sum(len(part.about) for part in parts):
+        raise ValueError(f"No {unit} have a value for {first.target!r}.{hint}")
+    if n_unlabelled:
+        warnings.warn(f"Skipped {n_unlabelled:,} {unit} that have no {first.target!r}.{hint}", stacklevel=2)
+    blocks = [part.X for part in parts]
+    return Examples(np.concatenate(blocks) if first.window else pd.concat(blocks), pd.concat(p.about for p in parts))
+
+
+def merge_spellings(labels: pd.Series, name: str | None) -> pd.Series:
+    """Give labels that differ only in letter case their commonest spelling."""
+    usual: dict[str, str] = {}
+    spelled = {label: usual.setdefault(fold(label), label) for label in labels.value_counts().index}
+    if changed := [f"{label!r} as {other!r}" for label, other in spelled.items() if label != other]:
+        warnings.warn(
+            f"In {name!r}, reading {', '.join(changed[:4])}. Use --match-case if they differ.", stacklevel=2
+        )
+    return labels.map(spelled).astype(object)
+
+
+def tidy_labels(examples: Examples, layout: Layout) -> Examples:
+    X, about = examples.X, examples.about.copy()
+    if layout.classify and not layout.named_classes:
+        about["y"] = about["y"].astype(np.int64)
+    if not layout.match_case:
+        about["group"] = merge_spellings(about["group"], layout.group)
+        if layout.named_classes:
+            about["y"] = merge_spellings(about["y"], layout.target)
+    if isinstance(X, pd.DataFrame) and layout.text:
+        X = X.copy()
+        for name in layout.text:
+            X[name] = (X[name] if layout.match_case else merge_spellings(X[name], name)).astype("category")
+    return Examples(X, about)
+
+
+def held_out_groups(examples: Examples, layout: Layout, *, log: bool) -> tuple[Examples, np.ndarray | None]:
+    """What to hold out whole: the named groups, or the files, or in a log, stretches of time."""
+    about = examples.about
+    if layout.group and about["group"].isna().any():
+        warnings.warn(f"Rows with no {layout.group!r} count as one more group.", stacklevel=2)
+    groups = pd.factorize(about["group" if layout.group else "file"], use_na_sentinel=False)[0]
+    classes = pd.factorize(about["y"])[0] if layout.classify else np.zeros(len(about), int)
+    if not log:
+        return examples, groups if layout.group or groups.any() else None
+    # Holding a group out must leave most classes in training.
+    if groups.any() and (pd.Series(groups).groupby(classes).nunique() > 1).mean() > 0.5:
+        return examples, groups
+    if groups.any() or layout.group:
+        warnings.warn("There are too few groups of each class, so stretches of time are held out.", stacklevel=2)
+    by_class = pd.Series(classes).groupby(classes)
+    stretch = classes * N_STRETCHES + (by_class.cumcount() * N_STRETCHES // by_class.transform("size")).to_numpy()
+    keep, ends = np.ones(len(about), bool), (-1, 0, -1)
+    for place, (file, first, last) in enumerate(about[["file", "first_row", "last_row"]].to_numpy()):
+        if file == ends[0] and first <= ends[1] and stretch[place] != ends[2]:
+            keep[place] = False  # It overlaps a window of another stretch.
+        else:
+            ends = file, last, stretch[place]
+    return examples.take(keep), stretch[keep]
