@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted
 
 from rvnn.estimators.diagnostics import Diagnostics
+from rvnn.estimators.giveaways import GIVEAWAY_ROWS, warn_of_giveaways
 from rvnn.estimators.inputs import as_epochs, resolve_device
 from rvnn.estimators.parameters import PUBLISHED, own_generator, settings_of
 from rvnn.estimators.progress import progress_bar
@@ -19,7 +20,7 @@ from rvnn.estimators.state import moved, pack, placed
 from rvnn.io.eeg import event_names
 from rvnn.io.fingerprint import row_hashes, sketch
 from rvnn.io.model_file import write_model
-from rvnn.training.fit import Data, as_tensor, fit_predictor, row_chunks
+from rvnn.training.fit import Data, as_tensor, fit_predictor, row_chunks, spread_over
 from rvnn.training.signals import PlainSignals
 from rvnn.training.splits import NEVER, assign_folds
 
@@ -143,14 +144,16 @@ class BaseRVNN(Diagnostics):
         self._fit(X, y, sample_weight, groups)
         return self
 
-    def _fit(self, X: Any, y: Any, sample_weight: ArrayLike | None, groups: ArrayLike | None) -> np.ndarray:
+    def _fit(self, X: Any, y: Any, sample_weight: ArrayLike | None, groups: ArrayLike | None, channels: list[str] | None = None) -> np.ndarray:
         """Fit, and return each row's fold: the member that never saw it, or `NEVER`."""
         parameters = self.get_params(deep=False)
         settings, rng = settings_of(parameters), own_generator(parameters["random_state"])
         vars(self).pop("_predictor", None)
         if y is None and not as_epochs(X):
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        y, X = event_names(as_epochs(X)) if y is None else y, self._read(X, reset=True)
+        y, named = event_names(as_epochs(X)) if y is None else y, hasattr(X, "columns")
+        X = self._read(X, reset=True)
+        self._channel_names = channels or self._channel_names
         check_consistent_length(X, y, groups)
         _missing_targets(y)
         given = _weights(sample_weight, len(X))
@@ -162,6 +165,9 @@ class BaseRVNN(Diagnostics):
             raise ValueError("Only 1 sample has a weight above zero. At least two rows need one.")
         if (parameters["max_samples"] or len(rows)) < len(rows):
             rows = np.sort(rng.choice(rows, parameters["max_samples"], replace=False))
+        if named:
+            sample = rows[spread_over(len(rows), min(len(rows), GIVEAWAY_ROWS))]
+            warn_of_giveaways(X[sample], targets[sample], self._node_names(), self._columns)
         fold = np.full(len(rows), NEVER)
         if settings.holds_out:
             codes = (

@@ -8,10 +8,12 @@ from rvnn.estimators.regressor import RVNNRegressor
 from rvnn.estimators.state import unpack
 from rvnn.io.model_file import damaged, read_model
 
-_KINDS: dict[str, type[RVNNClassifier | RVNNRegressor]] = {"classifier": RVNNClassifier, "regressor": RVNNRegressor}
+Estimator = RVNNClassifier | RVNNRegressor
+
+_KINDS: dict[str, type[Estimator]] = {"classifier": RVNNClassifier, "regressor": RVNNRegressor}
 
 
-def load(path: str | PathLike[str]) -> RVNNClassifier | RVNNRegressor:
+def load(path: str | PathLike[str]) -> Estimator:
     """Open a file written by a model's `save`, or by `rvnn fit`. No code in the file can run.
 
     The model comes back on the CPU. To predict on a GPU, call `set_params(device="cuda")`.

@@ -46,14 +46,14 @@ class RVNNRegressor(MultiOutputMixin, RegressorMixin, BaseRVNN):
         """(n_rows,) or (n_rows, n_targets), as y was."""
         return self._values(self._outputs(self._read(X, reset=False), warn=True)[0])
 
-    def _with_interval(self, X: np.ndarray, coverage: float) -> tuple[np.ndarray, np.ndarray]:
+    def _with_interval(self, X: np.ndarray, coverage: float, *, warn: bool = True) -> tuple[np.ndarray, np.ndarray]:
         if not 0 < coverage < 1:
             raise ValueError(f"The coverage must lie between 0 and 1, as in 0.9, not {coverage}.")
         if self._predictor.intervals is None:
             raise ValueError(
                 "Intervals come from held-out rows, and this fit held none out. Fit with early_stopping=True."
             )
-        outputs, doubt = self._outputs(X, warn=True)
+        outputs, doubt = self._outputs(X, warn=warn)
         half = self._predictor.intervals.half_width(torch.from_numpy(doubt), coverage).numpy()
         return self._values(outputs), np.stack([self._values(outputs - half), self._values(outputs + half)], -1)
 

@@ -55,8 +55,12 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, DataReader):
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Estimate the covariance, and how far healthy cells stray from it. y is ignored."""
+        return self._fit(X)
+
+    def _fit(self, X: ArrayLike, channels: list[str] | None = None) -> Self:
         rule, device = covariance_rule(self.covariance), resolve_device(self.device)
         X = self._read(X, reset=True, categorical=False)
+        self._channel_names = channels or self._channel_names
         x = as_tensor(X[spread_over(len(X), sample_size(X))], device)
         self._repair = moved((fit_table_repair if X.ndim == 2 else fit_recording_repair)(x, rule), torch.device("cpu"))
         self._warn_unusable(self._repair.scaling)

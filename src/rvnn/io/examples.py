@@ -28,7 +28,7 @@ class Examples:
         return y.astype(str) if y.dtype == object else y
 
 
-def gather(readers: list[Reader], most_rows: int | None, seed: int, *, labelled: bool) -> Examples:
+def gather(readers: list[Reader], most_rows: int | None, seed: int, *, labelled: bool, quiet: bool = False) -> Examples:
     """Read every file. With `labelled`, examples that have no target are left out."""
     first, rng = readers[0], np.random.default_rng(seed)
     if len(lengths := {reader.window for reader in readers}) > 1:
@@ -40,10 +40,10 @@ def gather(readers: list[Reader], most_rows: int | None, seed: int, *, labelled:
         for batch in reader:
             keep = batch.about["y"].notna().to_numpy() | (not labelled)
             n_unlabelled += np.count_nonzero(~keep)
-            keep &= rng.random(len(keep)) * total < most_rows
+            keep = keep & (rng.random(len(keep)) * total < most_rows)
             parts.append(Examples(batch.X, batch.about.assign(file=number)).take(keep))
-    if total > most_rows:
-        warnings.warn(f"Using about {most_rows:,} of {total:,} {unit}, at random. See --max-rows.", stacklevel=2)
+    if total > most_rows and not quiet:
+        warnings.warn(f"Using about {most_rows:,} of {total:,} {unit}, drawn at random.", stacklevel=2)
     hint = " Use --unlabelled to name the time that has no annotation." if first.table.source.rate else ""
     if not sum(len(part.about) for part in parts):
         raise ValueError(f"No {unit} have a value for {first.target!r}.{hint}")
@@ -79,20 +79,31 @@ def tidy_labels(examples: Examples, layout: Layout) -> Examples:
     return Examples(X, about)
 
 
-def held_out_groups(examples: Examples, layout: Layout, *, log: bool) -> tuple[Examples, np.ndarray | None]:
-    """What to hold out whole: the named groups, or the files, or in a log, stretches of time."""
+def held_out_groups(examples: Examples, layout: Layout, *, log: bool) -> tuple[Examples, np.ndarray | None, str]:
+    """What to hold out whole: the named groups, or the files, or in a log, stretches of time.
+
+    Returns the examples to train on, their groups, and a name for those.
+    """
     about = examples.about
     if layout.group and about["group"].isna().any():
         warnings.warn(f"Rows with no {layout.group!r} count as one more group.", stacklevel=2)
     groups = pd.factorize(about["group" if layout.group else "file"], use_na_sentinel=False)[0]
     classes = pd.factorize(about["y"])[0] if layout.classify else np.zeros(len(about), int)
-    if not log:
-        return examples, groups if layout.group or groups.any() else None
+    name = f"groups of {layout.group!r}" if layout.group else "files"
+    if not log and not layout.group and not groups.any():
+        return examples, None, "cases" if layout.window else "rows"
     # Holding a group out must leave most classes in training.
-    if groups.any() and (pd.Series(groups).groupby(classes).nunique() > 1).mean() > 0.5:
-        return examples, groups
+    if (pd.Series(groups).groupby(classes).nunique() > 1).mean() > 0.5:
+        return examples, groups, name
+    instead = "stretches of time" if log else "cases" if layout.window else "rows"
     if groups.any() or layout.group:
-        warnings.warn("There are too few groups of each class, so stretches of time are held out.", stacklevel=2)
+        warnings.warn(
+            f"There are too few {name} to hold any out: each class needs two. Holding out {instead} instead, "
+            "which says nothing about a new group.",
+            stacklevel=2,
+        )
+    if not log:
+        return examples, None, instead
     by_class = pd.Series(classes).groupby(classes)
     stretch = classes * N_STRETCHES + (by_class.cumcount() * N_STRETCHES // by_class.transform("size")).to_numpy()
     keep, ends = np.ones(len(about), bool), (-1, 0, -1)
@@ -101,4 +112,4 @@ def held_out_groups(examples: Examples, layout: Layout, *, log: bool) -> tuple[E
             keep[place] = False  # It overlaps a window of another stretch.
         else:
             ends = file, last, stretch[place]
-    return examples.take(keep), stretch[keep]
+    return examples.take(keep), stretch[keep], instead

@@ -47,7 +47,8 @@ def locate(head: list[Record], wanted: Sequence[str]) -> tuple[int | None, int]:
             header = int(np.argmax(filled[:first]))
         else:
             rising = (np.diff(values[first : first + 5, numeric]) > 0).all(1)
-            if numeric.sum() < 3 or not rising[0] or rising[1:].any():
+            even = numeric.sum() > 2 and not np.diff(values[first, numeric], 2).any()
+            if (numeric.sum() < 8 and not even) or not rising[0] or rising[1:].any():
                 return None, first
             header = first  # Rising numbers above rows that do not rise: wavelengths, or positions.
     start = header + 1

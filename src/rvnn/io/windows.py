@@ -55,3 +55,16 @@ def stream_windows(frames: Iterable[pd.DataFrame], keys: list[str], window: int,
         last_run = int(run.searchsorted(run[-1]))
         served = int(len(starts) > 0 and starts[-1] >= last_run)
         rest = [frame.iloc[starts[-1] if served else last_run :]]
+
+
+def stream_tiles(frames: Iterable[pd.DataFrame], key: str | None, window: int) -> Iterator[pd.DataFrame]:
+    """Every row once, in pieces of one run each. A piece is a whole number of windows, unless it ends its run."""
+    rest: list[pd.DataFrame] = []
+    for frame in frames:
+        frame = pd.concat([*rest, frame])
+        run = run_numbers(frame[[key] if key else []].to_numpy(object))
+        *ended, last = (piece for _, piece in frame.groupby(run))
+        whole = len(last) // window * window
+        yield from [*ended, last.iloc[:whole]] if whole else ended
+        rest = [last.iloc[whole:]]
+    yield from (piece for piece in rest if len(piece))

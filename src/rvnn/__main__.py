@@ -1,0 +1,6 @@
+"""`python -m rvnn`."""
+
+from rvnn.cli import main
+
+if __name__ == "__main__":
+    main()

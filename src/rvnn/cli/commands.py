@@ -1,0 +1,169 @@
+"""The commands' signatures and help. Each imports its work when it runs, so that `--help` loads no PyTorch."""
+
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Annotated
+
+from typer import Argument, Exit, Option, Typer
+
+from rvnn import __version__
+from rvnn.cli import options as o
+
+app = Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"rvnn {__version__}")
+        raise Exit
+
+
+@app.callback()
+def rvnn(
+    version: Annotated[bool, Option("--version", callback=_version, is_eager=True, help="Show the version.")] = False,
+) -> None:
+    """Learn from correlated data that has holes and spikes in it, with a robust covariance neural network."""
+
+
+@app.command()
+def demo(seed: o.Seed = 0) -> None:
+    """Damage a small data set, and compare the models on it."""
+    from rvnn.cli.demo import run
+
+    run(seed)
+
+
+@app.command()
+def fit(
+    data: o.Data,
+    target: Annotated[str, Option(metavar="COL", help="The column to predict. For EEG files, any name.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
+    group: Annotated[str | None, Option(metavar="COL", help="Hold out whole groups, such as subjects.")] = None,
+    drop: o.Drop = None,
+    keep: o.Keep = None,
+    task: Annotated[o.Task | None, Option(help="By default, chosen from the target's values.")] = None,
+    window: o.Window = None,
+    step: o.Step = None,
+    unlabelled: Annotated[str | None, Option(metavar="LABEL", help="The label of EEG time with none.")] = None,
+    skip_label: Annotated[list[str] | None, o.repeated("--skip-label", "LABEL", "Leave out this label's rows.")] = None,
+    match_case: Annotated[bool, Option("--match-case", help="Labels such as Aa and AA differ.")] = False,
+    balanced: Annotated[bool, Option("--balanced", help="Weigh rare classes as much as common ones.")] = False,
+    published: Annotated[bool, Option("--published", help="Fit the method exactly as published.")] = False,
+    max_rows: Annotated[int | None, Option(min=10, metavar="N", help="Use about N rows or windows.")] = None,
+    report: Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML report.")] = None,
+    seed: o.Seed = 0,
+    device: o.Device = "cpu",
+    json: o.Json = False,
+    na_value: o.NaValue = None,
+    sep: o.Sep = None,
+    decimal: o.Decimal = None,
+    header_row: o.HeaderRow = None,
+    encoding: o.Encoding = None,
+    sheet: o.Sheet = None,
+) -> None:
+    """Train a model, print its held-out score, and save it."""
+    given = SimpleNamespace(**locals())
+    from rvnn.cli.fit import run
+
+    run(given)
+
+
+@app.command()
+def predict(
+    model: o.Model,
+    data: o.Data,
+    output: o.TableOutput = None,
+    carry: Annotated[list[str] | None, o.repeated("--id", "COL", "Copy this column to the output.")] = None,
+    interval: Annotated[float | None, Option(metavar="P", help="Add an interval of this coverage, as 0.9.")] = None,
+    step: o.Step = None,
+    absent_as_lost: o.AbsentAsLost = False,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Score Parquet parts on a Dask cluster.")] = None,
+    device: o.Device = "cpu",
+    na_value: o.NaValue = None,
+    sep: o.Sep = None,
+    decimal: o.Decimal = None,
+    header_row: o.HeaderRow = None,
+    encoding: o.Encoding = None,
+    sheet: o.Sheet = None,
+) -> None:
+    """Predict each row or window, with class probabilities."""
+    given = SimpleNamespace(**locals())
+    from rvnn.cli.predict import run
+
+    run(given)
+
+
+@app.command()
+def evaluate(
+    model: o.Model,
+    data: o.Data,
+    target: o.Target = None,
+    absent_as_lost: o.AbsentAsLost = False,
+    device: o.Device = "cpu",
+    json: o.Json = False,
+    na_value: o.NaValue = None,
+    sep: o.Sep = None,
+    decimal: o.Decimal = None,
+    header_row: o.HeaderRow = None,
+    encoding: o.Encoding = None,
+    sheet: o.Sheet = None,
+) -> None:
+    """Score a model on labelled data."""
+    given = SimpleNamespace(**locals())
+    from rvnn.cli.evaluate import run
+
+    run(given)
+
+
+@app.command()
+def repair(
+    data: Annotated[Path, Argument(metavar="DATA", help="A CSV, TSV, xlsx, Parquet, npz or EEG file.")],
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="CSV or Parquet; for EEG, FIF or EDF.")
+    ] = None,
+    changes: Annotated[Path | None, Option(metavar="FILE", help="Also list every changed cell here.")] = None,
+    drop: o.Drop = None,
+    keep: o.Keep = None,
+    window: o.Window = None,
+    group: Annotated[str | None, Option(metavar="COL", help="No window crosses a change of this column.")] = None,
+    device: o.Device = "cpu",
+    na_value: o.NaValue = None,
+    sep: o.Sep = None,
+    decimal: o.Decimal = None,
+    header_row: o.HeaderRow = None,
+    encoding: o.Encoding = None,
+    sheet: o.Sheet = None,
+) -> None:
+    """Fill the missing cells, replace the outliers, and write the data back."""
+    given = SimpleNamespace(**locals())
+    from rvnn.cli.repair import run
+
+    run(given)
+
+
+@app.command()
+def report(
+    model: o.Model,
+    data: o.Data,
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The HTML page to write.")],
+    target: o.Target = None,
+    absent_as_lost: o.AbsentAsLost = False,
+    device: o.Device = "cpu",
+    na_value: o.NaValue = None,
+    sep: o.Sep = None,
+    decimal: o.Decimal = None,
+    header_row: o.HeaderRow = None,
+    encoding: o.Encoding = None,
+    sheet: o.Sheet = None,
+) -> None:
+    """Write one HTML page on what the model distrusted, and how well it does."""
+    given = SimpleNamespace(**locals())
+    from rvnn.cli.report import run
+
+    run(given)

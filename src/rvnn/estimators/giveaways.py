@@ -1,0 +1,57 @@
+"""Warn of columns that all but give the target away, as a copy of it or a label filled in afterwards would."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+
+from rvnn.io.columns import Columns
+from rvnn.io.names import listed
+
+GIVEAWAY_ROWS = 2000
+FEWEST_ROWS = 30
+SHARE = 0.02  # of the trivial baseline's error
+
+
+def _neighbours_agree(keys: np.ndarray, targets: np.ndarray) -> bool:
+    """Whether rows that are next to each other in the order of `keys` nearly always share their target."""
+    present = np.flatnonzero(~np.isnan(keys))
+    if len(present) < max(FEWEST_ROWS, len(keys) / 2):
+        return False
+    # Shuffled first: in a file sorted by its target, tied keys would otherwise agree.
+    shuffled = np.random.default_rng(0).permutation(present)
+    ordered, chance = targets[shuffled[keys[shuffled].argsort(kind="stable")]], targets[shuffled]
+    if targets.ndim == 1:  # Perfectly sorted classes still differ at each border.
+        borders = len(np.unique(ordered)) - 1
+        return bool(np.count_nonzero(np.diff(ordered)) - borders < SHARE * (np.count_nonzero(np.diff(chance)) - borders))
+    return bool((np.diff(ordered, axis=0) ** 2).sum() < SHARE / 2 * (np.diff(chance, axis=0) ** 2).sum())
+
+
+def _categories_decide(indicators: np.ndarray, targets: np.ndarray) -> bool:
+    """Whether each combination of categories has one target, while holding several rows."""
+    cell = np.unique(np.nan_to_num(indicators, nan=-1), axis=0, return_inverse=True)[1]
+    if len(cell) < max(FEWEST_ROWS, 5 * (cell.max() + 1)):
+        return False
+    if targets.ndim == 1:
+        counts = pd.crosstab(cell, targets).to_numpy()
+        return bool(len(cell) - counts.max(1).sum() < SHARE * (len(cell) - counts.sum(0).max()))
+    frame = pd.DataFrame(targets)
+    return bool(((frame - frame.groupby(cell).transform("mean")) ** 2).sum().sum() < SHARE / 2 * frame.var().sum() * len(cell))
+
+
+def warn_of_giveaways(X: np.ndarray, targets: np.ndarray, nodes: list[str], columns: Columns | None) -> None:
+    """`targets` are class codes, (n_rows,), or quantities, (n_rows, n_targets)."""
+    owners = np.array(columns.owners if columns else [], int)
+    text = [place for place, levels in enumerate(columns.levels if columns else []) if levels]
+    is_text = np.isin(owners, text) if columns else np.zeros(len(nodes), bool)
+    culprits = [nodes[node] for node in np.flatnonzero(~is_text) if _neighbours_agree(X[:, node], targets)]
+    verb = "each"
+    if columns and text:
+        culprits += [columns.names[place] for place in text if _categories_decide(X[:, owners == place], targets)]
+        if not culprits and _categories_decide(X[:, is_text], targets):
+            culprits, verb = [columns.names[place] for place in text], "together"
+    if culprits:
+        subject = f"{listed(culprits)} {verb} all but give" if len(culprits) > 1 else f"{listed(culprits)} all but gives"
+        warnings.warn(
+            f"{subject} away the target. If that will not be known at prediction, leave it out (--drop).", stacklevel=4
+        )
