@@ -28,7 +28,9 @@ def run(arguments: list[str]) -> int:
         except MemoryError:
             print("Error: Out of memory. Use fewer rows (--max-rows) or fewer columns (--drop).", file=sys.stderr)
         except OSError as error:
-            print(f"Error: {error.strerror}: {error.filename}" if error.filename else f"Error: {error}", file=sys.stderr)
+            print(
+                f"Error: {error.strerror}: {error.filename}" if error.filename else f"Error: {error}", file=sys.stderr
+            )
         except ValueError as error:
             print(f"Error: {error}", file=sys.stderr)
     return BAD_INPUT

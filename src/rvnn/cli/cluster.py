@@ -30,7 +30,9 @@ def on_cluster(job: Job, paths: list[Path], options: ReadOptions, address: str) 
     try:
         from distributed import Client, KilledWorker
     except ImportError:
-        raise ValueError('--scheduler needs Dask. Install the cluster extra: pip install "robust-vnn[cluster]"') from None
+        raise ValueError(
+            '--scheduler needs Dask. Install the cluster extra: pip install "robust-vnn[cluster]"'
+        ) from None
     if job.layout.window:
         raise ValueError("--scheduler is for tables: a window could lie across two files. Predict without it.")
     for path in paths:

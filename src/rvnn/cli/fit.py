@@ -66,7 +66,9 @@ def run(given: SimpleNamespace) -> None:
     check_outputs([given.output, given.report], given.data)
     resolve_device(given.device)
     options, wanted = read_options(given), [given.target, *filter(None, [given.group]), *(given.drop or [])]
-    tables = [table for path in given.data for table in open_tables(path, options, wanted, given.target, given.unlabelled)]
+    tables = [
+        table for path in given.data for table in open_tables(path, options, wanted, given.target, given.unlabelled)
+    ]
     layout = _layout(tables, given)
     if given.balanced and not layout.classify:
         raise ValueError("--balanced weighs classes, but this target is a quantity. See --task.")
@@ -95,6 +97,6 @@ def run(given: SimpleNamespace) -> None:
     if given.report:
         from rvnn.report.page import write_report
 
-        write_report(given.report, model, X, examples.about, [path.name for path in given.data], fold)
+        write_report(given.report, model, X, examples.about, fold)
     show_score(model, model.held_out_score_, model.baseline_score_, X, f"held-out {held_out}", as_json=given.json)
     print(f"Saved {given.output}" + (f" and {given.report}." if given.report else "."), file=sys.stderr)

@@ -52,7 +52,11 @@ def open_model(path: Path, device: str) -> tuple[Estimator, Layout]:
 
 def as_input(model: Estimator, X: object) -> object:
     """A batch as the model's `_read` takes it: with names only if it was fitted with them."""
-    return X.set_axis(range(X.shape[1]), axis=1) if isinstance(X, pd.DataFrame) and not hasattr(model, "feature_names_in_") else X
+    return (
+        X.set_axis(range(X.shape[1]), axis=1)
+        if isinstance(X, pd.DataFrame) and not hasattr(model, "feature_names_in_")
+        else X
+    )
 
 
 def read_examples(given: SimpleNamespace, most_rows: int | None, *, need_target: bool) -> tuple[Estimator, Examples]:

@@ -37,7 +37,9 @@ class Job:
         model = self.model
         if isinstance(model, RVNNClassifier):
             probabilities = model._outputs(X)[0]
-            each = {f"probability_{label}": column for label, column in zip(model.classes_, probabilities.T, strict=True)}
+            each = {
+                f"probability_{label}": column for label, column in zip(model.classes_, probabilities.T, strict=True)
+            }
             return {"prediction": model.classes_[probabilities.argmax(1)], **each}
         if self.interval is None:
             parts = {"prediction": model._values(model._outputs(X)[0])}

@@ -11,5 +11,5 @@ from rvnn.report.page import write_report
 def run(given: SimpleNamespace) -> None:
     check_outputs([given.output], [given.model, *given.data])
     model, examples = read_examples(given, None, need_target=False)
-    write_report(given.output, model, examples.X, examples.about, [path.name for path in given.data])
+    write_report(given.output, model, examples.X, examples.about)
     print(f"Saved {given.output}.", file=sys.stderr)

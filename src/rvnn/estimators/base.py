@@ -144,7 +144,14 @@ class BaseRVNN(Diagnostics):
         self._fit(X, y, sample_weight, groups)
         return self
 
-    def _fit(self, X: Any, y: Any, sample_weight: ArrayLike | None, groups: ArrayLike | None, channels: list[str] | None = None) -> np.ndarray:
+    def _fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: ArrayLike | None,
+        groups: ArrayLike | None,
+        channels: list[str] | None = None,
+    ) -> np.ndarray:
         """Fit, and return each row's fold: the member that never saw it, or `NEVER`."""
         parameters = self.get_params(deep=False)
         settings, rng = settings_of(parameters), own_generator(parameters["random_state"])

@@ -23,7 +23,9 @@ def _neighbours_agree(keys: np.ndarray, targets: np.ndarray) -> bool:
     ordered, chance = targets[shuffled[keys[shuffled].argsort(kind="stable")]], targets[shuffled]
     if targets.ndim == 1:  # Perfectly sorted classes still differ at each border.
         borders = len(np.unique(ordered)) - 1
-        return bool(np.count_nonzero(np.diff(ordered)) - borders < SHARE * (np.count_nonzero(np.diff(chance)) - borders))
+        return bool(
+            np.count_nonzero(np.diff(ordered)) - borders < SHARE * (np.count_nonzero(np.diff(chance)) - borders)
+        )
     return bool((np.diff(ordered, axis=0) ** 2).sum() < SHARE / 2 * (np.diff(chance, axis=0) ** 2).sum())
 
 
@@ -36,7 +38,9 @@ def _categories_decide(indicators: np.ndarray, targets: np.ndarray) -> bool:
         counts = pd.crosstab(cell, targets).to_numpy()
         return bool(len(cell) - counts.max(1).sum() < SHARE * (len(cell) - counts.sum(0).max()))
     frame = pd.DataFrame(targets)
-    return bool(((frame - frame.groupby(cell).transform("mean")) ** 2).sum().sum() < SHARE / 2 * frame.var().sum() * len(cell))
+    return bool(
+        ((frame - frame.groupby(cell).transform("mean")) ** 2).sum().sum() < SHARE / 2 * frame.var().sum() * len(cell)
+    )
 
 
 def warn_of_giveaways(X: np.ndarray, targets: np.ndarray, nodes: list[str], columns: Columns | None) -> None:
@@ -51,7 +55,9 @@ def warn_of_giveaways(X: np.ndarray, targets: np.ndarray, nodes: list[str], colu
         if not culprits and _categories_decide(X[:, is_text], targets):
             culprits, verb = [columns.names[place] for place in text], "together"
     if culprits:
-        subject = f"{listed(culprits)} {verb} all but give" if len(culprits) > 1 else f"{listed(culprits)} all but gives"
+        subject = (
+            f"{listed(culprits)} {verb} all but give" if len(culprits) > 1 else f"{listed(culprits)} all but gives"
+        )
         warnings.warn(
             f"{subject} away the target. If that will not be known at prediction, leave it out (--drop).", stacklevel=4
         )

@@ -67,7 +67,8 @@ def choose_features(
     counters = [name for name, column in pairs if name not in keep and _counts_rows(name, column, log=log)]
     if counters:
         warnings.warn(
-            f"Left out {listed(counters)}: a row number, identifier or clock. Use --keep to learn from it.", stacklevel=2
+            f"Left out {listed(counters)}: a row number, identifier or clock. Use --keep to learn from it.",
+            stacklevel=2,
         )
     unusable = [name for name in text if log or categories(table.labels(head, name)) is None]
     if log and unusable:
@@ -100,7 +101,9 @@ def choose_task(tables: list[Table], target: str, task: str | None) -> tuple[boo
     )
     values = values[~np.isnan(values)]
     distinct = np.unique(values)
-    few = len(distinct) <= 2 or ((distinct % 1 == 0).all() and len(distinct) <= min(MOST_NUMBERED_CLASSES, len(values) / 3))
+    few = len(distinct) <= 2 or (
+        (distinct % 1 == 0).all() and len(distinct) <= min(MOST_NUMBERED_CLASSES, len(values) / 3)
+    )
     classify = task == "classify" if task else bool(few)
     if not task and classify and len(distinct) > 2:
         warnings.warn(

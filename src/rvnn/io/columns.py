@@ -28,7 +28,9 @@ def categories(labels: pd.Series) -> list[str] | None:
 
 def warn_left_out(names: list[str], advice: str = "") -> None:
     if names:
-        warnings.warn(f"Left out {listed(names)}: identifiers, dates or free text are no features.{advice}", stacklevel=3)
+        warnings.warn(
+            f"Left out {listed(names)}: identifiers, dates or free text are no features.{advice}", stacklevel=3
+        )
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ N_STRETCHES = 5
 @dataclass(frozen=True)
 class Examples:
     X: pd.DataFrame | np.ndarray
-    about: pd.DataFrame  # as in a batch, with the number of each example's file
+    about: pd.DataFrame  # as in a batch, with each example's file
 
     def take(self, keep: np.ndarray) -> "Examples":
         return Examples(self.X[keep], self.about[keep])
@@ -36,12 +36,12 @@ def gather(readers: list[Reader], most_rows: int | None, seed: int, *, labelled:
     most_rows = most_rows or MOST_CELLS // (len(first.columns) * (first.window or 1))
     total = sum(reader.table.n_rows // (reader.step or 1) for reader in readers)
     parts, unit, n_unlabelled = [], "windows" if first.window else "rows", 0
-    for number, reader in enumerate(readers):
+    for reader in readers:
         for batch in reader:
             keep = batch.about["y"].notna().to_numpy() | (not labelled)
             n_unlabelled += np.count_nonzero(~keep)
             keep = keep & (rng.random(len(keep)) * total < most_rows)
-            parts.append(Examples(batch.X, batch.about.assign(file=number)).take(keep))
+            parts.append(Examples(batch.X, batch.about.assign(file=reader.table.path)).take(keep))
     if total > most_rows and not quiet:
         warnings.warn(f"Using about {most_rows:,} of {total:,} {unit}, drawn at random.", stacklevel=2)
     hint = " Use --unlabelled to name the time that has no annotation." if first.table.source.rate else ""
@@ -58,9 +58,7 @@ def merge_spellings(labels: pd.Series, name: str | None) -> pd.Series:
     usual: dict[str, str] = {}
     spelled = {label: usual.setdefault(fold(label), label) for label in labels.value_counts().index}
     if changed := [f"{label!r} as {other!r}" for label, other in spelled.items() if label != other]:
-        warnings.warn(
-            f"In {name!r}, reading {', '.join(changed[:4])}. Use --match-case if they differ.", stacklevel=2
-        )
+        warnings.warn(f"In {name!r}, reading {', '.join(changed[:4])}. Use --match-case if they differ.", stacklevel=2)
     return labels.map(spelled).astype(object)
 
 
@@ -106,7 +104,7 @@ def held_out_groups(examples: Examples, layout: Layout, *, log: bool) -> tuple[E
         return examples, None, instead
     by_class = pd.Series(classes).groupby(classes)
     stretch = classes * N_STRETCHES + (by_class.cumcount() * N_STRETCHES // by_class.transform("size")).to_numpy()
-    keep, ends = np.ones(len(about), bool), (-1, 0, -1)
+    keep, ends = np.ones(len(about), bool), (None, 0, -1)
     for place, (file, first, last) in enumerate(about[["file", "first_row", "last_row"]].to_numpy()):
         if file == ends[0] and first <= ends[1] and stretch[place] != ends[2]:
             keep[place] = False  # It overlaps a window of another stretch.

@@ -76,9 +76,13 @@ class Layout:
         given = replace(given, na_values=(*self.options.na_values, *given.na_values))
         wanted, tables = [] if self.positional else self.features, []
         for path in paths:
-            remembered = replace(self.options, **{key: value for key, value in vars(given).items() if value is not None})
+            remembered = replace(
+                self.options, **{key: value for key, value in vars(given).items() if value is not None}
+            )
             options = remembered if remembered != given and self._fits(path, remembered) else given
-            for table in open_tables(path, replace(options, decimal=given.decimal), wanted, self.target, self.unlabelled):
+            for table in open_tables(
+                path, replace(options, decimal=given.decimal), wanted, self.target, self.unlabelled
+            ):
                 table.assume_decimal(self.options.decimal)
                 tables.append(table)
         common_rate(tables, self.rate)

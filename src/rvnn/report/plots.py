@@ -1,0 +1,108 @@
+"""The public plots. Each draws on the axes that it is given, or on new ones, and returns them."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
+from matplotlib.patches import Patch
+from numpy.typing import ArrayLike
+
+BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#777777"
+MOST_PIXELS = 400
+MOST_NAMES = 30
+
+
+def _axes(ax: Axes | None) -> Axes:
+    if ax is not None:
+        return ax
+    from matplotlib import pyplot
+
+    return pyplot.subplots(layout="constrained")[1]
+
+
+def plain(names: Iterable[object], most: int = 26) -> list[str]:
+    """Names as short, literal text: Matplotlib would read $x$ as mathematics."""
+    return [(text if len(text) <= most else text[: most - 1] + "…").replace("$", r"\$") for text in map(str, names)]
+
+
+def _pooled(image: np.ndarray, how: np.ufunc) -> np.ndarray:
+    """Shrink an image to a size that can be drawn, by taking `how` over blocks."""
+    for axis in 0, 1:
+        starts = np.unique(np.linspace(0, image.shape[axis], MOST_PIXELS, endpoint=False).astype(int))
+        image = how.reduceat(image, starts, axis)
+    return image
+
+
+def plot_damage(
+    X: ArrayLike, flagged: ArrayLike | None = None, *, names: Sequence[str] | None = None, ax: Axes | None = None
+) -> Axes:
+    """Map the missing cells of X in blue, and the `flagged` ones, as from `CovarianceRepair.flag`, in orange.
+
+    For recordings, and for more rows or features than pixels, the depth of colour follows the damaged share.
+    """
+    ax, missing = _axes(ax), np.isnan(np.asarray(X, float))
+    marked = np.zeros_like(missing) if flagged is None else np.asarray(flagged, bool)
+    if missing.ndim not in (2, 3) or marked.shape != missing.shape:
+        raise ValueError(f"X needs 2 or 3 axes, and flagged its shape. They have {missing.shape} and {marked.shape}.")
+    size = _pooled(np.ones(missing.shape[:2], np.float32), np.add)
+    image = np.ones((*size.shape, 3))
+    for mask, colour in (missing, BLUE), (marked, ORANGE):
+        share = _pooled(np.atleast_3d(mask).mean(2), np.add)[..., None] / size[..., None]
+        image += np.sqrt(share) * (to_rgb(colour) - image)
+    n_rows, n_features = missing.shape[:2]
+    ax.imshow(image, aspect="auto", interpolation="nearest", extent=(0.5, n_features + 0.5, n_rows + 0.5, 0.5))
+    ax.set(xlabel="feature" if missing.ndim == 2 else "channel", ylabel="row" if missing.ndim == 2 else "window")
+    ax.locator_params(integer=True)
+    if names is not None and n_features <= MOST_NAMES:
+        ax.set_xticks(range(1, n_features + 1), plain(names, 16), rotation=90)
+    keys = [Patch(color=BLUE, label="missing"), Patch(color=ORANGE, label="flagged")]
+    ax.legend(handles=keys, loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False)
+    return ax
+
+
+def plot_matrix(matrix: ArrayLike, *, ax: Axes | None = None) -> Axes:
+    """Draw a covariance or a correction: red above zero, blue below, and white at zero."""
+    ax, values = _axes(ax), np.asarray(matrix, float)
+    if values.ndim != 2:
+        raise ValueError(f"The matrix needs 2 axes, and has shape {values.shape}.")
+    high, low = _pooled(values, np.maximum), _pooled(values, np.minimum)
+    reach, extent = np.abs(values).max() or 1, (0.5, values.shape[1] + 0.5, len(values) + 0.5, 0.5)
+    image = ax.imshow(
+        np.where(high > -low, high, low), "RdBu_r", vmin=-reach, vmax=reach, interpolation="nearest", extent=extent
+    )
+    ax.locator_params(integer=True)
+    if values.any():
+        ax.figure.colorbar(image, ax=ax, shrink=0.8)
+    else:
+        ax.text(0.5, 0.5, "exactly zero", ha="center", va="center", color=GREY, transform=ax.transAxes)
+    return ax
+
+
+def plot_frequency_response(model: Any, *, layer: int = 0, ax: Axes | None = None) -> Axes:
+    """Draw the gain of a fitted model's filters on each principal component: up to 12 of one layer's."""
+    ax, found = _axes(ax), model.frequency_response()
+    responses = found.responses[layer].reshape(len(found.eigenvalues), -1)
+    lines = ax.plot(found.eigenvalues, responses[:, :: -(-responses.shape[1] // 12)], color=BLUE, alpha=0.7)
+    lines[0].set_label("learned filters")
+    for place, gains in enumerate(found.whitening.values()):
+        ax.plot(
+            found.eigenvalues, gains / gains.max(), ".-", color=ORANGE, label=None if place else "whitening, scaled"
+        )
+    ax.set(xlabel="eigenvalue, over the largest", ylabel="gain")
+    ax.legend(frameon=False)
+    return ax
+
+
+def plot_importance(
+    importance: ArrayLike, *, names: Sequence[str] | None = None, top: int = 15, ax: Axes | None = None
+) -> Axes:
+    """Draw the `top` entries of a model's `feature_importance`."""
+    ax, values = _axes(ax), np.asarray(importance, float)
+    order = np.argsort(-values)[:top][::-1]
+    labels = [f"x{place}" for place in range(len(values))] if names is None else list(names)
+    ax.barh(range(len(order)), values[order], color=BLUE, tick_label=plain(labels[place] for place in order))
+    ax.set_xlabel("rise in loss when lost")
+    ax.locator_params(axis="x", nbins=4)
+    return ax
