@@ -25,8 +25,8 @@ def run(arguments: list[str]) -> int:
             app(arguments, prog_name="rvnn")
         except SystemExit as end:
             return int(end.code or 0)
-        except MemoryError:
-            print("Error: Out of memory. Use fewer rows (--max-rows) or fewer columns (--drop).", file=sys.stderr)
+        except MemoryError as error:
+            print(f"Error: {str(error) or 'Out of memory. Use fewer rows or columns.'}", file=sys.stderr)
         except OSError as error:
             print(
                 f"Error: {error.strerror}: {error.filename}" if error.filename else f"Error: {error}", file=sys.stderr

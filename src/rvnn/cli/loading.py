@@ -16,12 +16,17 @@ from rvnn.io.layout import Layout
 from rvnn.io.names import Names, listed
 from rvnn.io.sources import ReadOptions
 
+SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+
 
 def read_options(given: SimpleNamespace) -> ReadOptions:
     if given.decimal not in (None, ".", ","):
         raise ValueError(f"--decimal must be . or , and not {given.decimal!r}.")
+    sep = SEPARATOR_NAMES.get(str(given.sep).lower(), given.sep)
+    if sep is not None and (len(sep) != 1 or sep in '"\r\n'):
+        raise ValueError(f"--sep must be one character, tab or space, and not {sep!r}.")
     na_values = tuple(given.na_value or ())
-    return ReadOptions(na_values, given.sep, given.decimal, given.header_row, given.encoding, given.sheet)
+    return ReadOptions(na_values, sep, given.decimal, given.header_row, given.encoding, given.sheet)
 
 
 def layout_of(model: Estimator) -> Layout:

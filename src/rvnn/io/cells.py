@@ -12,9 +12,7 @@ import pyarrow.compute as pc
 from rvnn.io.names import fold, tidy
 
 MISSING = frozenset(
-    "|na|n/a|n.a.|nan|-nan|null|<na>|?|-|--|–|—|.|#n/a|#div/0!|#value!|#ref!|#name?|#num!|#null!|#spill!|#calc!".split(
-        "|"
-    )  # noqa: SIM905
+    ["", "na", "n/a", "n.a.", "nan", "-nan", "null", "<na>", "?", "-", "--", "–", "—", ".", "#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!"]
 )
 BOUND_MARGIN = 1e-3  # ">100" is read as this much above 100.
 

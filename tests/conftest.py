@@ -1,0 +1,78 @@
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import HealthCheck, settings
+
+from rvnn.cli import run
+
+settings.register_profile(
+    "quick", derandomize=True, database=None, deadline=None, max_examples=30, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("The public data sets are absent.")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def factors():
+    """Draws rows of correlated features, and a quantity that depends on their hidden factors."""
+
+    def draw(n_rows=600, n_features=20, seed=0, noise=0.3):
+        rng = np.random.default_rng(seed)
+        hidden = rng.normal(size=(n_rows, 3))
+        X = hidden @ rng.normal(size=(3, n_features)) + noise * rng.normal(size=(n_rows, n_features))
+        return X, hidden[:, 0] - hidden[:, 1] + 0.1 * rng.normal(size=n_rows)
+
+    return draw
+
+
+@pytest.fixture(scope="session")
+def rhythms():
+    """Draws recordings whose channels mix two sources. The class sets the sources' frequency."""
+
+    def draw(n_cases=60, n_channels=6, n_times=48, seed=0):
+        rng, y = np.random.default_rng(seed), np.arange(n_cases) % 2
+        phase = np.where(y, 0.7, 0.2)[:, None, None] * np.arange(n_times) + rng.uniform(0, 7, (n_cases, 2, 1))
+        mixing = np.random.default_rng(0).uniform(0.5, 1.5, (n_channels, 2))
+        return mixing @ np.sin(phase) + 0.05 * rng.normal(size=(n_cases, n_channels, n_times)), y
+
+    return draw
+
+
+@pytest.fixture(scope="session")
+def sheet(factors):
+    """A small table as a person would have it."""
+    X, y = factors(80, 5)
+    frame = pd.DataFrame(X.round(2) + [0, 10, 2000, 0, -5], columns=["α dose", "Größe", "mass", "d", "e"]).round(2)
+    frame.iloc[3::11, 1] = np.nan
+    return frame.assign(label=np.where(y > 0, "été", "hiver"))
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def rvnn(capsys, tmp_path, monkeypatch):
+    """Runs the command in an empty folder, and checks its exit status."""
+    monkeypatch.chdir(tmp_path)
+
+    def command(*arguments, status=0):
+        outcome = Outcome(run(list(map(str, arguments))), *capsys.readouterr())
+        assert outcome.status == status, outcome.err
+        assert outcome.err.count("Error:") == (status == 2)
+        return outcome
+
+    return command
