@@ -41,7 +41,9 @@ def rhythms():
 
     def draw(n_cases=60, n_channels=6, n_times=48, seed=0):
         rng, y = np.random.default_rng(seed), np.arange(n_cases) % 2
-        phase = np.where(y, 0.7, 0.2)[:, None, None] * np.arange(n_times) + rng.uniform(0, 7, (n_cases, 2, 1))
+        phase = np.array([[0.15, 0.25], [0.6, 0.75]])[y, :, None] * np.arange(n_times) + rng.uniform(
+            0, 7, (n_cases, 2, 1)
+        )
         mixing = np.random.default_rng(0).uniform(0.5, 1.5, (n_channels, 2))
         return mixing @ np.sin(phase) + 0.05 * rng.normal(size=(n_cases, n_channels, n_times)), y
 

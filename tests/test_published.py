@@ -14,7 +14,7 @@ def fitted(**parameters):
 
 
 def test_the_path_of_gamma_runs_from_dense_to_zero():
-    zeros = [(fitted(correction="sparse", gamma_sparse=g).sparse_correction_ == 0).mean() for g in (0, 3e-3, 10)]
+    zeros = [(fitted(correction="sparse", gamma_sparse=g).sparse_correction_ == 0).mean() for g in (0, 3e-2, 10)]
     assert zeros[0] == 0 < zeros[1] < zeros[2] == 1
     low_rank = [fitted(correction="low_rank", gamma_low_rank=g).low_rank_correction_ for g in (0, 1e-2, 10)]
     ranks = [np.linalg.matrix_rank(each, rtol=1e-5) for each in low_rank]
@@ -22,9 +22,9 @@ def test_the_path_of_gamma_runs_from_dense_to_zero():
 
 
 def test_the_plain_vnn_runs_on_the_zero_filled_sample_covariance():
-    model, centred = fitted(correction=False), np.nan_to_num(X - np.nanmean(X, 0))
+    model, centred = fitted(correction=False, max_epochs=200), np.nan_to_num(X - np.nanmean(X, 0))
     np.testing.assert_allclose(model.corrected_covariance_, centred.T @ centred / len(X), atol=1e-9)
-    assert model.score(X, DATA.y) > 0.3
+    assert model.score(X, DATA.y) > 0.8
     assert model.repair_ is None
 
 

@@ -64,7 +64,7 @@ class Job:
         n_empty = 0
         for batch in reader:
             X = self.model._read(as_input(self.model, batch.X), reset=False)
-            n_empty += np.count_nonzero(~np.isfinite(X).reshape(len(X), -1).any(1))
+            n_empty += int((~np.isfinite(X).reshape(len(X), -1).any(1)).sum())
             yield self._frame(batch, X, reader), int(batch.about["last_row"].iloc[-1])
         if n_empty:
             warnings.warn(

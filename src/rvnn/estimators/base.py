@@ -1,6 +1,7 @@
 """What the classifier and the regressor share."""
 
 import warnings
+from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -66,7 +67,7 @@ PARAMETERS = """
 
 
 def _weights(sample_weight: ArrayLike | None, n_rows: int) -> np.ndarray:
-    weights = np.ones(n_rows) if sample_weight is None or np.ndim(sample_weight) == 0 else np.asarray(sample_weight)
+    weights = np.ones(n_rows) if sample_weight is None or isinstance(sample_weight, Real) else np.asarray(sample_weight)
     weights = check_array(weights, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
     if weights.shape != (n_rows,) or (weights < 0).any():
         raise ValueError(f"sample_weight must hold {n_rows} numbers, one a row, and none below zero.")
@@ -116,7 +117,7 @@ class BaseRVNN(Diagnostics):
         verbose: bool = False,
         random_state: int | np.random.RandomState | np.random.Generator | None = None,
     ) -> None:
-        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
 
     @classmethod
     def published(cls, **overrides: Any) -> Self:
@@ -155,7 +156,7 @@ class BaseRVNN(Diagnostics):
         """Fit, and return each row's fold: the member that never saw it, or `NEVER`."""
         parameters = self.get_params(deep=False)
         settings, rng = settings_of(parameters), own_generator(parameters["random_state"])
-        vars(self).pop("_predictor", None)
+        self.__dict__.pop("_predictor", None)
         if y is None and not as_epochs(X):
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         y, named = event_names(as_epochs(X)) if y is None else y, hasattr(X, "columns")
@@ -183,8 +184,8 @@ class BaseRVNN(Diagnostics):
                 else pd.factorize(np.asarray(groups).reshape(len(X))[rows], use_na_sentinel=False)[0]
             )
             fold = assign_folds(len(rows), targets[rows] if targets.ndim == 1 else None, codes, rng)
-        tensors = targets[rows], (weights[rows] / weights[rows].mean()).astype(np.float32), fold
-        data = Data(X, rows, *map(torch.from_numpy, tensors), len(self._prior))  # type: ignore[call-arg]
+        relative = torch.from_numpy(weights[rows] / weights[rows].mean()).float()
+        data = Data(X, rows, torch.from_numpy(targets[rows]), relative, torch.from_numpy(fold), len(self._prior))
         with progress_bar(parameters["verbose"]) as progress:
             fit = fit_predictor(data, settings, torch.Generator().manual_seed(int(rng.integers(2**63))), progress)
 

@@ -69,7 +69,7 @@ class Diagnostics(DataReader):
             return None
         repair = CovarianceRepair(covariance=self.covariance, device=self.device)
         shared = "_columns", "_n_times", "_channel_names", "_sampling_rate", "n_features_in_", "feature_names_in_"
-        vars(repair).update({name: vars(self)[name] for name in shared if name in vars(self)}, _repair=fitted)
+        repair.__dict__.update({name: vars(self)[name] for name in shared if name in vars(self)}, _repair=fitted)
         return repair
 
     def _taps(self) -> list[torch.Tensor]:

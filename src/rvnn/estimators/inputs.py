@@ -103,8 +103,8 @@ class DataReader(BaseEstimator):
             )
         elif X.ndim == 3 and X.shape[1] != self.n_features_in_:
             raise ValueError(
-                f"X has {X.shape[1]} channels, but the model was fitted on {self.n_features_in_}. Give (cases, channels, "
-                "time) with the same channels in the same order, and NaN for any that are lost."
+                f"X has {X.shape[1]} channels, but the model was fitted on {self.n_features_in_}. Give (cases, "
+                "channels, time) with the same channels in the same order, and NaN for any that are lost."
             )
 
     def _node_names(self) -> list[str]:

@@ -27,7 +27,9 @@ def load(path: str | PathLike[str]) -> Estimator:
     try:
         model = _KINDS[description["kind"]](**unpack(description["parameters"], arrays))
         state = unpack(description["state"], arrays)
-        vars(model).update({name: state[name] for name in model._saved if name in state or name != "feature_names_in_"})
+        model.__dict__.update(
+            {name: state[name] for name in model._saved if name in state or name != "feature_names_in_"}
+        )
     except (ValueError, LookupError, TypeError, AttributeError, RuntimeError, ArithmeticError):
         raise damaged(Path(path)) from None
     return model

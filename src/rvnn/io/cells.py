@@ -11,9 +11,8 @@ import pyarrow.compute as pc
 
 from rvnn.io.names import fold, tidy
 
-MISSING = frozenset(
-    ["", "na", "n/a", "n.a.", "nan", "-nan", "null", "<na>", "?", "-", "--", "–", "—", ".", "#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!"]
-)
+SPREADSHEET_ERRORS = "#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!"
+MISSING = frozenset(("", "na", "n/a", "n.a.", "nan", "-nan", "null", "<na>", "--", *"?-–—.", *SPREADSHEET_ERRORS))
 BOUND_MARGIN = 1e-3  # ">100" is read as this much above 100.
 
 _PLAIN = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"

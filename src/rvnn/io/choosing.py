@@ -39,9 +39,9 @@ def warn_of_codes(values: np.ndarray, names: Sequence[str]) -> None:
         column = column[np.isfinite(column)]
         for end in {column.min(), column.max()} if len(column) else ():
             rest = column[column != end]
-            if _CODE.fullmatch(f"{end:g}") and len(column) - len(rest) > 1 and len(rest) > 2:
-                if np.abs(rest - end).min() > rest.std():
-                    codes.setdefault(f"{end:g}", []).append(name)
+            repeated = len(column) - len(rest) > 1 and len(rest) > 2
+            if repeated and _CODE.fullmatch(f"{end:g}") and np.abs(rest - end).min() > rest.std():
+                codes.setdefault(f"{end:g}", []).append(name)
     for code, columns in codes.items():
         warnings.warn(
             f"{code} looks like a code for missing in {listed(columns)}. If it is, add --na-value {code}.", stacklevel=2
@@ -87,7 +87,7 @@ def choose_features(
 def choose_task(tables: list[Table], target: str, task: str | None) -> tuple[bool, bool, bool]:
     """Whether to classify, whether the classes are text, and whether the target holds still for stretches."""
     columns = [table.names.require(target, "--target") for table in tables]
-    counts = sum(table.counts.loc[column] for table, column in zip(tables, columns, strict=True))
+    counts = pd.DataFrame([table.counts.loc[column] for table, column in zip(tables, columns, strict=True)]).sum()
     if counts["words"] > counts["numbers"]:
         if task == "regress":
             raise ValueError(f"{target!r} holds text, so it cannot be regressed on. Use --task classify.")

@@ -39,7 +39,7 @@ def gather(readers: list[Reader], most_rows: int | None, seed: int, *, labelled:
     for reader in readers:
         for batch in reader:
             keep = batch.about["y"].notna().to_numpy() | (not labelled)
-            n_unlabelled += np.count_nonzero(~keep)
+            n_unlabelled += int((~keep).sum())
             keep = keep & (rng.random(len(keep)) * total < most_rows)
             parts.append(Examples(batch.X, batch.about.assign(file=reader.table.path)).take(keep))
     if total > most_rows and not quiet:

@@ -46,9 +46,9 @@ def locate(head: list[Record], wanted: Sequence[str]) -> tuple[int | None, int]:
         elif full[:first].any():
             header = int(np.argmax(filled[:first]))
         else:
-            rising = (np.diff(values[first : first + 5, numeric]) > 0).all(1)
+            rising = [(steps > 0).all() for steps in np.diff(values[first : first + 5, numeric])]
             even = numeric.sum() > 2 and not np.diff(values[first, numeric], 2).any()
-            if (numeric.sum() < 8 and not even) or not rising[0] or rising[1:].any():
+            if (numeric.sum() < 8 and not even) or not rising[0] or any(rising[1:]):
                 return None, first
             header = first  # Rising numbers above rows that do not rise: wavelengths, or positions.
     start = header + 1

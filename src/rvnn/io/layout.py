@@ -37,7 +37,7 @@ class Layout:
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> "Layout":
         try:
-            return cls(**saved | {"options": ReadOptions(**saved["options"])})
+            return replace(cls(**saved), options=ReadOptions(**saved["options"]))
         except (TypeError, KeyError):
             raise ValueError("The model file is damaged: its reading options make no sense.") from None
 

@@ -69,7 +69,8 @@ def read_model(path: Path) -> tuple[Any, dict[str, np.ndarray]]:
             raise foreign
         if version > FORMAT_VERSION:
             raise ValueError(
-                f"{path} has format version {version}, newer than the {FORMAT_VERSION} that this release reads. Upgrade rvnn."
+                f"{path} has format version {version}, newer than the {FORMAT_VERSION} that this release reads. "
+                "Upgrade rvnn."
             )
         if path.stat().st_size < 8 + size + length:
             raise cut_short

@@ -109,7 +109,9 @@ class RecordSource(Source):
         )
 
     def _rows(self) -> Iterator[Record]:
-        width, remarks, short = len(self.columns), [], []
+        width = len(self.columns)
+        remarks: list[int] = []
+        short: list[int] = []
         records = self._from_row(self.first_row)
         following = next(records, None)
         while following:

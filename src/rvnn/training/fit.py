@@ -168,7 +168,7 @@ def fit_predictor(data: Data, settings: Settings, generator: torch.Generator, pr
 def _judge(
     predictor: Predictor, signals: Tensor, examples: Examples, rows: Tensor, *, calibrate: bool
 ) -> tuple[Predictor, Tensor]:
-    """Fit the blend and the intervals to held-out `rows`, whose copies are `signals`. Also returns their predictions."""
+    """Fit the blend and the intervals to held-out `rows`, whose copies are `signals`. Also predicts them."""
     n_copies, folds = len(signals), examples.fold[rows].repeat(len(signals))
     size, parts = max(1, min(2048, 4 * CHUNK_CELLS // signals[0, 0].numel())), []
     for part, fold in zip(signals.flatten(0, 1).split(size), folds.split(size), strict=True):

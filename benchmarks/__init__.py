@@ -1,0 +1,1 @@
+"""Regenerates the figures of docs/benchmarks.md."""

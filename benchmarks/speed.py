@@ -1,0 +1,133 @@
+"""How fast rvnn is, and how much memory it takes. Run it on an idle machine."""
+
+import multiprocessing
+import platform
+import re
+import resource
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy.stats import gmean
+
+import rvnn
+from benchmarks.scoreboard import fit, main, our_score, part, peer_score, show
+from rvnn.cli import run
+from rvnn.datasets import damage_table, make_low_rank_regression
+
+
+def _seconds(work: Callable[..., object], *arguments: Any) -> float:
+    start = time.perf_counter()
+    work(*arguments)
+    return time.perf_counter() - start
+
+
+def _peak() -> float:
+    """This process's peak memory, in GiB."""
+    if sys.platform == "linux":  # There, getrusage would count the parent's peak too.
+        return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 2**20
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**30
+
+
+def _alone(work: Callable[..., Any], *arguments: Any) -> Any:
+    """Run in a new process, so that its peak memory is its own."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(work, *arguments).result()
+
+
+def _damaged(n_rows: int, n_features: int) -> tuple[np.ndarray, np.ndarray]:
+    data = make_low_rank_regression(n_rows, n_features, noise=0.3, random_state=0)
+    for rows in np.array_split(data.X, 20):
+        rows[:] = damage_table(rows, missing=0.1, random_state=len(rows) + int(abs(rows[0, 0]) * 1e6))
+    return data.X, data.y
+
+
+def _warm_up() -> None:
+    rvnn.RVNNRegressor(max_epochs=1).fit(*_damaged(40, 4))
+
+
+def machine() -> None:
+    """The processor, and its rate of multiplying matrices."""
+    info = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
+    name, matrix = [*re.findall(r"model name\s*: (.*)", info), platform.processor()][0], torch.randn(2048, 2048)
+    rate = 2 * 2048**3 / min(_seconds(torch.mm, matrix, matrix) for _ in range(5)) / 1e9
+    print(f"{name}, {torch.get_num_threads()} threads, {rate:.0f} GFLOP/s in float32; PyTorch {torch.__version__}")
+
+
+def training() -> None:
+    """The published method against the same model in plain PyTorch."""
+    for n_features in part("speed").SIZES:
+        print(
+            "{} features: {:.2f}x as fast; R2 {:.3f} plain, {:.3f} rvnn".format(
+                n_features, *part("speed").measure(n_features)
+            )
+        )
+
+
+def peers() -> None:
+    """Seconds to fit and predict a fold of each damaged table, beside cleaning followed by an SVM."""
+    tasks, rows = part("tasks"), {}
+    _warm_up()
+    for name, load in tasks.TABLES.items():
+        folds = list(tasks.folds(task := load(), "damaged"))
+        rows[name] = np.divide(
+            [_seconds(our_score, task, folds), _seconds(peer_score, "clean+svm", task, folds)], len(folds)
+        )
+    table = pd.DataFrame(rows, ["rvnn", "clean+svm"]).T
+    show(table.assign(ratio=(ratios := table.rvnn / table["clean+svm"])))
+    print(f"Geometric mean: {gmean(ratios):.2f}x its time")
+
+
+def _fit_tasks(family: str) -> tuple[float, float]:
+    tasks = part("tasks")
+    loaded = (load() for load in getattr(tasks, family).values())
+    return max(_seconds(fit, task, next(tasks.folds(task, "damaged"))) for task in loaded), _peak()
+
+
+def tasks() -> None:
+    """The longest default fit, and the peak memory, over the scoreboard's damaged tasks."""
+    for family in "TABLES", "RECORDINGS":
+        print("{}: {:.1f} s, {:.2f} GiB".format(family.lower(), *_alone(_fit_tasks, family)))
+
+
+def _fit_shape(n_rows: int, n_features: int) -> tuple[float, float, float]:
+    _warm_up()
+    model = rvnn.RVNNRegressor(random_state=0)
+    return _seconds(model.fit, *_damaged(n_rows, n_features)), _peak(), model.held_out_score_
+
+
+def scale() -> None:
+    """A default fit with 10% missing, on ten times the rows, and on ten times the features."""
+    for shapes in ((100_000, 50), (1_000_000, 50)), ((2000, 500), (2000, 5000)):
+        found = [_alone(_fit_shape, *shape) for shape in shapes]
+        for shape, figures in zip(shapes, found, strict=True):
+            print("{:,} x {:,}: {:.1f} s, {:.2f} GiB, held-out R2 {:.3f}".format(*shape, *figures))
+        print(f"{found[1][0] / found[0][0]:.1f}x the time", flush=True)
+
+
+def _predict_file(folder: Path) -> tuple[float, float]:
+    return _seconds(run, ["predict", f"{folder}/model", f"{folder}/data.csv", "-o", f"{folder}/out.csv"]), _peak()
+
+
+def prediction() -> None:
+    """One damaged row of 100 features through a loaded model, then `rvnn predict` on a short and a long file."""
+    X, y = _damaged(20_000, 100)
+    with tempfile.TemporaryDirectory() as name:
+        rvnn.RVNNRegressor(random_state=0).fit(X[:2000], y[:2000]).save((folder := Path(name)) / "model")
+        model, rows = rvnn.load(folder / "model"), damage_table(X[-500:], missing=0, outliers=0.02, random_state=0)
+        print(f"One row: {np.median([_seconds(model.predict, row[None]) for row in rows]) * 1000:.2f} ms, the median")
+        text = pd.DataFrame(X.round(4)).to_csv(header=False, index=False)
+        for copies in 1, 10:
+            (folder / "data.csv").write_text(",".join(f"x{k}" for k in range(100)) + "\n" + text * copies)
+            print("{:,} rows: {:.1f} s, {:.3f} GiB".format(copies * len(X), *_alone(_predict_file, folder)))
+
+
+if __name__ == "__main__":
+    main([machine, training, peers, tasks, scale, prediction], __doc__)
