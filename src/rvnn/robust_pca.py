@@ -38,7 +38,7 @@ def pursue(x: np.ndarray, weight: float, tol: float, max_iter: int) -> Pursuit:
         gap = x - low_rank - sparse
         dual += penalty * gap
         primal_error, change = np.linalg.norm(gap) / size, np.linalg.norm(sparse - before)
-        converged = max(primal_error, change / size) < tol
+        converged = bool(max(primal_error, change / size) < tol)
         dual_error = penalty * change / (np.linalg.norm(dual) or 1.0)
         if primal_error > dual_error / 3:
             penalty *= 1.3

@@ -1,0 +1,1 @@
+"""The experiments of "Robust Covariance Neural Networks", on the public API."""

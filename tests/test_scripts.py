@@ -1,0 +1,69 @@
+"""The experiments, the examples and the documentation's code all run."""
+
+import re
+import runpy
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def test_a_tiny_reproduction_goes_on_where_it_stopped(tmp_path):
+    def reproduce():
+        command = [sys.executable, "-m", "experiments", "--tiny", "--jobs", "1", "--results", tmp_path]
+        return subprocess.run(command, cwd=ROOT, check=True, capture_output=True, text=True).stdout
+
+    reproduce()
+    tables = {path: path.read_text() for path in tmp_path.glob("tiny/*.csv")}
+    assert {"bound", "synthetic", "subspace", "gammas"} <= {path.stem for path in tmp_path.glob("tiny/*.png")}
+    assert pd.read_csv(tmp_path / "tiny/bound.csv").holds.min() == 1
+    next(tmp_path.glob("tiny/weights/*.json")).unlink()
+    assert sum(map(int, re.findall(r"(\d+) of \d+ trials", reproduce()))) == 1
+    assert tables == {path: path.read_text() for path in tables}
+
+
+@pytest.mark.parametrize("name", ["seizures", "activities"])
+def test_an_example_learns_from_files_in_the_original_layout(name, rhythms, tmp_path, monkeypatch, capsys):
+    for group in range(4):
+        if name == "seizures":
+            for phase, values in zip(("pre", "ict"), rhythms(2, 76, 300, group)[0], strict=True):
+                np.savetxt(tmp_path / f"sz{group + 1}_{phase}.dat", values.T)
+        for case, values in enumerate(rhythms(8, 45, 125, group)[0]) if name == "activities" else []:
+            (folder := tmp_path / f"a0{case % 2 + 1}/p{group + 1}").mkdir(parents=True, exist_ok=True)
+            np.savetxt(folder / f"s{case:02}.txt", values.T, delimiter=",")
+    monkeypatch.setattr(sys, "argv", [name, str(tmp_path)])
+    runpy.run_path(ROOT / "examples" / f"{name}.py")
+    assert float(re.findall(r"accuracy ([\d.]+)", capsys.readouterr().out)[0]) > 0.8
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+def test_a_pages_python_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    exec("\n".join(blocks(page, "python")), {})
+
+
+def test_the_readmes_commands_run(rvnn, sheet):
+    for name in "data.csv", "new.csv":
+        sheet.rename(columns={"label": "outcome"}).to_csv(name, index=False)
+    lines = [line for block in blocks(PAGES[0], "sh") for line in block.splitlines() if re.match("rvnn (?!demo)", line)]
+    for line in lines:
+        rvnn(*shlex.split(line, comments=True)[1:])
+    assert len(pd.read_csv("predictions.csv")) == len(pd.read_csv("repaired.csv")) == len(sheet)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_links_lead_somewhere(page):
+    links = re.findall(r"]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
+    assert [link for link in links if not (page.parent / link).exists()] == []
