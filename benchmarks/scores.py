@@ -102,9 +102,8 @@ def repair() -> None:
     print(f"Gaussian data: {model.flag(X[1000:]).mean():.3%} flagged; 90% intervals cover {covered.mean():.1%}")
     X = pd.read_parquet(FOLDER.parent / "data/eeg_eye_state.parquet").drop(columns=["eyeDetection", "run"])
     flagged = CovarianceRepair().fit(X).flag(X)
-    print(
-        f"eeg_eye_state: {flagged[[898, 10386, 11509, 13179]].any(1).sum()} of 4 spike rows; {flagged.mean():.2%} of cells"
-    )
+    n_caught = flagged[[898, 10386, 11509, 13179]].any(1).sum()
+    print(f"eeg_eye_state: {n_caught} of 4 spike rows; {flagged.mean():.2%} of cells")
     ecog = np.load(FOLDER.parent / "data/kramer_ecog.npz")
     X, ictal = np.concatenate(np.split(ecog["X"], 40, 2)), np.tile(ecog["y"] == 1, 40)
     print(f"ECoG: {(CovarianceRepair().fit_transform(X) != X)[ictal].mean():.3%} of the seizures' samples change")

@@ -4,9 +4,11 @@ import multiprocessing
 import platform
 import re
 import resource
+import runpy
 import sys
 import tempfile
 import time
+import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -19,7 +21,6 @@ from scipy.stats import gmean
 
 import rvnn
 from benchmarks.scoreboard import fit, main, our_score, part, peer_score, show
-from rvnn.cli import run
 from rvnn.datasets import damage_table, make_low_rank_regression
 
 
@@ -44,8 +45,8 @@ def _alone(work: Callable[..., Any], *arguments: Any) -> Any:
 
 def _damaged(n_rows: int, n_features: int) -> tuple[np.ndarray, np.ndarray]:
     data = make_low_rank_regression(n_rows, n_features, noise=0.3, random_state=0)
-    for rows in np.array_split(data.X, 20):
-        rows[:] = damage_table(rows, missing=0.1, random_state=len(rows) + int(abs(rows[0, 0]) * 1e6))
+    for seed, rows in enumerate(np.array_split(data.X, 20)):  # In pieces, so that the peak memory is the fit's.
+        rows[:] = damage_table(rows, missing=0.1, random_state=seed)
     return data.X, data.y
 
 
@@ -86,6 +87,7 @@ def peers() -> None:
 
 
 def _fit_tasks(family: str) -> tuple[float, float]:
+    warnings.simplefilter("ignore")
     tasks = part("tasks")
     loaded = (load() for load in getattr(tasks, family).values())
     return max(_seconds(fit, task, next(tasks.folds(task, "damaged"))) for task in loaded), _peak()
@@ -113,7 +115,13 @@ def scale() -> None:
 
 
 def _predict_file(folder: Path) -> tuple[float, float]:
-    return _seconds(run, ["predict", f"{folder}/model", f"{folder}/data.csv", "-o", f"{folder}/out.csv"]), _peak()
+    sys.argv[1:], start = ["predict", f"{folder}/model", f"{folder}/data.csv", "-o", f"{folder}/out.csv"], time.perf_counter()
+    try:
+        runpy.run_module("rvnn", run_name="__main__")
+    except SystemExit as end:
+        if end.code:
+            raise
+    return time.perf_counter() - start, _peak()
 
 
 def prediction() -> None:

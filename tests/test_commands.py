@@ -35,6 +35,7 @@ def test_the_demo_compares_the_models(rvnn):
 
 
 def test_fit_predict_evaluate(rvnn, sheet, fitted):
+    assert "classification into 2 classes" in fitted.err
     assert "commonest class" in fitted.out and "1.8% of the values are missing" in fitted.out
     shuffled = (
         sheet.iloc[:, ::-1].rename(columns=lambda name: f" {name.title()} ").assign(who=[f"{k:03}" for k in range(80)])

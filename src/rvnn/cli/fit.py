@@ -99,4 +99,7 @@ def run(given: SimpleNamespace) -> None:
 
         write_report(given.report, model, X, examples.about, fold)
     show_score(model, model.held_out_score_, model.baseline_score_, X, f"held-out {held_out}", as_json=given.json)
+    if not given.task:
+        task = f"classification into {len(model._prior)} classes" if layout.classify else "regression"
+        print(f"Took {layout.target!r} for {task}. Use --task to say otherwise.", file=sys.stderr)
     print(f"Saved {given.output}" + (f" and {given.report}." if given.report else "."), file=sys.stderr)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 LARGEST_SCORE = 1e5  # Farther cells, infinite ones too, are held here: still outliers, and safe to square.
+MOST_STUCK = 0.25
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,21 @@ def quantiles(x: Tensor, *levels: float) -> Tensor:
     return torch.lerp(
         ordered.gather(0, position.floor().long()), ordered.gather(0, position.ceil().long()), position % 1
     )
+
+
+def without_stuck_values(x: Tensor) -> Tensor:
+    """Hide each column's stuck value, such as a 0 typed for missing, if at least half of the columns have one.
+
+    It stands far more often than any other value, yet in too few rows to be the column's ordinary state.
+    """
+    ordered = x.T.sort().values.contiguous()
+    ordered = ordered.nan_to_num(torch.inf, torch.inf, -torch.inf)
+    counts = (torch.searchsorted(ordered, ordered, right=True) - torch.searchsorted(ordered, ordered)) * ordered.isfinite()
+    most, place = counts.max(1, keepdim=True)
+    value = ordered.gather(1, place)
+    runner_up = counts.masked_fill(ordered == value, 0).amax(1, keepdim=True)
+    stuck = (most > 3 * runner_up) & (most < MOST_STUCK * ordered.isfinite().sum(1, keepdim=True))
+    return x.masked_fill((x == value.T) & stuck.T, torch.nan) if stuck.sum() >= max(3, len(stuck) / 2) else x
 
 
 def _varying(x: Tensor, least: Tensor, most: Tensor) -> Tensor:

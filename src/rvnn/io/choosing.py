@@ -105,12 +105,6 @@ def choose_task(tables: list[Table], target: str, task: str | None) -> tuple[boo
         (distinct % 1 == 0).all() and len(distinct) <= min(MOST_NUMBERED_CLASSES, len(values) / 3)
     )
     classify = task == "classify" if task else bool(few)
-    if not task and classify and len(distinct) > 2:
-        warnings.warn(
-            f"{target!r} takes {len(distinct)} whole values, so they are read as classes. "
-            "If it is a quantity, use --task regress.",
-            stacklevel=2,
-        )
     if not classify:
         warn_of_codes(values[:, None], [target])
     named = classify and bool(counts["words"] or (distinct % 1 != 0).any())

@@ -25,6 +25,8 @@ CHUNK_CELLS = 200_000
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 PARQUET = (".parquet", ".pq")
 SUMMARY_WORDS = ("total", "totals", "grand total", "sum", "mean", "average")
+REMARKS, SHORT = "are remarks, not data, and are left out", "end early; the rest is missing"
+EMPTY = "are empty, and are left out"
 
 
 @dataclass(frozen=True)
@@ -110,14 +112,19 @@ class RecordSource(Source):
 
     def _rows(self) -> Iterator[Record]:
         width = len(self.columns)
-        remarks: list[int] = []
-        short: list[int] = []
+        odd: dict[str, list[int]] = {REMARKS: [], SHORT: [], EMPTY: []}
+
+        def note(what: str, number: int) -> None:
+            odd[what] += [number][: 7 - len(odd[what])]
+
         records = self._from_row(self.first_row)
         following = next(records, None)
         while following:
             (number, cells), following = following, next(records, None)
+            if following and following[0] > number + 1:
+                note(EMPTY, number + 1)
             if self._is_remark(cells, last=following is None):
-                remarks += [number][: 7 - len(remarks)]
+                note(REMARKS, number)
                 continue
             if len(cells) != width:
                 if n_filled(cells[width:]) or self.separator == " ":
@@ -126,13 +133,10 @@ class RecordSource(Source):
                         "the row (a cell that holds the separator needs quotes), or use --sep or --header-row."
                     )
                 if len(cells) < width and n_filled(self.header[len(cells) :] if self.has_header else ["?"]):
-                    short += [number][: 7 - len(short)]
+                    note(SHORT, number)
                 cells = (cells + [""] * width)[:width]
             yield number, cells
-        for rows, what in (
-            (remarks, "are remarks, not data, and are left out"),
-            (short, "end early; the rest is missing"),
-        ):
+        for what, rows in odd.items():
             if rows:
                 warnings.warn(
                     f"Rows of {self.path} {what}: {listed(rows[:6])}{', ...' * (len(rows) > 6)}.", stacklevel=2

@@ -9,7 +9,7 @@ from rvnn.covariance.gaussian import Gaussian
 from rvnn.covariance.outliers import ResidualModel, judge
 from rvnn.covariance.plain import CovarianceRule, estimate_around
 from rvnn.covariance.robust import robust_covariance
-from rvnn.covariance.scaling import Scaling, quantile_scaling
+from rvnn.covariance.scaling import Scaling, quantile_scaling, without_stuck_values
 
 N_FOLDS = 5
 
@@ -57,6 +57,7 @@ def interleaved_folds(z: Tensor) -> Tensor:
 
 def fit_table_repair(x: Tensor, rule: CovarianceRule | None = None) -> TableRepair:
     """Fit to x, (n_rows, n_features). Without a `rule`, the covariance is the robust one."""
+    x = without_stuck_values(x)  # They are only kept out of the estimate. Each is then judged like any other cell.
     scaling = quantile_scaling(x)
     z = scaling.scores(x)
     if rule is None:

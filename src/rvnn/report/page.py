@@ -59,7 +59,10 @@ def _results(model: Estimator, X: np.ndarray, y: np.ndarray, fold: np.ndarray | 
     if verdict.score <= verdict.baseline + 0.01:
         results.warnings.append("The model is no better than that trivial baseline. Do not rely on it.")
     if fold is not None:
-        results.text = f"These {unit} are training data. Each is scored by a part of the model that never saw it."
+        results.text = (
+            f"These {unit} are training data. Each is scored by a part of the model that never saw it. "
+            "If one subject gave several of them, the score holds for new subjects only when fit had --group."
+        )
     elif seen := share_trained_on(model, X):
         held_out = f" Held out, it scored {model.held_out_score_:.3f}." if model.held_out_score_ is not None else ""
         results.warnings.append(
@@ -74,8 +77,8 @@ def _results(model: Estimator, X: np.ndarray, y: np.ndarray, fold: np.ndarray | 
     probed = part(_few(X, usable, PROBED_CELLS))
     curves, (names, costs) = under_damage(model, *probed), costs_of_losing(model, *probed)
     more = Section("What more damage would cost", text=f"Measured on {len(probed[0]):,} {unit}.")
-    if costs.max() > 0:
-        more.summary.append(f"The model can least afford to lose {names[costs.argmax()]}.")
+    little = "" if costs.max() > 0.01 else ", though even that would cost little"
+    more.summary.append(f"The model can least afford to lose {names[costs.argmax()]}{little}.")
     more.pictures = [
         picture(
             "The score as damage is added to what is already there.",
