@@ -115,7 +115,10 @@ def scale() -> None:
 
 
 def _predict_file(folder: Path) -> tuple[float, float]:
-    sys.argv[1:], start = ["predict", f"{folder}/model", f"{folder}/data.csv", "-o", f"{folder}/out.csv"], time.perf_counter()
+    sys.argv[1:], start = (
+        ["predict", f"{folder}/model", f"{folder}/data.csv", "-o", f"{folder}/out.csv"],
+        time.perf_counter(),
+    )
     try:
         runpy.run_module("rvnn", run_name="__main__")
     except SystemExit as end:

@@ -53,7 +53,9 @@ def without_stuck_values(x: Tensor) -> Tensor:
     """
     ordered = x.T.sort().values.contiguous()
     ordered = ordered.nan_to_num(torch.inf, torch.inf, -torch.inf)
-    counts = (torch.searchsorted(ordered, ordered, right=True) - torch.searchsorted(ordered, ordered)) * ordered.isfinite()
+    counts = (
+        torch.searchsorted(ordered, ordered, right=True) - torch.searchsorted(ordered, ordered)
+    ) * ordered.isfinite()
     most, place = counts.max(1, keepdim=True)
     value = ordered.gather(1, place)
     runner_up = counts.masked_fill(ordered == value, 0).amax(1, keepdim=True)
