@@ -1,0 +1,114 @@
+"""Model files: those of earlier releases open whole, and a bad one gets a message that says what is wrong."""
+
+import hashlib
+import io
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import safetensors
+import safetensors.numpy
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from rvnn import load
+
+MODELS = Path(__file__).parent / "models"
+SMALL = MODELS / "1" / "published.rvnn"
+
+
+@pytest.mark.parametrize("path", sorted(MODELS.glob("*/*.npz")), ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_a_saved_model_gives_what_it_gave_when_it_was_saved(path, tmp_path):
+    """Beside each model are some rows, X, and what each of its methods and attributes gave."""
+    expected, original = dict(np.load(path)), load(path.with_suffix(".rvnn"))
+    X = expected.pop("X")
+    original.save(tmp_path / "again")
+    for model in original, load(tmp_path / "again"):
+        for name, value in expected.items():
+            found = getattr(model, name)
+            found = found(X) if callable(found) else found
+            if value.dtype.kind == "f":
+                np.testing.assert_allclose(found, value, rtol=1e-6, atol=1e-7, err_msg=name)
+            else:
+                np.testing.assert_array_equal(found, value, err_msg=name)
+
+
+@pytest.mark.parametrize("name", ["1/command", "1/log"])
+def test_a_model_from_the_command_still_reads_files_as_it_was_told_to(name, rvnn):
+    out = rvnn("predict", MODELS / f"{name}.rvnn", MODELS / f"{name}.csv").out
+    pd.testing.assert_frame_equal(pd.read_csv(io.StringIO(out)), pd.read_csv(MODELS / f"{name}.expected.csv"))
+
+
+def rewritten(change):
+    """The small model with its metadata changed, and a checksum to match."""
+    with safetensors.safe_open(SMALL, "numpy") as file:
+        metadata = file.metadata()
+    metadata, arrays = metadata | change(metadata), safetensors.numpy.load_file(SMALL)
+    parts = [f"{name} {each.dtype} {each.shape}".encode() + each.tobytes() for name, each in sorted(arrays.items())]
+    checksum = hashlib.sha256(metadata["model"].encode() + b"".join(parts)).hexdigest()
+    return safetensors.numpy.save(arrays, metadata | {"sha256": checksum})
+
+
+class Trap:
+    def __reduce__(self):
+        return Path.touch, (Path("sprung"),)
+
+
+BAD = {
+    "empty": (lambda: b"", "empty"),
+    "cut in the header": (lambda: SMALL.read_bytes()[:100], "cut short"),
+    "cut in the arrays": (lambda: SMALL.read_bytes()[:-1], "cut short"),
+    "a table": (lambda: b"a,b,c\n1,2,3\n4,5,6\n", "not an rvnn model"),
+    "a pickle": (lambda: pickle.dumps(Trap()), "not an rvnn model"),
+    "other weights": (lambda: safetensors.numpy.save({"w": np.ones(3)}), "not an rvnn model"),
+    "a huge header": (lambda: (2**40).to_bytes(8, "little") + b"{", "limit"),
+    "newer": (lambda: rewritten(lambda old: {"format_version": "99"}), "version 99, newer.*Upgrade"),
+    "an unlisted record": (
+        lambda: rewritten(lambda old: {"model": old["model"].replace("Scaling", "eval")}),
+        "damaged",
+    ),
+    "no state": (
+        lambda: rewritten(lambda old: {"model": json.dumps(json.loads(old["model"]) | {"state": {"dict": []}})}),
+        "damaged",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", BAD)
+def test_a_bad_file_gets_its_own_message(name, rvnn):
+    content, message = BAD[name]
+    Path("model").write_bytes(content())
+    with pytest.raises(ValueError, match=message):
+        load("model")
+    assert "Error: model " in rvnn("predict", "model", MODELS / "1/command.csv", status=2).err
+    assert not Path("sprung").exists()
+
+
+def test_the_checksum_is_as_documented(tmp_path):
+    (tmp_path / "model").write_bytes(rewritten(lambda old: {"model": old["model"] + " "}))
+    assert load(tmp_path / "model").n_features_in_ == load(SMALL).n_features_in_
+
+
+@settings(max_examples=300)
+@given(place=st.floats(0, 1, exclude_max=True), removed=st.integers(0, 8), added=st.binary(max_size=8))
+def test_a_damaged_file_gives_our_error_or_the_same_model(place, removed, added, tmp_path):
+    content, X = bytearray(SMALL.read_bytes()), np.load(SMALL.with_suffix(".npz"))["X"]
+    start = int(place * len(content))
+    content[start : start + removed] = added
+    (path := tmp_path / "model").write_bytes(content)
+    try:
+        model = load(path)
+    except ValueError as error:
+        assert str(error).startswith(str(path))
+    else:
+        np.testing.assert_array_equal(model.predict(X), load(SMALL).predict(X))
+
+
+def test_a_failed_save_leaves_the_old_file(tmp_path):
+    (tmp_path / "model").write_text("old")
+    with pytest.raises(ValueError, match="cannot hold"):
+        load(SMALL).set_params(verbose=object()).save(tmp_path / "model")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
