@@ -17,7 +17,7 @@ def filter_error(seed: int, max_epochs: int | None) -> list[dict]:
     """The filters are trained once, on the true covariance, and then compared on estimates of it."""
     data = make_low_rank_regression(max(SIZES), N_FEATURES, random_state=seed)
     model = RVNNRegressor.published(
-        order=2, correction=False, covariance=data.covariance, max_epochs=max_epochs, random_state=seed
+        hidden=(8, 8), order=2, correction=False, covariance=data.covariance, max_epochs=max_epochs, random_state=seed
     ).fit(data.X[:N_TRAIN], data.y[:N_TRAIN])
 
     def errors(size: int, residue: np.ndarray) -> list[dict]:

@@ -61,5 +61,5 @@ def real_data(runner: Runner) -> None:
     if absent := [name for name in FILES if not (runner.data / name).exists()]:
         print(f"Claim 3 is skipped: {runner.data} does not hold {' or '.join(absent)}. See --data.")
         return
-    rows = runner.sweep(classification, file=[str(runner.data / name) for name in FILES], rate=[0, 0.1, 0.3, 0.5])
+    rows = runner.sweep(classification, file=[str(runner.data / name) for name in FILES], rate=[0, 0.2, 0.5])
     against_damage(runner, "recordings", rows, "task", "accuracy")

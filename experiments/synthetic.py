@@ -47,7 +47,7 @@ def regression(damage: str, rate: float, seed: int, max_epochs: int | None) -> l
 
 
 def missing_data(runner: Runner) -> None:
-    rows = runner.sweep(regression, damage=["missing", "outliers"], rate=[0, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5])
+    rows = runner.sweep(regression, damage=["missing", "outliers"], rate=[0, 0.02, 0.05, 0.1, 0.3, 0.5])
     against_damage(runner, "synthetic", rows, "damage", "squared error", "log")
     names = {"VNN-P": "sample covariance", "RVNN": "corrected by the RVNN", "our default": "robust covariance"}
     rows = rows[rows.test == "clean"].assign(covariance=rows.model.map(names)).dropna(subset="covariance")

@@ -39,7 +39,7 @@ def test_an_example_learns_from_files_in_the_original_layout(name, rhythms, tmp_
             (folder := tmp_path / f"a0{case % 2 + 1}/p{group + 1}").mkdir(parents=True, exist_ok=True)
             np.savetxt(folder / f"s{case:02}.txt", values.T, delimiter=",")
     monkeypatch.setattr(sys, "argv", [name, str(tmp_path)])
-    runpy.run_path(ROOT / "examples" / f"{name}.py")
+    runpy.run_path(f"{ROOT}/examples/{name}.py")
     assert float(re.findall(r"accuracy ([\d.]+)", capsys.readouterr().out)[0]) > 0.8
 
 

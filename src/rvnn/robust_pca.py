@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 PROJECTION_STEPS = 400  # Fixed, so that a row's result does not depend on the rows beside it.
+BLOCK_CELLS = 2**13  # New rows are projected in blocks that stay in the processor's cache.
 
 
 @dataclass(frozen=True)
@@ -52,14 +53,22 @@ def project(x: np.ndarray, components: np.ndarray, singular_values: np.ndarray, 
 
     The rows of the pursuit's own L satisfy the same conditions, so a training row gets its L back.
     """
-    observed = np.isfinite(x)
-    x = np.where(observed, x, 0)
-    low_rank, sparse, dual = np.zeros_like(x), np.zeros_like(x), np.zeros_like(x)
     if not len(singular_values):
+        return np.zeros_like(x)
+    penalties = np.geomspace(1, 1e3, PROJECTION_STEPS) / singular_values[0]
+    gains, growth = 1 / (1 + 1 / np.outer(penalties, singular_values)), penalties[1] / penalties[0]
+
+    def solve(block: np.ndarray) -> np.ndarray:
+        """The pursuit's ADMM, with S eliminated and the dual divided by the penalty."""
+        observed = np.isfinite(block)
+        aim = block = np.where(observed, block, 0)
+        dual = np.zeros_like(block)
+        for penalty, gain in zip(penalties, gains, strict=True):
+            low_rank = (aim @ components.T * gain) @ components
+            shifted = low_rank - dual
+            clipped = (block - shifted).clip(-weight / penalty, weight / penalty) * observed
+            dual = clipped / growth
+            aim = shifted + clipped + dual
         return low_rank
-    for penalty in np.geomspace(1, 1e3, PROJECTION_STEPS) / singular_values[0]:
-        scores = (x - sparse + dual / penalty) @ components.T
-        low_rank = (scores / (1 + 1 / (penalty * singular_values))) @ components
-        sparse = _sparse_part(x - low_rank + dual / penalty, observed, weight / penalty)
-        dual += penalty * (x - low_rank - sparse)
-    return low_rank
+
+    return np.concatenate([solve(block) for block in np.array_split(x, 1 + x.size // BLOCK_CELLS)])
