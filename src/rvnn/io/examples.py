@@ -54,9 +54,9 @@ def gather(readers: list[Reader], most_rows: int | None, seed: int, *, labelled:
 
 
 def merge_spellings(labels: pd.Series, name: str | None) -> pd.Series:
-    """Give labels that differ only in letter case their commonest spelling."""
+    """Give labels that differ only in letter case, or by a full stop at the end, their commonest spelling."""
     usual: dict[str, str] = {}
-    spelled = {label: usual.setdefault(fold(label), label) for label in labels.value_counts().index}
+    spelled = {label: usual.setdefault(fold(label).rstrip("."), label) for label in labels.value_counts().index}
     if changed := [f"{label!r} as {other!r}" for label, other in spelled.items() if label != other]:
         warnings.warn(f"In {name!r}, reading {', '.join(changed[:4])}. Use --match-case if they differ.", stacklevel=2)
     return labels.map(spelled).astype(object)

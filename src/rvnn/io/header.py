@@ -16,6 +16,10 @@ def n_filled(cells: list[str]) -> int:
     return sum(bool(cell.strip()) for cell in cells)
 
 
+def _dashes(record: Record) -> bool:
+    return not "".join(record[1]).strip("-–— ")
+
+
 def _holder(head: list[Record], wanted: Sequence[str]) -> int | None:
     """The place of the row that holds the most wanted names. A number counts only among many: data holds numbers."""
     names = {fold(name) for name in wanted}
@@ -52,8 +56,8 @@ def locate(head: list[Record], wanted: Sequence[str]) -> tuple[int | None, int]:
                 return None, first
             header = first  # Rising numbers above rows that do not rise: wavelengths, or positions.
     start = header + 1
-    if start < len(head) and not numbers[start] and words[start] > max(1, numeric.sum() / 2):
-        warnings.warn(f"Row {head[start][0]} holds words above numbers, such as units. It is left out.", stacklevel=2)
+    if start < len(head) and not numbers[start] and (words[start] > max(1, numeric.sum() / 2) or _dashes(head[start])):
+        warnings.warn(f"Row {head[start][0]} holds no data, but units or the like. It is left out.", stacklevel=2)
         start += 1
     return header, start
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from rvnn.io.eeg import is_recording
 from rvnn.io.files import common_rate, open_tables
-from rvnn.io.names import listed
+from rvnn.io.names import fold, listed
 from rvnn.io.sources import ReadOptions, open_source
 from rvnn.io.table import Table
 
@@ -94,5 +94,5 @@ class Layout:
                 columns = [] if is_recording(path) else open_source(path, options, self.features).columns
             except ValueError:
                 return False
-        shared = {name.casefold() for name in columns} & {name.casefold() for name in self.features}
+        shared = set(map(fold, columns)) & set(map(fold, self.features))
         return len(shared) >= len(self.features) or (self.positional and len(columns) == len(self.features))

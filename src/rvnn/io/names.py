@@ -5,6 +5,8 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}  # NFKC would also turn 10² into 102.
+
 
 def tidy(text: str) -> str:
     """One spelling of each accent, and single plain spaces between words."""
@@ -17,7 +19,7 @@ def fold(name: str) -> str:
     >>> fold(" Body  MASS ")
     'body mass'
     """
-    return tidy(name).casefold()
+    return tidy(name).translate(_FULL_WIDTH).casefold()
 
 
 def listed(names: Iterable[object], most: int = 6) -> str:
