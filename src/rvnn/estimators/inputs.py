@@ -54,6 +54,8 @@ class DataReader(BaseEstimator):
             self._columns = self._channel_names = self._sampling_rate = None
         else:
             check_is_fitted(self)
+            if self._is_ready(X):  # scikit-learn's checks would be a tenth of the time to predict one row.
+                return X
         if epochs := as_epochs(X):
             X, names, rate = read_epochs(epochs, self._channel_names, self._sampling_rate)
             if reset:
@@ -89,6 +91,12 @@ class DataReader(BaseEstimator):
         if frame is None:
             validate_data(self, X, reset=reset, skip_check_array=True)
         return X
+
+    def _is_ready(self, X: Any) -> bool:
+        """Whether X is a plain table of floats, as the one given to `fit` was."""
+        if self._columns or self._n_times or hasattr(self, "feature_names_in_") or type(X) is not np.ndarray:
+            return False
+        return X.dtype == np.float64 and X.shape[1:] == (self.n_features_in_,) and len(X) > 0
 
     def _check_axes(self, X: np.ndarray, *, reset: bool) -> None:
         layouts = "a table, (rows, features)", "recordings, (cases, channels, time)"
