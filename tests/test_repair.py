@@ -44,6 +44,14 @@ def test_the_covariance_survives_damage_that_breaks_the_sample_one(n_rows, n_fea
     assert repaired[kept].tobytes() == X[kept].tobytes()
 
 
+@pytest.mark.parametrize(("rate", "one_sided"), [(0.2, False), (0.1, True)])
+def test_outliers_that_reach_the_outer_quantiles_are_still_repaired(factors, rate, one_sided):
+    clean, _ = factors()
+    jumps = damage_table(clean, missing=0, outliers=rate, random_state=0) - clean
+    X = clean + (np.abs(jumps) if one_sided else jumps)
+    assert np.sqrt(np.mean((CovarianceRepair().fit_transform(X) - clean)[jumps != 0] ** 2)) < 0.6
+
+
 def test_a_cell_inside_its_columns_range_is_flagged_by_its_row(factors):
     X, _ = factors(noise=0.1)
     repair, row = CovarianceRepair().fit(X), X[[np.abs(X[:, 4] - X[:, 4].std()).argmin()]]

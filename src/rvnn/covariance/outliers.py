@@ -15,7 +15,7 @@ from rvnn.covariance.gaussian import Conditional, Gaussian
 from rvnn.covariance.scaling import LARGEST_SCORE, Scaling, quantiles
 
 BROKEN_WIDTH = 5.0
-SHARE_RANGE = (0.01, 0.1)  # The floor keeps a model of clean data ready for damage that comes later.
+SHARE_RANGE = (0.01, 0.2)  # The floor keeps a model of clean data ready for damage that comes later.
 TAILS = (2.0, 3.0, 5.0, 10.0, 100.0)  # Degrees of freedom on offer to each column.
 OUT_OF_RANGE_ODDS = 20.0
 SUSPECT_SCORE = 3.5  # Cells this far from their column's centre start hidden, so that they cannot mask each other.

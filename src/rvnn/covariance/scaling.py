@@ -7,6 +7,8 @@ from torch import Tensor
 
 LARGEST_SCORE = 1e5  # Farther cells, infinite ones too, are held here: still outliers, and safe to square.
 MOST_STUCK = 0.25
+CORE_REACH = 3.25  # A column's core is its cells within this many standard deviations, judged by its inner quantiles.
+MOST_OVER_CORE = 1.25  # A column's spread is at most this many times its core's.
 
 
 @dataclass(frozen=True)
@@ -79,17 +81,25 @@ def moment_scaling(x: Tensor) -> Scaling:
     return Scaling(centre, spread.where(high > low, 1), _varying(x, low, high), never, -never)
 
 
+def _spread(x: Tensor, centre: Tensor) -> Tensor:
+    """From wide quantiles, which respect a skewed column, unless outliers are so many as to reach them."""
+    low, lower, upper, high = quantiles(x, 0.07, 0.16, 0.84, 0.93).nan_to_num(0)
+    near = (x - centre).abs() <= CORE_REACH * (upper - lower) / 2
+    core = quantiles(x.where(near, torch.nan), 0.07, 0.93).diff(dim=0)[0]
+    return (high - low).minimum(MOST_OVER_CORE * core.where(core > 0, torch.inf)) / 2.95
+
+
 def quantile_scaling(x: Tensor) -> Scaling:
     """Median and a quantile spread that equals the standard deviation of a Gaussian column."""
     x = finite_or_nan(x)
-    least, low, centre, high, most = quantiles(x, 0, 0.07, 0.5, 0.93, 1).nan_to_num(0)
+    least, centre, most = quantiles(x, 0, 0.5, 1).nan_to_num(0)
     # Where one value holds most of a column, the other values set the scale and the ordinary range.
     middle = x.nanmedian(0).values
     others = x.masked_fill(x == middle, torch.nan)
     n_observed, n_others = (~x.isnan()).sum(0), (~others.isnan()).sum(0)
     first, third = quantiles(others, 0.25, 0.75)
     lumpy = (n_others <= 0.55 * n_observed) & (n_others > 0)
-    spread = (high - low) / 2.95
+    spread = _spread(x, centre)
     spread = torch.where(lumpy, spread.maximum(quantiles((others - middle).abs(), 0.5)[0] / 2), spread)
     spread = spread.where(spread > 0, 1)
     fence = 3 * (third - first)
