@@ -36,7 +36,7 @@ def fit_sharpness(outputs: Tensor, classes: Tensor, weights: Tensor) -> float:
         each = functional.cross_entropy(scaled, classes, reduction="none", label_smoothing=1 / (len(classes) + 1))
         return float(each @ weights)
 
-    return math.exp(minimize_scalar(loss, bounds=(-3, 5), options={"xatol": 0.01}).x)
+    return math.exp(minimize_scalar(loss, bounds=(-8, 5), options={"xatol": 0.01}).x)
 
 
 def fit_blend(outputs: list[Tensor], targets: Tensor, weights: Tensor, *, calibrate: bool) -> Blend:

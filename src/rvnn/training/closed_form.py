@@ -42,7 +42,25 @@ def _waves(x: Tensor, frequencies: Tensor) -> Tensor:
     return torch.cat([phase.cos(), phase.sin()], 1)
 
 
-def _solve(features: Tensor, targets: Tensor, weights: Tensor, fold: Tensor, members: int) -> Tensor:
+def _discriminant(solution: Tensor, moments: Tensor) -> Tensor:
+    """Turn a ridge regression on class indicators into penalised discriminant analysis (Hastie, Buja and
+    Tibshirani, 1995): whiten its outputs by their covariance within classes, and find the nearest class mean.
+
+    Least squares alone lets a class that lies between others be masked by them.
+    """
+    n_features = solution.shape[1]
+    counts, cross = moments[:, n_features - 1, n_features:, None], moments[:, n_features:, :n_features] @ solution
+    mass = counts.sum(1, keepdim=True).clamp(min=1e-12)
+    means = (cross + 1e-6 * counts.mT / mass) / (counts + 1e-6)  # A class with no rows sits at the centre.
+    within = (cross - means.mT @ (counts * means)) / mass  # By the normal equations, this includes the ridge.
+    within.add_(1).diagonal(dim1=1, dim2=2).add_(1e-6)  # The outputs' sum never varies, so any variance serves there.
+    directions = torch.linalg.solve(within, means.mT)
+    solution = solution @ directions
+    solution[:, -1] += (counts[..., 0] + 1e-3).log() - (means.mT * directions).sum(1) / 2
+    return solution - solution.mean(2, keepdim=True)
+
+
+def _solve(features: Tensor, targets: Tensor, weights: Tensor, fold: Tensor, members: int, *, classify: bool) -> Tensor:
     """Each member's coefficients, (members, n_features + 1, n_outputs), at the ridge with the least held-out error.
 
     The rows come sorted by fold. The last coefficient is the intercept, which is not shrunk.
@@ -74,7 +92,7 @@ def _solve(features: Tensor, targets: Tensor, weights: Tensor, fold: Tensor, mem
     while True:  # Walk downhill: the error is smooth in the ridge, and each try is a factorisation.
         step = min((level, min(level + 1, len(RIDGES) - 1), max(level - 1, 0)), key=error)
         if step == level:
-            return found[level][1]
+            return _discriminant(found[level][1], others) if classify else found[level][1]
         level = step
 
 
@@ -94,8 +112,8 @@ def fit_ridge_readouts(
     places = places[examples.fold[chosen[places % len(chosen)]].argsort(stable=True)]
     rows, copies = chosen[places % len(chosen)], places // len(chosen)
     x = examples.signals[copies, rows, :, :-1]
-    targets = examples.targets[rows]
-    targets = targets if targets.is_floating_point() else functional.one_hot(targets, n_outputs).float()
+    classify = not examples.targets.is_floating_point()
+    targets = functional.one_hot(examples.targets[rows], n_outputs).float() if classify else examples.targets[rows]
     centre, n_waves = x.mean(0), min(N_WAVES, 2 * n_rows)
 
     def filtered(columns: Tensor, alpha: float) -> Tensor:
@@ -112,7 +130,9 @@ def fit_ridge_readouts(
         for width in 0, n_waves:
             frequencies = torch.randn(white.shape[1], width, generator=generator).to(white)
             features = torch.cat([plain, _waves(white, frequencies) / max(width, 1) ** 0.5], 1)
-            solution = _solve(features, targets, examples.weights[rows], examples.fold[rows], members)
+            solution = _solve(
+                features, targets, examples.weights[rows], examples.fold[rows], members, classify=classify
+            )
             linear, waves, intercept = solution.split([plain.shape[1], 2 * width, 1], 1)
             linear = linear if basis is None else basis.double() @ linear
             linear = filtered(linear.transpose(0, 1).contiguous(), alpha).transpose(0, 1).contiguous() / scale
