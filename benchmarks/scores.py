@@ -1,5 +1,6 @@
 """How well rvnn predicts and repairs."""
 
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ from matplotlib.ticker import PercentFormatter
 from scipy.stats import gmean
 from sklearn.metrics import log_loss
 
-from benchmarks.faults import FAULTS
+from benchmarks.faults import FAULTS, typing
 from benchmarks.scoreboard import FOLDER, best_peers, error_ratio, fit, main, our_score, part, peer_score, show
 from rvnn import CovarianceRepair
 from rvnn.datasets import damage_table, make_low_rank_regression
@@ -30,7 +31,8 @@ ABLATIONS = {
 }
 
 
-def _ratios(names: list[str], condition: str, **parameters: object) -> pd.DataFrame:
+@cache
+def _ratios(names: tuple[str, ...], condition: str, **parameters: object) -> pd.DataFrame:
     tasks, table = part("tasks"), best_peers(condition).loc[list(names), ["peer", "score"]]
     loaded = [tasks.TASKS[name]() for name in names]
     table["rvnn"] = [our_score(task, list(tasks.folds(task, condition)), **parameters) for task in loaded]
@@ -39,7 +41,7 @@ def _ratios(names: list[str], condition: str, **parameters: object) -> pd.DataFr
 
 def _conditions(names: list[str]) -> None:
     for condition in "damaged", "surprise", "clean":
-        show(table := _ratios(names, condition))
+        show(table := _ratios(tuple(names), condition))
         without = f", {gmean(table.ratio.drop('tecator')):.3f} without tecator" if "tecator" in names else ""
         print(f"{condition}: error ratio {gmean(table.ratio):.3f}{without}\n")
 
@@ -56,7 +58,7 @@ def recordings() -> None:
 
 def ablation() -> None:
     """The error ratio on damaged tables with one part removed."""
-    names = part("tasks").TABLES
+    names = tuple(part("tasks").TABLES)
     table = pd.DataFrame({name: _ratios(names, "damaged", **each).ratio for name, each in ABLATIONS.items()}).T
     show(table.assign(all=gmean(table, 1), without_tecator=gmean(table.drop(columns="tecator"), 1)))
 
@@ -70,6 +72,19 @@ def faults() -> None:
             best = max(peer_score(peer, task, folds) for peer in ("clean+svm", "boosting"))
             rows.setdefault(fault.__name__, {})[name] = error_ratio(our_score(task, folds), best)
     show((table := pd.DataFrame(rows).T).assign(all=gmean(table, 1)))
+
+
+def corrections() -> None:
+    """Where E_s and E_l might help: the error ratio against no correction, with 120 training rows. One fold."""
+    tasks, rows = part("tasks"), {}
+    choices = {"auto": {}} | {f"γ_l = {g}": {"gamma_sparse": g / 10, "gamma_low_rank": g} for g in (0.1, 0.001)}
+    for damage in tasks.damage, typing:
+        for load in tasks.TABLES.values():
+            fold = next(tasks.folds(task := load(), "damaged", damage=damage))
+            score = partial(our_score, task, [fold], max_samples=120)
+            ratios = error_ratio(np.array([score(**each) for each in choices.values()]), score(correction=False))
+            rows.setdefault(damage.__name__, []).append(ratios)
+    show(pd.DataFrame({name: gmean(ratios) for name, ratios in rows.items()}, list(choices)))
 
 
 def _calibration_error(probabilities: np.ndarray, y: np.ndarray) -> float:
@@ -110,7 +125,7 @@ def repair() -> None:
 
 
 def picture() -> None:
-    """docs/figures/damage.png: the score as damage rises, in training and test rows alike."""
+    """docs/figures/damage.png: the score as damage rises, in training and test rows alike. One fold."""
     tasks, rates, figure = part("tasks"), [0, 0.1, 0.2, 0.3, 0.4, 0.5], Figure((10, 3.4), layout="constrained")
     for ax, name in zip(figure.subplots(1, 3), ("ecog_rows", "air_quality", "digits"), strict=True):
         task, curves = tasks.TABLES[name](), {}
@@ -119,7 +134,7 @@ def picture() -> None:
             def damage(X: np.ndarray, _: np.ndarray, rng: np.random.Generator, rate: float = rate) -> np.ndarray:
                 return damage_table(X, missing=rate, outliers=rate / 4, random_state=rng)
 
-            folds = list(tasks.folds(task, "damaged", damage=damage))
+            folds = [next(tasks.folds(task, "damaged", damage=damage))]
             curves.setdefault("rvnn", []).append(our_score(task, folds))
             for peer, label in PEERS.items():
                 curves.setdefault(label, []).append(peer_score(peer, task, folds))
@@ -133,4 +148,4 @@ def picture() -> None:
 
 
 if __name__ == "__main__":
-    main([tables, recordings, repair, calibration, faults, ablation, picture], __doc__)
+    main([tables, recordings, repair, calibration, faults, ablation, corrections, picture], __doc__)
