@@ -69,10 +69,18 @@ def results(rvnn):
     return of
 
 
+@pytest.fixture(scope="module")
+def clean_results():
+    """Filled by the first test that needs it."""
+    return []
+
+
 @pytest.mark.parametrize("variation", VARIATIONS)
-def test_an_ordinary_variation_gives_the_clean_result(results, sheet, variation):
-    sheet.to_csv("clean.csv", index=False)
-    assert results(VARIATIONS[variation](sheet)) == results("clean.csv")
+def test_an_ordinary_variation_gives_the_clean_result(results, clean_results, sheet, variation):
+    if not clean_results:
+        sheet.to_csv("clean.csv", index=False)
+        clean_results.extend(results("clean.csv"))
+    assert list(results(VARIATIONS[variation](sheet))) == clean_results
 
 
 def test_windows_1252_and_a_named_sheet(rvnn, sheet):
