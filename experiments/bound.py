@@ -46,6 +46,8 @@ def stability(runner: Runner) -> None:
             lambda each, x=x: np.polyfit(*np.log(each[[x, "error"]]).T.values, 1)[0]
         )
         ax.set(xscale="log", yscale="log", title=f"measured slope {slopes[x].mean():.2f} ± {slopes[x].std():.2f}")
+        ax.set_xticks(ticks := part[x].unique(), [f"{tick:.2g}" if tick < 1 else f"{tick:,.0f}" for tick in ticks])
+        ax.minorticks_off()
     save(runner, "bound", figure)
     runner.table("bound", rows.groupby("curve").agg(error=("error", "mean"), holds=("holds", "mean")))
     print(", ".join(f"slope in {x}: {each.mean():.2f} ± {each.std():.2f}" for x, each in slopes.items()))
