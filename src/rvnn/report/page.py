@@ -22,7 +22,7 @@ from rvnn.report.plots import plot_damage, plot_frequency_response, plot_importa
 from rvnn.report.scores import costs_of_losing, judge, share_trained_on, under_damage
 from rvnn.training.fit import spread_over
 
-SHOWN_CELLS, PROBED_CELLS = 2_000_000, 40_000  # The second is for what predicts the same rows many times.
+SHOWN_CELLS, PROBED_CELLS = 2_000_000, 16_000  # The second is for what predicts the same rows many times.
 FEWEST_PROBED = 100
 MOST_DRAWN = 2000  # features in a matrix; more are drawn as every nth
 
