@@ -3,7 +3,7 @@ import torch
 from scipy.special import softmax
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from rvnn.training import closed_form
+from rvnn.fitting import closed_form
 
 
 def test_with_no_ridge_a_readout_of_classes_is_linear_discriminant_analysis(monkeypatch):

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 from rvnn import RVNNClassifier, RVNNRegressor, load
+from rvnn.cli import run
 
 FIT = "fit", "data.csv", "--target", "label", "-o", "model"
 
@@ -174,3 +175,9 @@ def test_the_air_quality_files(rvnn, public_data):
     scores = [json.loads(rvnn("fit", file, *options, "--na-value", "-200").out)["score"] for file in files]
     assert min(scores) >= 0.85 and np.ptp(scores) < 0.02
     assert "-200 looks like a code" in rvnn("fit", files[0], *options, "--max-rows", 100).err
+
+
+def test_a_fault_of_ours_is_not_called_the_users_mistake(rvnn, sheet, monkeypatch):
+    sheet.to_csv("data.csv", index=False)
+    monkeypatch.setattr(pd, "factorize", lambda *_, **__: int("slip"))
+    assert run(list(FIT)) == 70

@@ -12,9 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rvnn import RVNNClassifier
-from rvnn.io.cells import read_cells
-from rvnn.io.limits import MAX_CLASSES, MAX_COLUMNS, MAX_HEADER, MAX_LINE
-from rvnn.io.writing import as_text
+from rvnn.data.cells import read_cells
+from rvnn.data.limits import MAX_CLASSES, MAX_COLUMNS, MAX_HEADER, MAX_LINE
+from rvnn.files.writing import as_text
 
 
 def text(frame, **options):

@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks as checks
 
 from rvnn import CovarianceRepair, RobustPCA, RVNNClassifier, RVNNRegressor
-from rvnn.training.splits import assign_folds
+from rvnn.fitting.splits import assign_folds
 
 TRANSFORMERS = [CovarianceRepair(), RobustPCA()]
 ESTIMATORS = [RVNNClassifier(), RVNNRegressor(), *TRANSFORMERS]

@@ -2,11 +2,14 @@
 
 import signal
 import sys
+import traceback
 import warnings
 
 from rvnn.cli.commands import app
+from rvnn.messages import InputError
 
 BAD_INPUT = 2
+OUR_FAULT = 70  # EX_SOFTWARE, of sysexits.h
 
 
 def run(arguments: list[str]) -> int:
@@ -31,8 +34,14 @@ def run(arguments: list[str]) -> int:
             print(
                 f"Error: {error.strerror}: {error.filename}" if error.filename else f"Error: {error}", file=sys.stderr
             )
-        except ValueError as error:
+        except InputError as error:
             print(f"Error: {error}", file=sys.stderr)
+        except Exception:
+            traceback.print_exc()
+            print(
+                "This is a fault in rvnn, not in your input. Please report it, with the lines above.", file=sys.stderr
+            )
+            return OUR_FAULT
     return BAD_INPUT
 
 

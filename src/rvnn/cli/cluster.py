@@ -1,7 +1,6 @@
 """`rvnn predict --scheduler`: one Dask task for each file of a Parquet data set."""
 
 import pickle
-import warnings
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,8 +9,9 @@ from pathlib import Path
 import pandas as pd
 
 from rvnn.cli.predict import Job
-from rvnn.io.sources import PARQUET, ParquetSource, ReadOptions, parquet_parts
-from rvnn.io.table import Table
+from rvnn.files.sources import PARQUET, ParquetSource, ReadOptions, parquet_parts
+from rvnn.files.table import Table
+from rvnn.messages import InputError, collected_notices, notice
 
 CONNECT_SECONDS = 10
 WORKER_SECONDS = 60
@@ -19,10 +19,10 @@ TASKS_A_WORKER = 4
 
 
 def _predict_part(job: Job, root: Path, part: Path, options: ReadOptions) -> tuple[list[pd.DataFrame], list[str]]:
-    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as notices:
+    with collected_notices() as notices:
         source = ParquetSource(root, [part])
         frames = [frame for frame, _ in job.frames(job.reader(Table(part, source, options)))] if source.columns else []
-    return frames, [str(notice.message) for notice in notices or []]
+    return frames, notices
 
 
 def on_cluster(job: Job, paths: list[Path], options: ReadOptions, address: str) -> Iterator[tuple[pd.DataFrame, float]]:
@@ -30,20 +30,20 @@ def on_cluster(job: Job, paths: list[Path], options: ReadOptions, address: str) 
     try:
         from distributed import Client, KilledWorker
     except ImportError:
-        raise ValueError(
+        raise InputError(
             '--scheduler needs Dask. Install the cluster extra: pip install "robust-vnn[cluster]"'
         ) from None
     if job.layout.window:
-        raise ValueError("--scheduler is for tables: a window could lie across two files. Predict without it.")
+        raise InputError("--scheduler is for tables: a window could lie across two files. Predict without it.")
     for path in paths:
         if not (path.is_dir() or (path.suffix.lower() in PARQUET and path.exists())):
-            raise ValueError(f"--scheduler reads Parquet files and folders of them, and {path} is neither.")
+            raise InputError(f"--scheduler reads Parquet files and folders of them, and {path} is neither.")
     parts = [(path.resolve(), part) for path in paths for part in parquet_parts(path.resolve())]
     options = replace(options, na_values=(*job.layout.options.na_values, *options.na_values))
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError):
-        raise ValueError(f"No Dask scheduler answers at {address}. Start one with: dask scheduler") from None
+        raise InputError(f"No Dask scheduler answers at {address}. Start one with: dask scheduler") from None
     with client:
         try:
             client.wait_for_workers(1, timeout=WORKER_SECONDS)
@@ -54,10 +54,10 @@ def on_cluster(job: Job, paths: list[Path], options: ReadOptions, address: str) 
                 for root, part in parts[done + len(pending) : done + ahead]:
                     pending.append(client.submit(_predict_part, shared, root, part, options, pure=False))
                 frames, notices = pending.popleft().result()
-                for notice in notices:
-                    warnings.warn(notice, stacklevel=2)
+                for message in notices:
+                    notice(message)
                 yield from ((frame, (done + 1) / len(parts)) for frame in frames)
         except TimeoutError:
-            raise ValueError(f"The scheduler has no workers. Start one with: dask worker {address}") from None
+            raise InputError(f"The scheduler has no workers. Start one with: dask worker {address}") from None
         except KilledWorker:
-            raise ValueError("Workers keep dying on one file. Give them more memory, or split the file.") from None
+            raise InputError("Workers keep dying on one file. Give them more memory, or split the file.") from None

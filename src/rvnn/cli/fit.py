@@ -1,7 +1,6 @@
 """`rvnn fit`."""
 
 import sys
-import warnings
 from types import SimpleNamespace
 
 from rvnn.cli.loading import read_options
@@ -9,13 +8,14 @@ from rvnn.cli.output import show_score
 from rvnn.estimators.classifier import RVNNClassifier
 from rvnn.estimators.inputs import resolve_device
 from rvnn.estimators.regressor import RVNNRegressor
-from rvnn.io.batches import Reader
-from rvnn.io.choosing import choose_features, choose_task
-from rvnn.io.examples import gather, held_out_groups, tidy_labels
-from rvnn.io.files import SUBJECT, RecordingSource, common_rate, open_tables
-from rvnn.io.layout import Layout
-from rvnn.io.table import Table
-from rvnn.io.writing import check_outputs
+from rvnn.files.batches import Reader
+from rvnn.files.choosing import choose_features, choose_task
+from rvnn.files.examples import gather, held_out_groups, tidy_labels
+from rvnn.files.files import SUBJECT, RecordingSource, common_rate, open_tables
+from rvnn.files.layout import Layout
+from rvnn.files.table import Table
+from rvnn.files.writing import check_outputs
+from rvnn.messages import InputError, collected_notices
 
 EEG_SECONDS = 2
 
@@ -23,7 +23,7 @@ EEG_SECONDS = 2
 def window_of(tables: list[Table], window: int | None, rate: float | None) -> int | None:
     """Cases have their own length, and a recording is always cut into windows."""
     if (length := tables[0].source.case_length) and window not in (None, length):
-        raise ValueError(f"{tables[0].path} is already cut into cases of {length} samples. Leave out --window.")
+        raise InputError(f"{tables[0].path} is already cut into cases of {length} samples. Leave out --window.")
     return length or window or (max(2, round(EEG_SECONDS * rate)) if rate else None)
 
 
@@ -31,13 +31,13 @@ def _layout(tables: list[Table], given: SimpleNamespace) -> Layout:
     names, rate = tables[0].names, common_rate(tables)
     target, window = names.require(given.target, "--target"), window_of(tables, given.window, rate)
     if given.step and not window:
-        raise ValueError("--step is the distance between windows, so it needs --window.")
+        raise InputError("--step is the distance between windows, so it needs --window.")
     listed_subjects = all(isinstance(table.source, RecordingSource) and table.source.subject for table in tables)
     group = given.group or (SUBJECT if listed_subjects else None)
     for table in reversed(tables) if group else ():
         group = table.names.require(str(group), "--group")
     if group == target:
-        raise ValueError("--group and --target name the same column. Group by subject, site or batch.")
+        raise InputError("--group and --target name the same column. Group by subject, site or batch.")
     leave = [target, *filter(None, [group]), *(names.require(name, "--drop") for name in given.drop or [])]
     keep = [names.require(name, "--keep") for name in given.keep or []]
     classify, named, stepwise = choose_task(tables, target, given.task)
@@ -71,15 +71,15 @@ def run(given: SimpleNamespace) -> None:
     ]
     layout = _layout(tables, given)
     if given.balanced and not layout.classify:
-        raise ValueError("--balanced weighs classes, but this target is a quantity. See --task.")
+        raise InputError("--balanced weighs classes, but this target is a quantity. See --task.")
     readers = [Reader(table, layout, labelled=True) for table in tables]
     examples = tidy_labels(gather(readers, given.max_rows, given.seed, labelled=True), layout)
     if not layout.classify and examples.about["y"].nunique() < 2:
-        raise ValueError(f"{layout.target!r} has only one value, so there is nothing to learn.")
+        raise InputError(f"{layout.target!r} has only one value, so there is nothing to learn.")
     log = bool(layout.window and not tables[0].source.case_length)
     examples, groups, held_out = held_out_groups(examples, layout, log=log)
     if len(examples.X) < 2:
-        raise ValueError(f"There is only one {'window' if layout.window else 'row'} to learn from. More are needed.")
+        raise InputError(f"There is only one {'window' if layout.window else 'row'} to learn from. More are needed.")
 
     kind = RVNNClassifier if layout.classify else RVNNRegressor
     model = (kind.published() if given.published else kind()).set_params(
@@ -92,7 +92,7 @@ def run(given: SimpleNamespace) -> None:
     model._recipe, model._sampling_rate = layout.to_dict(), layout.rate
     model.set_params(verbose=False).save(given.output)
 
-    with warnings.catch_warnings(action="ignore"):
+    with collected_notices():
         X = model._read(examples.X, reset=False)
     if given.report:
         from rvnn.report.page import write_report

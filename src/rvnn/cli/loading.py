@@ -1,30 +1,30 @@
 """From a command's arguments to a model and its data."""
 
-import warnings
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
 import pandas as pd
 
+from rvnn.data.names import Names, listed
 from rvnn.estimators.classifier import RVNNClassifier
 from rvnn.estimators.inputs import resolve_device
 from rvnn.estimators.loading import Estimator, load
-from rvnn.io.batches import Reader
-from rvnn.io.examples import Examples, gather
-from rvnn.io.layout import Layout
-from rvnn.io.names import Names, listed
-from rvnn.io.sources import ReadOptions
+from rvnn.files.batches import Reader
+from rvnn.files.examples import Examples, gather
+from rvnn.files.layout import Layout
+from rvnn.files.sources import ReadOptions
+from rvnn.messages import InputError, notice
 
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
 def read_options(given: SimpleNamespace) -> ReadOptions:
     if given.decimal not in (None, ".", ","):
-        raise ValueError(f"--decimal must be . or , and not {given.decimal!r}.")
+        raise InputError(f"--decimal must be . or , and not {given.decimal!r}.")
     sep = SEPARATOR_NAMES.get(str(given.sep).lower(), given.sep)
     if sep is not None and (len(sep) != 1 or sep in '"\r\n'):
-        raise ValueError(f"--sep must be one character, tab or space, and not {sep!r}.")
+        raise InputError(f"--sep must be one character, tab or space, and not {sep!r}.")
     na_values = tuple(given.na_value or ())
     return ReadOptions(na_values, sep, given.decimal, given.header_row, given.encoding, given.sheet)
 
@@ -69,7 +69,7 @@ def read_examples(given: SimpleNamespace, most_rows: int | None, *, need_target:
     model, layout = open_model(given.model, given.device)
     layout = replace(layout, target=given.target or layout.target)
     if need_target and not layout.target:
-        raise ValueError("This model was saved from Python, so it does not know its target's name. Use --target.")
+        raise InputError("This model was saved from Python, so it does not know its target's name. Use --target.")
     tables = layout.open(given.data, read_options(given))
     filled = [
         table.counts.loc[column, ["numbers", "words"]].any()
@@ -78,7 +78,7 @@ def read_examples(given: SimpleNamespace, most_rows: int | None, *, need_target:
     ]
     labelled = need_target or bool(given.target) or (len(filled) == len(tables) and any(filled))
     if labelled and not isinstance(model, RVNNClassifier) and len(model._prior) > 1:
-        raise ValueError("This model predicts several targets, and --target names one. Score it in Python.")
+        raise InputError("This model predicts several targets, and --target names one. Score it in Python.")
     readers = [Reader(table, layout, labelled=labelled, lost_ok=given.absent_as_lost) for table in tables]
     examples = gather(readers, most_rows, 0, labelled=need_target)
     about = examples.about.copy()
@@ -94,6 +94,6 @@ def _as_classes(y: pd.Series, model: RVNNClassifier, layout: Layout) -> pd.Serie
         y = y.map({label: classes.get(known.find(label) or "", label) for label in y.dropna().unique()}).astype(object)
     if unknown := [label for label in y.dropna().unique().tolist() if label not in classes.values()]:
         if len(unknown) == y.nunique():
-            raise ValueError(f"The labels are {listed(unknown)}, but the model's classes are {listed(classes)}.")
-        warnings.warn(f"The model has never seen the label {listed(unknown)}. It counts as an error.", stacklevel=2)
+            raise InputError(f"The labels are {listed(unknown)}, but the model's classes are {listed(classes)}.")
+        notice(f"The model has never seen the label {listed(unknown)}. It counts as an error.")
     return y

@@ -1,12 +1,12 @@
 """What several commands print."""
 
 import json
-import warnings
 
 import numpy as np
 from sklearn.base import is_classifier
 
 from rvnn.estimators.loading import Estimator
+from rvnn.messages import notice
 
 
 def show_score(
@@ -15,7 +15,7 @@ def show_score(
     metric, trivial = ("accuracy", "the commonest class") if is_classifier(model) else ("r2", "the mean")
     missing = float(np.isnan(X).mean())
     if score is not None and baseline is not None and score <= baseline:
-        warnings.warn(f"The model is no better than always answering {trivial}.", stacklevel=2)
+        notice(f"The model is no better than always answering {trivial}.")
     if as_json:
         facts = {"metric": metric, "score": score, "baseline": baseline, "missing": missing}
         print(json.dumps(facts | {"rows": len(X), "features": model.n_features_in_}))

@@ -1,7 +1,6 @@
 """`rvnn predict`."""
 
 import sys
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
@@ -13,11 +12,12 @@ from rvnn.cli.loading import as_input, open_model, read_options
 from rvnn.estimators.classifier import RVNNClassifier
 from rvnn.estimators.loading import Estimator
 from rvnn.estimators.progress import progress_bar
-from rvnn.io.batches import Batch, Reader
-from rvnn.io.header import column_names
-from rvnn.io.layout import Layout
-from rvnn.io.table import Table
-from rvnn.io.writing import check_outputs, check_table_destination, table_writer
+from rvnn.files.batches import Batch, Reader
+from rvnn.files.header import column_names
+from rvnn.files.layout import Layout
+from rvnn.files.table import Table
+from rvnn.files.writing import check_outputs, check_table_destination, table_writer
+from rvnn.messages import InputError, notice
 
 
 @dataclass(frozen=True)
@@ -67,10 +67,9 @@ class Job:
             n_empty += int((~np.isfinite(X).reshape(len(X), -1).any(1)).sum())
             yield self._frame(batch, X, reader), int(batch.about["last_row"].iloc[-1])
         if n_empty:
-            warnings.warn(
+            notice(
                 f"Nothing is observed in {n_empty:,} of the {'windows' if reader.window else 'rows'} of "
-                f"{reader.table.path}. They get the prior: the training set's class shares, or its mean.",
-                stacklevel=2,
+                f"{reader.table.path}. They get the prior: the training set's class shares, or its mean."
             )
 
 
@@ -90,9 +89,9 @@ def run(given: SimpleNamespace) -> None:
     check_table_destination(given.output)
     model, layout = open_model(given.model, "cpu" if given.scheduler else given.device)
     if given.interval is not None and layout.classify:
-        raise ValueError("--interval is for quantities. A classifier gives probabilities instead.")
+        raise InputError("--interval is for quantities. A classifier gives probabilities instead.")
     if given.step and not layout.window:
-        raise ValueError("--step is the distance between windows, but this model was trained on a table.")
+        raise InputError("--step is the distance between windows, but this model was trained on a table.")
     layout = replace(layout, step=given.step or layout.step)
     job = Job(model.set_params(device=given.device), layout, given.carry or [], given.interval, given.absent_as_lost)
     if given.scheduler:

@@ -13,17 +13,18 @@ from rvnn.cli.fit import window_of
 from rvnn.cli.loading import read_options
 from rvnn.estimators.progress import progress_bar
 from rvnn.estimators.repair import CovarianceRepair
-from rvnn.io.batches import Reader
-from rvnn.io.choosing import choose_features
-from rvnn.io.eeg import check_recording_destination, is_recording
-from rvnn.io.examples import gather
-from rvnn.io.files import RecordingSource
-from rvnn.io.layout import Layout
-from rvnn.io.rewriting import Rewriter
-from rvnn.io.sources import open_source
-from rvnn.io.table import Table
-from rvnn.io.windows import stream_tiles
-from rvnn.io.writing import check_outputs, check_table_destination, is_parquet, table_writer
+from rvnn.files.batches import Reader
+from rvnn.files.choosing import choose_features
+from rvnn.files.eeg import check_recording_destination, is_recording
+from rvnn.files.examples import gather
+from rvnn.files.files import RecordingSource
+from rvnn.files.layout import Layout
+from rvnn.files.rewriting import Rewriter
+from rvnn.files.sources import open_source
+from rvnn.files.table import Table
+from rvnn.files.windows import stream_tiles
+from rvnn.files.writing import check_outputs, check_table_destination, is_parquet, table_writer
+from rvnn.messages import InputError
 
 SAMPLE_CELLS = 5_000_000
 MOST_LINES = 30
@@ -107,7 +108,7 @@ def run(given: SimpleNamespace) -> None:
     most_rows = max(1000 // (layout.window or 1) + 2, SAMPLE_CELLS // (len(features) * (layout.window or 1)))
     sample = gather([Reader(table, layout, labelled=False)], most_rows, 0, labelled=False, quiet=True).X
     if len(sample) < 2:
-        raise ValueError(f"{table.path} has only one {'window' if layout.window else 'row'}. Repair needs more.")
+        raise InputError(f"{table.path} has only one {'window' if layout.window else 'row'}. Repair needs more.")
     repair = CovarianceRepair(device=given.device)._fit(sample, features)
     as_text = not is_parquet(given.output)
     rewriter = Rewriter(table, features, np.moveaxis(np.asarray(sample), 1, -1), repair._repair.scaling.spread.numpy())

@@ -4,7 +4,7 @@ import sys
 from types import SimpleNamespace
 
 from rvnn.cli.loading import read_examples
-from rvnn.io.writing import check_outputs
+from rvnn.files.writing import check_outputs
 from rvnn.report.page import write_report
 
 

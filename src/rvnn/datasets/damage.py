@@ -3,16 +3,18 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rvnn.messages import InputError
+
 Seed = int | np.random.Generator | None
 
 
 def _copy(X: ArrayLike, axes: tuple[str, ...], rates: dict[str, float]) -> np.ndarray:
     for name, rate in rates.items():
         if not 0 <= rate <= 1:
-            raise ValueError(f"{name} is a share from 0 to 1, not {rate!r}.")
+            raise InputError(f"{name} is a share from 0 to 1, not {rate!r}.")
     X = np.array(X, np.float64)
     if X.ndim != len(axes):
-        raise ValueError(f"X must be ({', '.join(axes)}), but has shape {X.shape}.")
+        raise InputError(f"X must be ({', '.join(axes)}), but has shape {X.shape}.")
     return X
 
 

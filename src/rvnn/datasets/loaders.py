@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from rvnn.io.windows import cut, run_starts
+from rvnn.files.windows import cut, run_starts
+from rvnn.messages import InputError
 
 MHEALTH_ACTIVITIES = (
     *("standing", "sitting", "lying", "walking", "stairs", "waist_bends", "arm_elevation", "knee_bends"),
@@ -39,7 +40,7 @@ def _find(folder: str | PathLike[str], pattern: str, example: str) -> list[tuple
         if (match := re.search(rf"(?:^|/){pattern}$", path.as_posix(), re.IGNORECASE))
     ]
     if not found:
-        raise ValueError(f"{folder} holds no file such as {example}. Name the folder of the unpacked download.")
+        raise InputError(f"{folder} holds no file such as {example}. Name the folder of the unpacked download.")
     return sorted(found, key=lambda each: [part.zfill(9) for part in each[1]])
 
 
@@ -48,15 +49,15 @@ def _numbers(path: Path, width: int, delimiter: str | None = None) -> np.ndarray
     try:
         values = np.loadtxt(path, delimiter=delimiter, ndmin=2)
     except ValueError as error:
-        raise ValueError(f"{path} is not a plain table of numbers: {error}") from None
+        raise InputError(f"{path} is not a plain table of numbers: {error}") from None
     if width not in values.shape:
-        raise ValueError(f"{path} should have {width} columns, but has {values.shape[1]}. Download it again.")
+        raise InputError(f"{path} should have {width} columns, but has {values.shape[1]}. Download it again.")
     return values if values.shape[1] == width else values.T
 
 
 def _windows(values: np.ndarray, labels: np.ndarray, group: int, window: int, step: int | None) -> list[np.ndarray]:
     if window < 1 or (step is not None and step < 1):
-        raise ValueError(f"window and step must be at least 1, not {window} and {step}.")
+        raise InputError(f"window and step must be at least 1, not {window} and {step}.")
     starts = run_starts(labels, window, step or window)
     starts = starts[labels[starts] != ""]
     return [cut(values, starts, window), labels[starts], np.full(len(starts), group)]
@@ -65,7 +66,7 @@ def _windows(values: np.ndarray, labels: np.ndarray, group: int, window: int, st
 def _joined(parts: list[list[np.ndarray]], channels: list[str], rate: float) -> Recordings:
     X, y, groups = map(np.concatenate, zip(*parts, strict=True))
     if not len(X):
-        raise ValueError("The window is longer than every labelled stretch of the recordings. Shorten it.")
+        raise InputError("The window is longer than every labelled stretch of the recordings. Shorten it.")
     return Recordings(X, y, groups, channels, rate)
 
 
@@ -92,7 +93,7 @@ def load_mhealth(folder: str | PathLike[str], *, window: int = 100, step: int | 
     for path, (subject,) in _find(folder, r"mHealth_subject(\d+)\.log", "mHealth_subject1.log"):
         values = _numbers(path, 24)
         if not np.isin(values[:, -1], range(len(names))).all():
-            raise ValueError(f"The last column of {path} should hold activities from 0 to 12.")
+            raise InputError(f"The last column of {path} should hold activities from 0 to 12.")
         parts.append(_windows(values[:, :-1], names[values[:, -1].astype(int)], int(subject), window, step))
     channels = [f"chest_{name}" for name in _MOTION[:3]] + ["ecg_1", "ecg_2"]
     return _joined(parts, channels + [f"{place}_{name}" for place in ("ankle", "arm") for name in _MOTION], 50.0)
@@ -106,6 +107,6 @@ def load_daily_sports(folder: str | PathLike[str]) -> Recordings:
     parts = []
     for path, (activity, subject, _) in _find(folder, r"a(0[1-9]|1\d)/p(\d+)/s(\d+)\.txt", "a01/p1/s01.txt"):
         if len(values := _numbers(path, 45, ",")) != 125:
-            raise ValueError(f"{path} should have 125 rows, but has {len(values)}. Download it again.")
+            raise InputError(f"{path} should have 125 rows, but has {len(values)}. Download it again.")
         parts.append(_windows(values, np.full(125, DAILY_ACTIVITIES[int(activity) - 1]), int(subject), 125, None))
     return _joined(parts, [f"{unit}_{name}" for unit in ("T", "RA", "LA", "RL", "LL") for name in _MOTION], 25.0)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rvnn.datasets.damage import Seed
+from rvnn.messages import InputError
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ def make_low_rank_regression(
     3
     """
     if min(n_samples, n_features, rank) < 1 or not (0 <= noise <= 1 and 0 <= target_noise <= 1):
-        raise ValueError("n_samples, n_features and rank must be at least 1, and each noise from 0 to 1.")
+        raise InputError("n_samples, n_features and rank must be at least 1, and each noise from 0 to 1.")
     rng = np.random.default_rng(random_state)
     mixing = rng.normal(0.5, 1, (rank, n_features + 1))
     noises = np.r_[np.full(n_features, noise), target_noise]

@@ -1,6 +1,5 @@
 """What the classifier and the regressor share."""
 
-import warnings
 from numbers import Real
 from os import PathLike
 from pathlib import Path
@@ -12,18 +11,19 @@ import torch
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted
 
+from rvnn.data.epochs import event_names
+from rvnn.data.fingerprint import row_hashes, sketch
 from rvnn.estimators.diagnostics import Diagnostics
 from rvnn.estimators.giveaways import GIVEAWAY_ROWS, warn_of_giveaways
 from rvnn.estimators.inputs import as_epochs, resolve_device
 from rvnn.estimators.parameters import PUBLISHED, own_generator, settings_of
 from rvnn.estimators.progress import progress_bar
 from rvnn.estimators.state import moved, pack, placed
-from rvnn.io.eeg import event_names
-from rvnn.io.fingerprint import row_hashes, sketch
-from rvnn.io.model_file import write_model
-from rvnn.training.fit import Data, as_tensor, fit_predictor, row_chunks, spread_over
-from rvnn.training.signals import PlainSignals
-from rvnn.training.splits import NEVER, assign_folds
+from rvnn.fitting.fit import Data, as_tensor, fit_predictor, row_chunks, spread_over
+from rvnn.fitting.signals import PlainSignals
+from rvnn.fitting.splits import NEVER, assign_folds
+from rvnn.messages import InputError, notice
+from rvnn.persist.container import write_model
 
 PARAMETERS = """
     X is (n_rows, n_features), as an array or a frame, or (n_cases, n_channels, n_times), as an array or
@@ -70,13 +70,13 @@ def _weights(sample_weight: ArrayLike | None, n_rows: int) -> np.ndarray:
     weights = np.ones(n_rows) if sample_weight is None or isinstance(sample_weight, Real) else np.asarray(sample_weight)
     weights = check_array(weights, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
     if weights.shape != (n_rows,) or (weights < 0).any():
-        raise ValueError(f"sample_weight must hold {n_rows} numbers, one a row, and none below zero.")
+        raise InputError(f"sample_weight must hold {n_rows} numbers, one a row, and none below zero.")
     return weights
 
 
 def _missing_targets(y: Any) -> None:
     if (missing := pd.isna(np.asarray(y))).any():
-        raise ValueError(f"Input y contains NaN: {missing.sum()} targets are missing. Leave those rows out.")
+        raise InputError(f"Input y contains NaN: {missing.sum()} targets are missing. Leave those rows out.")
 
 
 class BaseRVNN(Diagnostics):
@@ -158,7 +158,7 @@ class BaseRVNN(Diagnostics):
         settings, rng = settings_of(parameters), own_generator(parameters["random_state"])
         self.__dict__.pop("_predictor", None)
         if y is None and not as_epochs(X):
-            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         y, named = event_names(as_epochs(X)) if y is None else y, hasattr(X, "columns")
         X = self._read(X, reset=True)
         self._channel_names = channels or self._channel_names
@@ -166,11 +166,11 @@ class BaseRVNN(Diagnostics):
         _missing_targets(y)
         given = _weights(sample_weight, len(X))
         if not given.any():
-            raise ValueError("Every sample_weight is zero. At least two rows need a positive weight.")
+            raise InputError("Every sample_weight is zero. At least two rows need a positive weight.")
         targets, weights, self._prior = self._encode(y, given)
         rows = np.flatnonzero(weights)
         if len(rows) < 2:
-            raise ValueError("Only 1 sample has a weight above zero. At least two rows need one.")
+            raise InputError("Only 1 sample has a weight above zero. At least two rows need one.")
         if (parameters["max_samples"] or len(rows)) < len(rows):
             rows = np.sort(rng.choice(rows, parameters["max_samples"], replace=False))
         if named:
@@ -207,7 +207,7 @@ class BaseRVNN(Diagnostics):
     ) -> tuple[np.ndarray, np.ndarray]:
         """Probabilities or standardised targets of an array that `_read` returned, and each row's doubt."""
         if X.ndim == 3 and isinstance(self._predictor.signals, PlainSignals) and X.shape[2] != self._n_times:
-            raise ValueError(
+            raise InputError(
                 f"The windows have {X.shape[2]} samples, but this model takes each of {self._n_times} samples as an "
                 "input channel. Cut the windows to that length, or fit with summarize=True."
             )
@@ -223,10 +223,9 @@ class BaseRVNN(Diagnostics):
         if empty.any():
             outputs[empty] = self._prior
             if warn:
-                warnings.warn(
+                notice(
                     f"Nothing is observed in {empty.sum()} of the {'rows' if X.ndim == 2 else 'cases'}, first at index "
-                    f"{empty.argmax()}. They get the prior: the training set's class shares, or its mean.",
-                    stacklevel=3,
+                    f"{empty.argmax()}. They get the prior: the training set's class shares, or its mean."
                 )
         return outputs, doubt
 

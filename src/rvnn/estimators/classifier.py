@@ -9,9 +9,10 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
+from rvnn.data.limits import MAX_CLASSES
+from rvnn.data.names import listed
 from rvnn.estimators.base import PARAMETERS, BaseRVNN
-from rvnn.io.limits import MAX_CLASSES
-from rvnn.io.names import listed
+from rvnn.messages import InputError
 
 
 class RVNNClassifier(ClassifierMixin, BaseRVNN):
@@ -29,19 +30,19 @@ class RVNNClassifier(ClassifierMixin, BaseRVNN):
         codes, classes = pd.factorize(y, sort=True)
         classes = np.asarray(classes, y.dtype)
         if len(classes) > MAX_CLASSES:
-            raise ValueError(
+            raise InputError(
                 f"The target has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. Is it a quantity?"
             )
         mass = np.bincount(codes, weights, len(classes))
         if (mass > 0).sum() < 2:
-            raise ValueError(
+            raise InputError(
                 f"The target has only one class, {listed(classes[mass > 0].tolist())}. At least two are needed."
             )
         if isinstance(self.class_weight, dict):
             if (unknown := set(self.class_weight) - set(classes.tolist())) and set(classes.tolist()) - set(
                 self.class_weight
             ):
-                raise ValueError(
+                raise InputError(
                     f"class_weight names {listed(unknown)}, but the classes are {listed(classes.tolist())}."
                 )
             factors = np.array([self.class_weight.get(label, 1) for label in classes.tolist()], float)
@@ -51,7 +52,7 @@ class RVNNClassifier(ClassifierMixin, BaseRVNN):
             not (isinstance(self.class_weight, dict) or self.class_weight in (None, "balanced"))
             or not 0 <= factors.min() <= factors.max() < np.inf
         ):
-            raise ValueError(
+            raise InputError(
                 f"class_weight must be None, 'balanced' or a dict of weights from 0, not {self.class_weight!r}."
             )
         self.classes_ = classes
@@ -67,7 +68,7 @@ class RVNNClassifier(ClassifierMixin, BaseRVNN):
     def _loss(self, X: np.ndarray, y: Any, fold: np.ndarray | None) -> float:
         codes = self._codes(y)
         if len(codes) != len(X) or (codes < 0).all():
-            raise ValueError(f"y must hold {len(X)} labels from among {listed(self.classes_.tolist())}.")
+            raise InputError(f"y must hold {len(X)} labels from among {listed(self.classes_.tolist())}.")
         return float(-np.log(self._outputs(X, fold)[0][np.arange(len(X)), codes][codes >= 0] + 1e-15).mean())
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:

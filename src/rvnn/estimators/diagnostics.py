@@ -11,9 +11,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from rvnn.estimators.inputs import DataReader
 from rvnn.estimators.repair import CovarianceRepair, in_units
+from rvnn.fitting.predictor import Predictor
+from rvnn.messages import InputError
 from rvnn.nn.filters import frequency_response
 from rvnn.stability import Stability, bootstrap_error, compare, lipschitz
-from rvnn.training.predictor import Predictor
 
 
 @dataclass(frozen=True)
@@ -103,13 +104,13 @@ class Diagnostics(DataReader):
         if X_clean is not None:
             rows = np.moveaxis(self._read(X_clean, reset=False), 1, -1).reshape(-1, len(unit))
             if not np.isfinite(rows).all():
-                raise ValueError("X_clean has missing or infinite cells. Give only its complete rows.")
+                raise InputError("X_clean has missing or infinite cells. Give only its complete rows.")
             sampling_error = bootstrap_error(rows / unit)
             clean_covariance = (
                 np.atleast_2d(np.cov(rows.T, bias=True)) if clean_covariance is None else clean_covariance
             )
         if np.shape(clean_covariance) != (len(unit),) * 2 or not np.isfinite(clean_covariance).all():  # type: ignore[arg-type]
-            raise ValueError(f"Give X_clean, or a finite clean_covariance of shape ({len(unit)}, {len(unit)}).")
+            raise InputError(f"Give X_clean, or a finite clean_covariance of shape ({len(unit)}, {len(unit)}).")
         base, sparse, low_rank = (part.numpy() for part in self._predictor.model.covariance.parts())
         taps = np.concatenate([each.flatten(1).T.numpy() for each in self._taps()])
         return compare(

@@ -1,12 +1,11 @@
 """Warn of columns that all but give the target away, as a copy of it or a label filled in afterwards would."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 
-from rvnn.io.columns import Columns
-from rvnn.io.names import listed
+from rvnn.data.columns import Columns
+from rvnn.data.names import listed
+from rvnn.messages import notice
 
 GIVEAWAY_ROWS = 2000
 FEWEST_ROWS = 30
@@ -58,6 +57,4 @@ def warn_of_giveaways(X: np.ndarray, targets: np.ndarray, nodes: list[str], colu
         subject = (
             f"{listed(culprits)} {verb} all but give" if len(culprits) > 1 else f"{listed(culprits)} all but gives"
         )
-        warnings.warn(
-            f"{subject} away the target. If that will not be known at prediction, leave it out (--drop).", stacklevel=4
-        )
+        notice(f"{subject} away the target. If that will not be known at prediction, leave it out (--drop).")

@@ -1,7 +1,6 @@
 """Arrays, frames and MNE epochs as one float array: (n_rows, n_features) or (n_cases, n_channels, n_times)."""
 
 import sys
-import warnings
 from typing import Any
 
 import numpy as np
@@ -11,10 +10,11 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from rvnn.covariance.scaling import Scaling
-from rvnn.io.columns import Columns
-from rvnn.io.eeg import read_epochs
-from rvnn.io.limits import check_columns
-from rvnn.io.names import listed
+from rvnn.data.columns import Columns
+from rvnn.data.epochs import read_epochs
+from rvnn.data.limits import check_columns
+from rvnn.data.names import listed
+from rvnn.messages import InputError, notice
 
 
 def as_epochs(X: Any) -> list[Any]:
@@ -33,7 +33,7 @@ def _check_lengths(X: Any) -> None:
     if isinstance(X, list | tuple) or (isinstance(X, np.ndarray) and X.dtype == object and X.ndim == 1):
         shapes = {np.shape(case) for case in X} if len(X) and np.ndim(X[0]) == 2 else set()
         if len(shapes) > 1:
-            raise ValueError(
+            raise InputError(
                 f"The cases have unequal shapes (channels, length): {listed(sorted(shapes))}. "
                 "Cut them to one length, or pad the short ones with NaN."
             )
@@ -73,7 +73,7 @@ class DataReader(BaseEstimator):
                 columns = Columns.of(frame)
                 self._columns = columns if any(levels is not None for levels in columns.levels) else None
                 if self._columns and not categorical:
-                    raise ValueError(f"Only numbers can be repaired, but {listed(text)} hold text. Leave those out.")
+                    raise InputError(f"Only numbers can be repaired, but {listed(text)} hold text. Leave those out.")
             X = columns.encode(frame) if columns else frame
         elif self._columns and np.ndim(X) == 2:
             validate_data(self, X, reset=False, skip_check_array=True)
@@ -101,16 +101,16 @@ class DataReader(BaseEstimator):
     def _check_axes(self, X: np.ndarray, *, reset: bool) -> None:
         layouts = "a table, (rows, features)", "recordings, (cases, channels, time)"
         if X.ndim > 3 or not X.size:
-            raise ValueError(f"X has shape {X.shape}. Give {layouts[0]}, or {layouts[1]}.")
+            raise InputError(f"X has shape {X.shape}. Give {layouts[0]}, or {layouts[1]}.")
         check_columns(X.shape[1])
         if reset:
             self._n_times = X.shape[2] if X.ndim == 3 else None
         elif (X.ndim == 3) != (self._n_times is not None):
-            raise ValueError(
+            raise InputError(
                 f"X has shape {X.shape}, but the model was fitted on {layouts[X.ndim == 2]}. Give it the same."
             )
         elif X.ndim == 3 and X.shape[1] != self.n_features_in_:
-            raise ValueError(
+            raise InputError(
                 f"X has {X.shape[1]} channels, but the model was fitted on {self.n_features_in_}. Give (cases, "
                 "channels, time) with the same channels in the same order, and NaN for any that are lost."
             )
@@ -124,10 +124,9 @@ class DataReader(BaseEstimator):
     def _warn_unusable(self, scaling: Scaling) -> None:
         if unusable := (~scaling.varying).nonzero()[:, 0].tolist():
             names = self._node_names()
-            warnings.warn(
+            notice(
                 f"No use can be made of {listed((names[place] for place in unusable), most=20)}: "
-                "constant, empty, or with only one or two values.",
-                stacklevel=3,
+                "constant, empty, or with only one or two values."
             )
 
     def __sklearn_tags__(self) -> Any:
@@ -142,9 +141,9 @@ def resolve_device(device: Any) -> torch.device:
     except (RuntimeError, TypeError):
         found = None
     if found is None or found.type not in ("cpu", "cuda"):
-        raise ValueError(f"device must be 'cpu', 'cuda' or 'cuda:N', not {device!r}.")
+        raise InputError(f"device must be 'cpu', 'cuda' or 'cuda:N', not {device!r}.")
     if found.type == "cuda" and (found.index or 0) >= torch.cuda.device_count():
-        raise ValueError(
+        raise InputError(
             f"The device {device!r} is not available: PyTorch sees {torch.cuda.device_count()} CUDA GPUs here. "
             "Use 'cpu', or install a CUDA build of PyTorch on a machine that has one."
         )

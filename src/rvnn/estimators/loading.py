@@ -6,7 +6,7 @@ from pathlib import Path
 from rvnn.estimators.classifier import RVNNClassifier
 from rvnn.estimators.regressor import RVNNRegressor
 from rvnn.estimators.state import unpack
-from rvnn.io.model_file import damaged, read_model
+from rvnn.persist.container import damaged, read_model
 
 Estimator = RVNNClassifier | RVNNRegressor
 

@@ -13,7 +13,8 @@ from torch import Tensor
 from rvnn.covariance.plain import CovarianceRule, mean_filled, sample_covariance
 from rvnn.covariance.scaling import Scaling
 from rvnn.estimators.inputs import resolve_device
-from rvnn.training.settings import Settings
+from rvnn.fitting.settings import Settings
+from rvnn.messages import InputError
 
 ADDITIONS = (
     "repair",
@@ -72,10 +73,10 @@ _RULES = {
 def _in_scores(matrix: Any, z: Tensor, scaling: Scaling) -> Tensor:
     given = z.new_tensor(np.array(matrix, float))
     if given.shape != (z.shape[1],) * 2:
-        raise ValueError(f"covariance has shape {tuple(given.shape)}, but the data has {z.shape[1]} features.")
+        raise InputError(f"covariance has shape {tuple(given.shape)}, but the data has {z.shape[1]} features.")
     given = given / scaling.spread / scaling.spread[:, None]
     if not (given.isfinite().all() and torch.allclose(given, given.T, atol=1e-6)):
-        raise ValueError("covariance must be a symmetric matrix of finite numbers.")
+        raise InputError("covariance must be a symmetric matrix of finite numbers.")
     return (given + given.T) / 2
 
 
@@ -88,7 +89,7 @@ def covariance_rule(choice: Any) -> CovarianceRule | None:
             clone(choice).fit(scaling.values(mean_filled(z)).cpu().numpy()).covariance_, z, scaling
         )
     if np.ndim(choice) != 2:
-        raise ValueError(f"covariance must be 'robust', 'sample', a matrix or a covariance estimator, not {choice!r}.")
+        raise InputError(f"covariance must be 'robust', 'sample', a matrix or a covariance estimator, not {choice!r}.")
     return lambda z, scaling: _in_scores(choice, z, scaling)
 
 
@@ -96,7 +97,7 @@ def settings_of(parameters: dict[str, Any]) -> Settings:
     parameters = parameters | ({"hidden": [parameters["hidden"]]} if _is_count(parameters["hidden"]) else {})
     for name, (rule, holds) in _RULES.items():
         if not holds(parameters[name]):
-            raise ValueError(f"{name} must be {rule}, not {parameters[name]!r}.")
+            raise InputError(f"{name} must be {rule}, not {parameters[name]!r}.")
     for part in "sparse", "low_rank":
         gamma = parameters[f"gamma_{part}"] if parameters["correction"] in (True, part) else math.inf
         parameters[f"gamma_{part}"] = None if gamma == "auto" else float(gamma)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import rich.progress
 from rich.console import Console
 
-from rvnn.training.settings import Progress
+from rvnn.fitting.settings import Progress
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_array
 
 from rvnn.estimators.base import PARAMETERS, BaseRVNN
+from rvnn.messages import InputError
 
 
 class RVNNRegressor(MultiOutputMixin, RegressorMixin, BaseRVNN):
@@ -21,7 +22,7 @@ class RVNNRegressor(MultiOutputMixin, RegressorMixin, BaseRVNN):
 
     def _encode(self, y: Any, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         if self.class_weight is not None:
-            raise ValueError("class_weight is for the classifier. To weigh rows, pass sample_weight to fit.")
+            raise InputError("class_weight is for the classifier. To weigh rows, pass sample_weight to fit.")
         y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
         self._target_mean = np.asarray(np.average(y, 0, weights))  # Its shape is that of one row's prediction.
         reach = np.abs(y - self._target_mean)[weights > 0].max(0)
@@ -48,9 +49,9 @@ class RVNNRegressor(MultiOutputMixin, RegressorMixin, BaseRVNN):
 
     def _with_interval(self, X: np.ndarray, coverage: float, *, warn: bool = True) -> tuple[np.ndarray, np.ndarray]:
         if not 0 < coverage < 1:
-            raise ValueError(f"The coverage must lie between 0 and 1, as in 0.9, not {coverage}.")
+            raise InputError(f"The coverage must lie between 0 and 1, as in 0.9, not {coverage}.")
         if self._predictor.intervals is None:
-            raise ValueError(
+            raise InputError(
                 "Intervals come from held-out rows, and this fit held none out. Fit with early_stopping=True."
             )
         outputs, doubt = self._outputs(X, warn=warn)

@@ -13,9 +13,9 @@ from torch import Tensor
 from rvnn.estimators.inputs import DataReader, resolve_device
 from rvnn.estimators.parameters import covariance_rule
 from rvnn.estimators.state import moved, placed
+from rvnn.fitting.fit import as_tensor, row_chunks, sample_size, spread_over
 from rvnn.repair.recordings import RecordingRepair, fit_recording_repair
 from rvnn.repair.tables import Inspection, TableRepair, fit_table_repair
-from rvnn.training.fit import as_tensor, row_chunks, sample_size, spread_over
 
 
 def in_units(matrix: Tensor, spread: Tensor) -> np.ndarray:

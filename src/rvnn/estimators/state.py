@@ -17,19 +17,19 @@ from rvnn.covariance.blocks import BlockFactors
 from rvnn.covariance.gaussian import DenseGaussian, FactorGaussian
 from rvnn.covariance.outliers import ResidualModel
 from rvnn.covariance.scaling import Scaling
-from rvnn.io.columns import Columns
+from rvnn.data.columns import Columns
+from rvnn.fitting.blend import Blend
+from rvnn.fitting.closed_form import RidgeReadout
+from rvnn.fitting.intervals import Intervals
+from rvnn.fitting.loop import RVNN
+from rvnn.fitting.predictor import Predictor
+from rvnn.fitting.signals import PlainSignals, RecordingSignals, TableSignals
 from rvnn.nn.correction import CorrectedCovariance, FactoredCovariance
 from rvnn.nn.network import VNN
 from rvnn.nn.temporal import TemporalBank
 from rvnn.nn.whitening import Spectrum
 from rvnn.repair.recordings import RecordingRepair
 from rvnn.repair.tables import TableRepair
-from rvnn.training.blend import Blend
-from rvnn.training.closed_form import RidgeReadout
-from rvnn.training.intervals import Intervals
-from rvnn.training.loop import RVNN
-from rvnn.training.predictor import Predictor
-from rvnn.training.signals import PlainSignals, RecordingSignals, TableSignals
 
 
 def _rebuild_network(arguments: dict[str, Any], weights: dict[str, Tensor], graph: dict[str, Tensor]) -> RVNN:

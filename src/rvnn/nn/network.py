@@ -7,6 +7,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
+from rvnn.messages import InputError
 from rvnn.nn.filters import CovarianceFilter, Shift, VNNLayer
 from rvnn.nn.readouts import Dropout, MeanReadout, NodeReadout
 
@@ -69,7 +70,7 @@ class VNN(nn.Module):
                 n_features, n_skip + hidden[-1], n_outputs, members=members, n_plain=n_skip, generator=generator
             )
         else:
-            raise ValueError(f"readout must be 'mean', or 'node' with n_features. Got {readout!r} and {n_features}.")
+            raise InputError(f"readout must be 'mean', or 'node' with n_features. Got {readout!r} and {n_features}.")
 
     def forward(self, x: Tensor, cov: Shift, dropout: Dropout | None = None) -> Tensor:
         """x: (n_features, n_samples, in_channels); cov: (n_features, n_features). Returns (n_samples, n_outputs)."""

@@ -12,15 +12,15 @@ import torch
 from rvnn import __version__
 from rvnn.covariance.plain import sample_covariance
 from rvnn.covariance.scaling import finite_or_nan
+from rvnn.disk import replacing
 from rvnn.estimators.classifier import RVNNClassifier
 from rvnn.estimators.loading import Estimator
-from rvnn.io.writing import replacing
+from rvnn.fitting.fit import spread_over
 from rvnn.report import figures
 from rvnn.report.damage import Damage
 from rvnn.report.figures import Picture, picture
 from rvnn.report.plots import plot_damage, plot_frequency_response, plot_importance, plot_matrix
 from rvnn.report.scores import costs_of_losing, judge, share_trained_on, under_damage
-from rvnn.training.fit import spread_over
 
 SHOWN_CELLS, PROBED_CELLS = 2_000_000, 16_000  # The second is for what predicts the same rows many times.
 FEWEST_PROBED = 100

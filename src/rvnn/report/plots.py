@@ -9,6 +9,8 @@ from matplotlib.colors import to_rgb
 from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
+from rvnn.messages import InputError
+
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#777777"
 MOST_PIXELS = 400
 MOST_NAMES = 30
@@ -45,7 +47,7 @@ def plot_damage(
     ax, missing = _axes(ax), np.isnan(np.asarray(X, float))
     marked = np.zeros_like(missing) if flagged is None else np.asarray(flagged, bool)
     if missing.ndim not in (2, 3) or marked.shape != missing.shape:
-        raise ValueError(f"X needs 2 or 3 axes, and flagged its shape. They have {missing.shape} and {marked.shape}.")
+        raise InputError(f"X needs 2 or 3 axes, and flagged its shape. They have {missing.shape} and {marked.shape}.")
     size = _pooled(np.ones(missing.shape[:2], np.float32), np.add)
     image = np.ones((*size.shape, 3))
     for mask, colour in (missing, BLUE), (marked, ORANGE):
@@ -66,7 +68,7 @@ def plot_matrix(matrix: ArrayLike, *, ax: Axes | None = None) -> Axes:
     """Draw a covariance or a correction: red above zero, blue below, and white at zero."""
     ax, values = _axes(ax), np.asarray(matrix, float)
     if values.ndim != 2:
-        raise ValueError(f"The matrix needs 2 axes, and has shape {values.shape}.")
+        raise InputError(f"The matrix needs 2 axes, and has shape {values.shape}.")
     high, low = _pooled(values, np.maximum), _pooled(values, np.minimum)
     reach, extent = np.abs(values).max() or 1, (0.5, values.shape[1] + 0.5, len(values) + 0.5, 0.5)
     image = ax.imshow(

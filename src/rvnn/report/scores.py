@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rvnn.data.fingerprint import row_hashes, share_seen
 from rvnn.datasets import damage_recordings, damage_table
 from rvnn.estimators.classifier import RVNNClassifier
 from rvnn.estimators.loading import Estimator
-from rvnn.io.fingerprint import row_hashes, share_seen
-from rvnn.training.fit import row_chunks
+from rvnn.fitting.fit import row_chunks
+from rvnn.messages import InputError
 
 RATES = (0.0, 0.1, 0.2, 0.35, 0.5)
 MOST_BLOCKS = 80
@@ -35,7 +36,7 @@ def judge(
         truth, predicted = model._codes(y), outputs.argmax(1)
     else:
         if len(y) < 2 or np.ptp(y) == 0:
-            raise ValueError("R2 needs at least two different values of the target. Give more rows.")
+            raise InputError("R2 needs at least two different values of the target. Give more rows.")
         outputs, prior = model._values(outputs).ravel(), model._values(prior).ravel()
         truth, predicted = y.astype(float), outputs
     return Verdict(model._score_outputs(outputs, truth), model._score_outputs(prior, truth), truth, predicted)

@@ -1,0 +1,1 @@
+"""What X is: names, cells, columns, epochs and fingerprints."""

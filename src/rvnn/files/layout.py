@@ -1,0 +1,98 @@
+"""Which columns a model reads and how. It is saved with the model, so that later files are read the same way."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from rvnn.data.names import fold, listed
+from rvnn.files.eeg import is_recording
+from rvnn.files.files import common_rate, open_tables
+from rvnn.files.sources import ReadOptions, open_source
+from rvnn.files.table import Table
+from rvnn.messages import InputError, collected_notices, notice
+
+
+@dataclass(frozen=True)
+class Layout:
+    features: list[str]
+    text: list[str] = field(default_factory=list)  # the features that are categories
+    positional: bool = False  # The features' names are only their places.
+    target: str | None = None
+    classify: bool = False
+    named_classes: bool = False  # The classes are text, not numbers.
+    stepwise: bool = True  # The target holds still for stretches, so a window must not cross a change of it.
+    match_case: bool = False
+    skip_labels: list[str] = field(default_factory=list)
+    unlabelled: str | None = None
+    group: str | None = None
+    window: int | None = None
+    step: int | None = None
+    rate: float | None = None
+    options: ReadOptions = field(default_factory=ReadOptions)
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> "Layout":
+        try:
+            return replace(cls(**saved), options=ReadOptions(**saved["options"]))
+        except (TypeError, KeyError):
+            raise InputError("The model file is damaged: its reading options make no sense.") from None
+
+    def match(self, table: Table, *, lost_ok: bool = False) -> list[str | None]:
+        """The table's column for each feature. None is a lost sensor."""
+        found = [table.names.find(name) for name in self.features]
+        if self.positional and table.source.channels and len(table.source.channels) == len(found):
+            return list(table.source.channels)
+        if self.positional and len(table.columns) == len(found):  # The file holds the features and nothing else.
+            return list(table.columns)
+        absent = [name for name, column in zip(self.features, found, strict=True) if column is None]
+        if absent and self.positional:
+            raise InputError(
+                f"The model knows its {len(found)} features by place alone, but {table.path} has {len(table.columns)} "
+                "columns. Give the features and nothing else, or the same columns as in training, with no header."
+            )
+        if len(absent) == len(found):
+            raise InputError(
+                f"{table.path} has none of the model's columns: {listed(absent)}. It has {listed(table.columns)}. "
+                "If it was misread, use --sep, --header-row or --sheet."
+            )
+        if absent and not lost_ok:
+            raise InputError(
+                f"{table.path} has no column {listed(absent)}, which the model needs. "
+                "Use --absent-as-lost to treat it as a lost sensor."
+            )
+        if absent:
+            notice(f"{listed(absent)} is absent from {table.path}, and counts as lost.")
+        if len(set(present := [column for column in found if column])) < len(present):
+            twice = [name for name, column in zip(self.features, found, strict=True) if present.count(column or "") > 1]
+            raise InputError(f"The model's {listed(twice)} all match one column of {table.path}. Spell each exactly.")
+        return found
+
+    def open(self, paths: Sequence[Path], given: ReadOptions) -> list[Table]:
+        """Open later files. An option from training applies unless it is given anew, or the file contradicts it."""
+        given = replace(given, na_values=(*self.options.na_values, *given.na_values))
+        wanted, tables = [] if self.positional else self.features, []
+        for path in paths:
+            remembered = replace(
+                self.options, **{key: value for key, value in vars(given).items() if value is not None}
+            )
+            options = remembered if remembered != given and self._fits(path, remembered) else given
+            for table in open_tables(
+                path, replace(options, decimal=given.decimal), wanted, self.target, self.unlabelled
+            ):
+                table.assume_decimal(self.options.decimal)
+                tables.append(table)
+        common_rate(tables, self.rate)
+        return tables
+
+    def _fits(self, path: Path, options: ReadOptions) -> bool:
+        with collected_notices():
+            try:
+                columns = [] if is_recording(path) else open_source(path, options, self.features).columns
+            except ValueError:
+                return False
+        shared = set(map(fold, columns)) & set(map(fold, self.features))
+        return len(shared) >= len(self.features) or (self.positional and len(columns) == len(self.features))

@@ -1,0 +1,235 @@
+"""Every kind of table file as named columns and a stream of frames, each indexed by row number."""
+
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from urllib.parse import unquote
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from rvnn.data.cells import read_number
+from rvnn.data.limits import check_columns
+from rvnn.data.names import fold, listed
+from rvnn.files.header import column_names, locate, n_filled
+from rvnn.files.records import HEAD_ROWS, Record, SheetRecords, TextRecords
+from rvnn.messages import InputError, notice
+
+CHUNK_CELLS = 200_000
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
+PARQUET = (".parquet", ".pq")
+SUMMARY_WORDS = ("total", "totals", "grand total", "sum", "mean", "average")
+REMARKS, SHORT = "are remarks, not data, and are left out", "end early; the rest is missing"
+EMPTY = "are empty, and are left out"
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What a file cannot say for itself. None leaves it to the file."""
+
+    na_values: tuple[str, ...] = ()
+    sep: str | None = None
+    decimal: str | None = None
+    header_row: int | None = None  # from 1; 0 for no header
+    encoding: str | None = None
+    sheet: str | None = None
+
+
+class Source:
+    """A table file. It can be streamed any number of times."""
+
+    columns: list[str]
+    separator: str | None = None  # of a text file
+    has_header = True
+    channels: list[str] | None = None  # the columns that can be features, where the file sets them apart
+    case_length: int | None = None  # where the rows are the instants of separate cases
+    rate: float | None = None  # rows a second
+
+    def chunks(self) -> Iterator[pd.DataFrame]:
+        raise NotImplementedError
+
+    @property
+    def chunk_rows(self) -> int:
+        return max(16, CHUNK_CELLS // max(1, len(self.columns)))
+
+
+class RecordSource(Source):
+    """Rows of text, from a delimited file or a sheet."""
+
+    def __init__(self, path: Path, options: ReadOptions, wanted: Sequence[str]) -> None:
+        self.path = path
+        self.records: SheetRecords | TextRecords
+        if path.suffix.lower() in WORKBOOKS:
+            self.records = SheetRecords(path, options.sheet)
+            if len(sheets := list(self.records.sheets)) > 1:
+                notice(f"Reading sheet {sheets[0]!r}. Use --sheet for {listed(sheets[1:])}.")
+        else:
+            self.records = TextRecords(path, options.sep, options.encoding)
+            self.separator = self.records.separator
+            if not options.encoding and self.records.encoding == "cp1252":
+                notice(f"Reading {path} as Windows-1252. If letters look wrong, use --encoding.")
+        head, size = [], 0
+        for record in islice(self._from_row(options.header_row or 1), HEAD_ROWS):
+            head.append(record)
+            if (size := size + len(record[1])) > 2 * CHUNK_CELLS:
+                break
+        if not head:
+            raise InputError(
+                f"{path} is empty" + (f" from --header-row {options.header_row} on." if options.header_row else ".")
+            )
+        if options.header_row is None:
+            place, start = locate(head, wanted)
+        else:
+            place, start = (0, 1) if options.header_row else (None, 0)
+        if start >= len(head):
+            raise InputError(f"{path} has a header but no rows of data.")
+        self.has_header, self.first_row = place is not None, head[start][0]
+        if place is None and options.header_row is None:
+            notice(f"{path} has no header, so columns are named 1, 2, ... If it has one, use --header-row.")
+        self.header = [""] * max(len(cells) for _, cells in head[start:]) if place is None else head[place][1]
+        self.columns = column_names(self.header)
+
+    def _from_row(self, first: int) -> Iterator[Record]:
+        return ((number, cells) for number, cells in self.records if number >= first and any(map(str.strip, cells)))
+
+    def _is_remark(self, cells: list[str], last: bool) -> bool:
+        """A repeated header, a comment, or a footer."""
+        if cells == self.header:
+            return True
+        if len(cells) < min(2, len(self.columns)) or (cells[0].startswith("# ") and len(cells) != len(self.columns)):
+            return not read_number(cells[0])
+        return last and (
+            fold(cells[0]).rstrip(":") in SUMMARY_WORDS or (n_filled(cells) == 1 and len(cells[0].split()) > 2)
+        )
+
+    def _rows(self) -> Iterator[Record]:
+        width = len(self.columns)
+        odd: dict[str, list[int]] = {REMARKS: [], SHORT: [], EMPTY: []}
+
+        def note(what: str, number: int) -> None:
+            odd[what] += [number][: 7 - len(odd[what])]
+
+        records = self._from_row(self.first_row)
+        following = next(records, None)
+        while following:
+            (number, cells), following = following, next(records, None)
+            if following and following[0] > number + 1:
+                note(EMPTY, number + 1)
+            if self._is_remark(cells, last=following is None):
+                note(REMARKS, number)
+                continue
+            if len(cells) != width:
+                if n_filled(cells[width:]) or self.separator == " ":
+                    raise InputError(
+                        f"Row {number} of {self.path} has {len(cells)} cells, but the table has {width} columns. Mend "
+                        "the row (a cell that holds the separator needs quotes), or use --sep or --header-row."
+                    )
+                if len(cells) < width and n_filled(self.header[len(cells) :] if self.has_header else ["?"]):
+                    note(SHORT, number)
+                cells = (cells + [""] * width)[:width]
+            yield number, cells
+        for what, rows in odd.items():
+            if rows:
+                notice(f"Rows of {self.path} {what}: {listed(rows[:6])}{', ...' * (len(rows) > 6)}.")
+
+    def chunks(self) -> Iterator[pd.DataFrame]:
+        rows = self._rows()
+        while batch := list(islice(rows, self.chunk_rows)):
+            numbers, cells = zip(*batch, strict=True)
+            yield pd.DataFrame(np.array(cells, object), list(numbers), self.columns, dtype=object)
+
+
+def parquet_parts(path: Path) -> list[Path]:
+    """The files of a Parquet data set, in order."""
+    if not path.is_dir():
+        return [path]
+    parts = [part for part in path.rglob("*") if part.suffix.lower() in PARQUET and part.is_file()]
+    if not parts:
+        raise InputError(f"{path} is a folder with no Parquet files. Name the files to read.")
+    return sorted(parts, key=lambda part: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(part)))
+
+
+class ParquetSource(Source):
+    """A Parquet file, or a folder of them. Folder names such as site=A are columns."""
+
+    def __init__(self, path: Path, parts: list[Path] | None = None) -> None:
+        self.path, self.parts = path, parts or parquet_parts(path)
+        self.columns = list(next(self._frames(1), pd.DataFrame()).columns)
+
+    def _frames(self, n_rows: int) -> Iterator[pd.DataFrame]:
+        for part in self.parts:
+            keys = dict(unquote(name).split("=", 1) for name in part.relative_to(self.path).parts[:-1] if "=" in name)
+            try:
+                with part.open("rb") as handle:
+                    file = pq.ParquetFile(handle, pre_buffer=False, buffer_size=2**16)
+                    check_columns(len(file.schema_arrow))
+                    for batch in file.iter_batches(n_rows, use_threads=False):
+                        frame = batch.to_pandas(ignore_metadata=True, types_mapper=pd.ArrowDtype)
+                        frame = frame.drop(columns="__index_level_0__", errors="ignore").assign(**keys)
+                        yield frame.set_axis(column_names(list(frame.columns)), axis=1)
+            except (pa.ArrowException, OSError) as error:
+                raise InputError(f"{part} cannot be read as Parquet: {error}") from None
+
+    def chunks(self) -> Iterator[pd.DataFrame]:
+        done = 0
+        for frame in self._frames(self.chunk_rows):
+            if set(frame.columns) != set(self.columns):
+                raise InputError(
+                    f"The files of {self.path} differ in {listed(set(frame.columns) ^ set(self.columns))}."
+                )
+            yield frame[self.columns].set_axis(range(done + 1, done + len(frame) + 1))
+            done += len(frame)
+
+
+class ArraySource(Source):
+    """An npz file: the features in X, named by `channels` or `columns`, and any arrays with one entry a row.
+
+    Cases of shape (n_cases, n_channels, n_times) come one instant to a row, with a column that numbers them.
+    """
+
+    def __init__(self, path: Path) -> None:
+        try:
+            with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+                arrays = {name: np.asarray(array) for name, array in archive.items()}
+        except (ValueError, zipfile.BadZipFile, zlib.error, EOFError) as error:
+            raise InputError(f"{path} cannot be read as an npz file of plain arrays: {error}.") from None
+        blocks = ["X"] if "X" in arrays else [name for name, array in arrays.items() if array.ndim > 1]
+        if len(blocks) > 1 or not arrays or (blocks and arrays[blocks[0]].ndim not in (2, 3)):
+            raise InputError(f"{path} holds {listed(arrays) or 'nothing'}. Save the features as X, with 2 or 3 axes.")
+        block = arrays.pop(blocks[0]) if blocks else np.empty((max(array.size for array in arrays.values()), 0))
+        check_columns(block.shape[1])
+        given = arrays.pop("channels", arrays.pop("columns", np.array([])))
+        names = [str(name) for name in given] if given.shape == block.shape[1:2] else [""] * block.shape[1]
+        extra = {name: array for name, array in arrays.items() if array.shape == (len(block),)}
+        if block.ndim == 3:
+            self.case_length = block.shape[2]
+            extra.setdefault("case", np.arange(1, len(block) + 1))
+        self.columns = column_names([*names, *extra])
+        self.channels = self.columns[: len(names)] or None
+        self.block, self.extra = np.atleast_3d(block), pd.DataFrame(extra, range(len(block)))
+
+    def chunks(self) -> Iterator[pd.DataFrame]:
+        n_cases, n_channels, length = self.block.shape
+        size = max(1, self.chunk_rows // max(1, length))
+        for start in range(0, n_cases if length else 0, size):
+            block, extra = self.block[start : start + size], self.extra.iloc[start : start + size]
+            instants = pd.DataFrame(block.transpose(0, 2, 1).reshape(len(block) * length, n_channels))
+            frame = pd.concat([instants, extra.loc[extra.index.repeat(length)].reset_index(drop=True)], axis=1)
+            yield frame.set_axis(self.columns, axis=1).set_axis(frame.index + start * length + 1)
+
+
+def open_source(path: Path, options: ReadOptions, wanted: Sequence[str] = ()) -> Source:
+    """Open a file by its suffix. `wanted` are names that its header should hold."""
+    if path.is_dir() or (path.suffix.lower() in PARQUET and path.is_file()):
+        return ParquetSource(path)
+    if not path.is_file():
+        raise InputError(
+            f"{path} is not a regular file. Save it first." if path.exists() else f"{path} does not exist."
+        )
+    return ArraySource(path) if path.suffix.lower() == ".npz" else RecordSource(path, options, wanted)

@@ -1,0 +1,91 @@
+"""The defaults that follow from the data's shape, and whether the fit they make has room in memory."""
+
+import math
+from dataclasses import dataclass, replace
+
+import psutil
+import torch
+
+from rvnn.covariance.robust import WIDE
+from rvnn.fitting.loop import Schedule
+from rvnn.fitting.settings import Settings
+
+POOL_ROWS, POOL_NUMBERS = 12_000, 2**25  # Damaged copies are added until the pool reaches one of these.
+MOST_SUMMARIES = 120  # of one channel
+
+
+@dataclass(frozen=True)
+class Plan:
+    n_values: int  # of each node
+    n_copies: int  # of each row, itself included
+    alpha: float  # of the whitening filter before the network
+    ridge_alphas: tuple[float, ...]  # and before the closed-form readouts
+    schedule: Schedule
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware multiplies bfloat16 natively. Emulated, it is several times slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
+
+
+def _n_copies(n_rows: int, row_size: int, settings: Settings) -> int:
+    if not settings.simulate_damage:
+        return 1
+    wanted = min(max(POOL_ROWS // n_rows, 2 if n_rows < 4 * POOL_ROWS else 1), 16)
+    return 1 + min(wanted, max(1, POOL_NUMBERS // (n_rows * row_size) - 1))
+
+
+def plan_fit(shape: tuple[int, ...], n_values: int, n_trained: int, settings: Settings) -> Plan:
+    """Plan for data of this shape, of which each member trains on about `n_trained` rows."""
+    n_rows, n_nodes = shape[:2]
+    recordings = len(shape) == 3
+    n_copies = _n_copies(n_rows, n_nodes * (n_values + 1), settings)
+    batch_size = min(settings.batch_size, n_trained * min(n_copies, 2))
+    epoch = math.ceil(n_trained / batch_size)
+    if settings.max_epochs is not None:
+        steps = settings.max_epochs * epoch
+    elif settings.early_stopping:
+        steps = min(max(800, 10 * epoch), 8000)
+    else:
+        steps = min(max(min(20 + n_rows, 400), 3 * epoch), 8000)
+    large = n_nodes * max(settings.hidden) >= 1024  # Below this, converting costs more than the products save.
+    half = settings.mixed_precision and large and has_bfloat16(settings.device)
+    schedule = Schedule(
+        steps, batch_size, settings.learning_rate, settings.early_stopping, torch.bfloat16 if half else torch.float32
+    )
+    if settings.regularize:
+        noise = 0.4 if recordings else 0.2
+        schedule = replace(schedule, decay=True, weight_decay=0.3, dropout=0.15, noise=noise, smoothing=0.1)
+    if not settings.whiten:
+        return Plan(n_values, n_copies, math.inf, (math.inf,), schedule)
+    if recordings:
+        return Plan(n_values, n_copies, 10.0, (math.inf,), schedule)
+    return Plan(n_values, n_copies, 1.0, (math.inf, 0.01), schedule)
+
+
+def check_memory(shape: tuple[int, ...], members: int, settings: Settings) -> None:
+    """Refuse a fit whose largest arrays would not fit, and name the setting behind the largest."""
+    n_rows, n_nodes = shape[:2]
+    n_values = 1 if len(shape) == 2 else max(16, 2 * MOST_SUMMARIES // n_nodes) if settings.summarize else shape[2]
+    row_size, width = n_nodes * (n_values + 1), sum(settings.hidden) * (settings.order + 2) + n_values
+    dense = settings.covariance is not None or n_nodes <= WIDE
+    needs = {
+        "Train on fewer rows, with max_samples (--max-rows)": 4
+        * n_rows
+        * row_size
+        * _n_copies(n_rows, row_size, settings),
+        "Use covariance='robust', which needs no matrix of that size": 80 * n_nodes**2 * dense,
+        "Lower batch_size or hidden": 12 * members * min(settings.batch_size, 2 * n_rows) * n_nodes * width,
+        "Use fewer hidden channels, or ensemble=False": (
+            32 * 128 * members * n_nodes * (n_values + settings.hidden[-1]) * (settings.readout == "node")
+        ),
+    }
+    device = settings.device
+    free = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available
+    if (total := sum(needs.values())) > free:
+        raise MemoryError(
+            f"This fit needs about {total / 2**30:,.1f} GiB of memory, and {free / 2**30:,.1f} GiB is free. "
+            f"{max(needs, key=needs.__getitem__)}."
+        )

@@ -1,1 +1,0 @@
-"""Data and model files to arrays and back."""

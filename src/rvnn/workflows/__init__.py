@@ -1,0 +1,1 @@
+"""Each job once, as a function that returns a record."""
