@@ -149,7 +149,7 @@ def test_input_past_a_limit_is_refused_under_a_cap_on_memory(tmp_path):
         for _ in range(32):
             file.write(b"1" * MAX_LINE)
     code = """
-import resource, psutil, rvnn.cli.predict, rvnn.cli.repair
+import resource, psutil, rvnn.cli, rvnn.workflows.predict, rvnn.workflows.repair
 resource.setrlimit(resource.RLIMIT_DATA, (psutil.Process().memory_info().data + 400 * 2**20,) * 2)
 print([rvnn.cli.run(each.split()) for each in ("repair wide.csv", "repair long.csv.gz", "predict model wide.csv")])"""
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from sklearn.model_selection import cross_val_score
 
 from rvnn import RVNNClassifier, load
+from rvnn.data.windows import stream_tiles, stream_windows
 from rvnn.files.examples import Examples, held_out_groups
 from rvnn.files.layout import Layout
-from rvnn.files.windows import stream_tiles, stream_windows
 
 NAMES = ["Fz", "Cz", "Pz", "Oz", "C3", "C4"]
 mne.set_log_level("error")

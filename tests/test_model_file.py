@@ -4,6 +4,10 @@ import hashlib
 import io
 import json
 import pickle
+import re
+import subprocess
+import sys
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +19,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rvnn import load
+from rvnn.persist.schema import STAGES
 
 MODELS = Path(__file__).parent / "models"
 SMALL = MODELS / "1" / "published.rvnn"
@@ -107,8 +112,67 @@ def test_a_damaged_file_gives_our_error_or_the_same_model(place, removed, added,
         np.testing.assert_array_equal(model.predict(X), load(SMALL).predict(X))
 
 
-def test_a_failed_save_leaves_the_old_file(tmp_path):
+def test_a_save_that_fails_halfway_leaves_the_old_file(tmp_path, monkeypatch):
+    def fill_the_disk(path, content):
+        path.write_text("half")
+        raise OSError("No space left")
+
     (tmp_path / "model").write_text("old")
+    monkeypatch.setattr(Path, "write_bytes", fill_the_disk)
+    with pytest.raises(OSError, match="No space"):
+        load(SMALL).save(tmp_path / "model")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_parameter_that_no_file_can_hold_is_named(tmp_path):
     with pytest.raises(ValueError, match="cannot hold"):
         load(SMALL).set_params(verbose=object()).save(tmp_path / "model")
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize("path", sorted(MODELS.glob("*/*.rvnn")), ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_one_model_always_gives_the_same_bytes(path, tmp_path):
+    copies = set()
+    for _ in range(4):
+        load(path).save(path := tmp_path / "again")
+        copies.add(path.read_bytes())
+    assert len(copies) == 1
+
+
+@dataclass(frozen=True)
+class Constant:
+    front_end: int
+    level: float
+
+    def outputs(self, view):
+        return np.full((1, len(view.values), 1), self.level)
+
+
+def test_a_new_readout_needs_only_a_line_in_the_schema(tmp_path, monkeypatch):
+    estimator, X = load(SMALL), np.load(SMALL.with_suffix(".npz"))["X"]
+    predictor = replace(estimator.model_.predictor, readouts=[Constant(0, 2.0)])
+    estimator.model_ = replace(estimator.model_, predictor=predictor)
+    with monkeypatch.context() as patch:
+        patch.setitem(STAGES, "constant", (Constant, "front_end value"))
+        estimator.save(tmp_path / "model")
+        targets = estimator.model_.targets
+        np.testing.assert_allclose(load(tmp_path / "model").predict(X), targets.mean + 2 * targets.spread)
+    with pytest.raises(ValueError, match="'constant', from a newer release"):
+        load(tmp_path / "model")
+
+
+def test_the_manual_lists_the_schema():
+    page = (MODELS.parents[1] / "docs" / "model-file.md").read_text("utf-8")
+    assert dict(re.findall(r"^\| `([a-z ]+)` \| ([a-z_ ]+) \|$", page, re.MULTILINE)) == {
+        name: stored for name, (_, stored) in STAGES.items()
+    }
+
+
+def test_loading_predicting_and_evaluating_import_no_torch(tmp_path):
+    code = f"""
+import sys, numpy, rvnn, rvnn.cli
+rvnn.load("{SMALL}").predict(numpy.load("{SMALL.with_suffix(".npz")}")["X"])
+for command in "predict", "evaluate":
+    assert rvnn.cli.run([command, "{MODELS}/1/log.rvnn", "{MODELS}/1/log.csv"]) == 0
+assert "torch" not in sys.modules"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

@@ -7,9 +7,9 @@ from numpy.polynomial import polynomial
 from sklearn.decomposition import PCA
 
 from rvnn import nn
-from rvnn.covariance.gaussian import FactorGaussian
-from rvnn.nn.whitening import Spectrum
-from rvnn.stability import compare
+from rvnn.model.gaussian import FactorGaussian
+from rvnn.model.stability import compare
+from rvnn.model.whitening import Spectrum
 
 
 def draw(*shape, seed=0):

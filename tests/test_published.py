@@ -28,8 +28,16 @@ def test_the_plain_vnn_runs_on_the_zero_filled_sample_covariance():
     assert model.repair_ is None
 
 
-def test_auto_gamma_is_at_least_as_good_as_no_correction_on_held_out_rows():
-    assert fitted().held_out_score_ > fitted(correction=False).held_out_score_ + 0.02
+def test_auto_gamma_beats_no_correction_on_rows_that_did_not_choose_it():
+    data = make_low_rank_regression(2400, 12, rank=3, random_state=0)
+    damaged = damage_table(data.X, missing=0.2, random_state=0)
+    auto, none = (
+        RVNNRegressor.published(max_epochs=30, correction=correction, random_state=0)
+        .fit(damaged[:400], data.y[:400])
+        .score(damaged[400:], data.y[400:])
+        for correction in (True, False)
+    )
+    assert auto > none + 0.02
 
 
 def test_early_stopping_keeps_the_best_weights():

@@ -6,22 +6,21 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rvnn import CovarianceRepair
-from rvnn.covariance.gaussian import DenseGaussian, FactorGaussian
 from rvnn.datasets import damage_table, make_low_rank_regression
+from rvnn.model.gaussian import DenseGaussian, FactorGaussian
 
 
+@pytest.mark.parametrize("array", [np.array, torch.tensor])
 @pytest.mark.parametrize("factored", [False, True])
-def test_conditioning_matches_the_textbook_formula(factored):
+def test_conditioning_matches_the_textbook_formula(factored, array):
     rng = np.random.default_rng(0)
     mean, loadings, noise = rng.normal(size=7), rng.normal(size=(7, 2)), rng.uniform(0.2, 1, 7)
     cov, z, hidden = loadings @ loadings.T + np.diag(noise), rng.normal(size=(30, 7)), rng.random((30, 7)) < 0.4
     hidden[0], hidden[1] = True, False
     gaussian = (
-        FactorGaussian(*map(torch.tensor, (mean, loadings, noise)))
-        if factored
-        else DenseGaussian(torch.tensor(mean), torch.tensor(cov))
+        FactorGaussian(*map(array, (mean, loadings, noise))) if factored else DenseGaussian(array(mean), array(cov))
     )
-    found = gaussian.condition(torch.tensor(z), torch.tensor(hidden))
+    found = gaussian.condition(array(z), array(hidden))
     for row, cell in np.ndindex(z.shape):
         rest = ~hidden[row] & (np.arange(7) != cell)
         slopes = np.linalg.solve(cov[rest][:, rest], cov[rest, cell])

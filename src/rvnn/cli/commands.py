@@ -1,13 +1,15 @@
 """The commands' signatures and help. Each imports its work when it runs, so that `--help` loads no PyTorch."""
 
+import sys
+import warnings
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
 from rvnn import __version__
 from rvnn.cli import options as o
+from rvnn.cli.output import repair_summary, say, show_demo, show_score
 
 app = Typer(
     no_args_is_help=True,
@@ -34,9 +36,10 @@ def rvnn(
 @app.command()
 def demo(seed: o.Seed = 0) -> None:
     """Damage a small data set, and compare the models on it."""
-    from rvnn.cli.demo import run
+    from rvnn.workflows.demo import MISSING, OUTLIERS, demo
 
-    run(seed)
+    with warnings.catch_warnings(action="ignore"):
+        show_demo(demo(seed), MISSING, OUTLIERS)
 
 
 @app.command()
@@ -68,10 +71,41 @@ def fit(
     sheet: o.Sheet = None,
 ) -> None:
     """Train a model, print its held-out score, and save it."""
-    given = SimpleNamespace(**locals())
-    from rvnn.cli.fit import run
+    from rvnn.workflows.fit import FitRequest, fit
+    from rvnn.workflows.reading import read_options
 
-    run(given)
+    request = FitRequest(
+        data,
+        target,
+        output,
+        read_options(na_value, sep, decimal, header_row, encoding, sheet),
+        group=group,
+        drop=drop,
+        keep=keep,
+        task=task,
+        window=window,
+        step=step,
+        unlabelled=unlabelled,
+        skip_label=skip_label,
+        match_case=match_case,
+        balanced=balanced,
+        published=published,
+        max_rows=max_rows,
+        report=report,
+        seed=seed,
+        device=device,
+        verbose=sys.stderr.isatty(),
+    )
+    fitted = fit(request)
+    if report and fitted.findings:
+        from rvnn.report.page import write_report
+
+        write_report(report, fitted.findings)
+    show_score(fitted.summary, f"held-out {fitted.held_out}", as_json=json)
+    if not task:
+        chosen = f"classification into {fitted.n_outputs} classes" if fitted.summary.classify else "regression"
+        say(f"Took {fitted.target!r} for {chosen}. Use --task to say otherwise.")
+    say(f"Saved {output}" + (f" and {report}." if report else "."))
 
 
 @app.command()
@@ -93,10 +127,14 @@ def predict(
     sheet: o.Sheet = None,
 ) -> None:
     """Predict each row or window, with class probabilities."""
-    given = SimpleNamespace(**locals())
-    from rvnn.cli.predict import run
+    from rvnn.workflows.predict import PredictRequest, predict
+    from rvnn.workflows.reading import Use, read_options
 
-    run(given)
+    use = Use(model, data, read_options(na_value, sep, decimal, header_row, encoding, sheet), absent_as_lost, device)
+    verbose = sys.stderr.isatty() and not (output is None and sys.stdout.isatty())
+    predicted = predict(PredictRequest(use, output, carry or [], interval, step, scheduler, verbose))
+    if output:
+        say(f"Saved {predicted.n_rows:,} predictions in {output}.")
 
 
 @app.command()
@@ -115,10 +153,11 @@ def evaluate(
     sheet: o.Sheet = None,
 ) -> None:
     """Score a model on labelled data."""
-    given = SimpleNamespace(**locals())
-    from rvnn.cli.evaluate import run
+    from rvnn.workflows.evaluate import evaluate
+    from rvnn.workflows.reading import Use, read_options
 
-    run(given)
+    options = read_options(na_value, sep, decimal, header_row, encoding, sheet)
+    show_score(evaluate(Use(model, data, options, absent_as_lost, device, target)), "this data", as_json=json)
 
 
 @app.command()
@@ -141,10 +180,13 @@ def repair(
     sheet: o.Sheet = None,
 ) -> None:
     """Fill the missing cells, replace the outliers, and write the data back."""
-    given = SimpleNamespace(**locals())
-    from rvnn.cli.repair import run
+    from rvnn.workflows.reading import read_options
+    from rvnn.workflows.repair import RepairRequest, repair
 
-    run(given)
+    options = read_options(na_value, sep, decimal, header_row, encoding, sheet)
+    verbose = sys.stderr.isatty() and bool(output)
+    repaired = repair(RepairRequest(data, output, changes, options, drop, keep, window, group, device, verbose))
+    (print if output else say)(repair_summary(repaired))
 
 
 @app.command()
@@ -163,7 +205,10 @@ def report(
     sheet: o.Sheet = None,
 ) -> None:
     """Write one HTML page on what the model distrusted, and how well it does."""
-    given = SimpleNamespace(**locals())
-    from rvnn.cli.report import run
+    from rvnn.report.page import write_report
+    from rvnn.workflows.reading import Use, read_options
+    from rvnn.workflows.report import report
 
-    run(given)
+    options = read_options(na_value, sep, decimal, header_row, encoding, sheet)
+    write_report(output, report(Use(model, data, options, absent_as_lost, device, target), output))
+    say(f"Saved {output}.")

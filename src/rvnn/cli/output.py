@@ -1,29 +1,56 @@
-"""What several commands print."""
+"""What the commands print."""
 
 import json
+import sys
+from typing import TYPE_CHECKING
 
-import numpy as np
-from sklearn.base import is_classifier
-
-from rvnn.estimators.loading import Estimator
 from rvnn.messages import notice
 
+if TYPE_CHECKING:
+    from rvnn.workflows.demo import Demo
+    from rvnn.workflows.repair import Repaired
+    from rvnn.workflows.scores import Summary
 
-def show_score(
-    model: Estimator, score: float | None, baseline: float | None, X: np.ndarray, where: str, *, as_json: bool
-) -> None:
-    metric, trivial = ("accuracy", "the commonest class") if is_classifier(model) else ("r2", "the mean")
-    missing = float(np.isnan(X).mean())
+MOST_LINES = 30
+
+
+def say(text: str) -> None:
+    print(text, file=sys.stderr)
+
+
+def show_score(summary: "Summary", where: str, *, as_json: bool) -> None:
+    metric, trivial = ("accuracy", "the commonest class") if summary.classify else ("r2", "the mean")
+    score, baseline, shape = summary.score, summary.baseline, summary.shape
     if score is not None and baseline is not None and score <= baseline:
         notice(f"The model is no better than always answering {trivial}.")
     if as_json:
-        facts = {"metric": metric, "score": score, "baseline": baseline, "missing": missing}
-        print(json.dumps(facts | {"rows": len(X), "features": model.n_features_in_}))
+        facts = {"metric": metric, "score": score, "baseline": baseline, "missing": summary.missing}
+        print(json.dumps(facts | {"rows": shape[0], "features": shape[1]}))
         return
-    shape = f"{len(X):,} rows of {model.n_features_in_:,} features"
-    if X.ndim == 3:
-        shape = f"{len(X):,} windows of {X.shape[1]:,} channels by {X.shape[2]:,} samples"
-    print(f"{shape}; {missing:.1%} of the values are missing.")
+    size = "{:,} rows of {:,} features" if len(shape) == 2 else "{:,} windows of {:,} channels by {:,} samples"
+    print(f"{size.format(*shape)}; {summary.missing:.1%} of the values are missing.")
     if score is not None:
-        name = "Accuracy" if is_classifier(model) else "R2"
-        print(f"{name} on {where}: {score:.3f} (always answering {trivial}: {baseline:.3f})")
+        print(f"{metric.title()} on {where}: {score:.3f} (always answering {trivial}: {baseline:.3f})")
+
+
+def repair_summary(repaired: "Repaired") -> str:
+    counts = repaired.counts
+    changed = counts[counts.any(axis=1)]
+    lines = [
+        f"Filled {counts['missing, filled'].sum():,} missing cells and replaced "
+        f"{counts['outliers, replaced'].sum():,} outliers, in {repaired.n_rows:,} rows of {len(counts):,} columns."
+    ]
+    if len(changed):
+        lines.append(changed.loc[changed.sum(axis=1).nlargest(MOST_LINES).index].to_string())
+    if len(changed) > MOST_LINES:
+        lines.append(f"{len(changed) - MOST_LINES} more columns had fewer changes. --changes lists them all.")
+    return "\n".join(lines)
+
+
+def show_demo(demo: "Demo", missing: float, outliers: float) -> None:
+    print("scikit-learn's digits: {:,} rows of {} pixels.".format(*demo.shape))
+    print(f"{missing:.0%} of the cells are hidden, and {outliers:.0%} are made outliers.\n")
+    print(f"{'Model':<28}Accuracy on {demo.n_tested} test rows")
+    for name, score in demo.scores:
+        print(f"{name:<28}{score:.3f}", flush=True)
+    print("\nOn your own file: rvnn fit data.csv --target COLUMN -o model.rvnn --report report.html")

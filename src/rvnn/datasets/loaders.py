@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rvnn.files.windows import cut, run_starts
+from rvnn.data.windows import cut, run_starts
 from rvnn.messages import InputError
 
 MHEALTH_ACTIVITIES = (

@@ -1,45 +1,53 @@
 """What a fitted network can say about itself."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from rvnn.estimators.inputs import DataReader
-from rvnn.estimators.repair import CovarianceRepair, in_units
-from rvnn.fitting.predictor import Predictor
+from rvnn.devices import placed_model
+from rvnn.estimators.inputs import AcceptsGaps, read_later, show_inputs
+from rvnn.estimators.repair import CovarianceRepair
 from rvnn.messages import InputError
-from rvnn.nn.filters import frequency_response
-from rvnn.stability import Stability, bootstrap_error, compare, lipschitz
+from rvnn.model.diagnostics import FrequencyResponse, filter_responses, matrices
+from rvnn.model.fitted import Model
+from rvnn.model.repair import ZeroFill
+from rvnn.model.stability import Stability, bootstrap_error, compare
 
 
-@dataclass(frozen=True)
-class FrequencyResponse:
-    """The gain of each filter on each principal component. Eigenvalues are over the uncorrected largest one."""
-
-    eigenvalues: np.ndarray  # of the corrected covariance, ascending: (n_eigenvalues,)
-    responses: list[np.ndarray]  # for each layer, (n_eigenvalues, in_channels, out_channels)
-    lipschitz: list[np.ndarray]  # for each layer, P over the spectrum's range: (in_channels, out_channels)
-    whitening: dict[float, np.ndarray]  # for each α in use, (n_eigenvalues,)
+def _of_training(name: str, text: str) -> Any:
+    return property(lambda self: getattr(self._fitted().training, name), doc=text)
 
 
-class Diagnostics(DataReader):
-    _predictor: Predictor
-    _loss: Callable[..., float]
+class Diagnostics(AcceptsGaps):
+    model_: Model
     covariance: Any
     device: str
 
+    gamma_sparse_ = _of_training("gamma_sparse", "The weight of ‖E_s‖₁; infinite where E_s was held at zero.")
+    gamma_low_rank_ = _of_training("gamma_low_rank", "The weight of ‖E_l‖_*, likewise.")
+    held_out_score_ = _of_training("held_out_score", "Accuracy or R² on held-out rows.")
+    baseline_score_ = _of_training("baseline_score", "That of always answering the commonest class or the mean.")
+    history_ = _of_training("history", 'Lists of "step", "loss" and, with early stopping, "held_out_loss".')
+
     def __sklearn_is_fitted__(self) -> bool:
-        return "_predictor" in vars(self)
+        return "model_" in vars(self)
+
+    def _fitted(self) -> Model:
+        if "model_" not in vars(self):
+            check_is_fitted(self)
+        return self.model_
+
+    def _placed(self) -> Model:
+        return placed_model(self._fitted(), self.device)
+
+    def _read(self, X: Any) -> np.ndarray:
+        return read_later(self, X, self._fitted().inputs)
 
     def _matrices(self) -> list[np.ndarray]:
-        check_is_fitted(self)
-        spread = self._predictor.signals.scaling.spread * self._predictor.spectrum.largest**0.5
-        return [in_units(part.detach(), spread) for part in self._predictor.model.covariance.parts()]
+        spread = self._fitted().predictor.repair.scaling.spread
+        return [part * np.outer(spread, spread) for part in matrices(self.model_)]
 
     @property
     def covariance_(self) -> np.ndarray:
@@ -65,32 +73,17 @@ class Diagnostics(DataReader):
     @property
     def repair_(self) -> CovarianceRepair | None:
         """The model's fitted `CovarianceRepair`, or None with `repair=False`. Its columns are the network's nodes."""
-        check_is_fitted(self)
-        if (fitted := self._predictor.signals.repair) is None:
+        model = self._fitted()
+        if isinstance(model.predictor.repair, ZeroFill):
             return None
         repair = CovarianceRepair(covariance=self.covariance, device=self.device)
-        shared = "_columns", "_n_times", "_channel_names", "_sampling_rate", "n_features_in_", "feature_names_in_"
-        repair.__dict__.update({name: vars(self)[name] for name in shared if name in vars(self)}, _repair=fitted)
+        repair.inputs_, repair.stage_ = model.inputs, cast(Any, model.predictor.repair)
+        show_inputs(repair, model.inputs)
         return repair
-
-    def _taps(self) -> list[torch.Tensor]:
-        return [layer.get_parameter("taps") for layer in self._predictor.model.network.layers]
 
     def frequency_response(self) -> FrequencyResponse:
         """Each filter's response over the spectrum, and its Lipschitz constant."""
-        check_is_fitted(self)
-        predictor, spectrum = self._predictor, self._predictor.spectrum
-        eigenvalues = predictor.model.covariance.eigenvalues()
-        low, high = eigenvalues[[0, -1]].tolist()
-        alphas = sorted({predictor.alpha, *(readout.alpha for readout in predictor.readouts)} - {np.inf})
-        return FrequencyResponse(
-            eigenvalues=eigenvalues.numpy(),
-            responses=[frequency_response(taps, eigenvalues).numpy() for taps in self._taps()],
-            lipschitz=[np.apply_along_axis(lipschitz, 0, taps.numpy(), low, high) for taps in self._taps()],
-            whitening={
-                each: spectrum.response(eigenvalues.clamp(min=0) * spectrum.largest, each).numpy() for each in alphas
-            },
-        )
+        return filter_responses(self._fitted())
 
     def stability(self, clean_covariance: ArrayLike | None = None, *, X_clean: ArrayLike | None = None) -> Stability:
         """δ, and each filter's measured change beside its bounds, against a clean covariance.
@@ -98,11 +91,11 @@ class Diagnostics(DataReader):
         Give that covariance, (n_features, n_features) in X's units, or undamaged data, or both. The data also
         gives the sampling term of the published bound, as a bootstrap estimate.
         """
-        check_is_fitted(self)
-        unit = self._predictor.signals.scaling.spread.numpy() * self._predictor.spectrum.largest**0.5
+        network = self._fitted().network
+        unit = self.model_.predictor.repair.scaling.spread * network.spectrum.largest**0.5
         sampling_error = 0.0
         if X_clean is not None:
-            rows = np.moveaxis(self._read(X_clean, reset=False), 1, -1).reshape(-1, len(unit))
+            rows = np.moveaxis(self._read(X_clean), 1, -1).reshape(-1, len(unit))
             if not np.isfinite(rows).all():
                 raise InputError("X_clean has missing or infinite cells. Give only its complete rows.")
             sampling_error = bootstrap_error(rows / unit)
@@ -111,20 +104,11 @@ class Diagnostics(DataReader):
             )
         if np.shape(clean_covariance) != (len(unit),) * 2 or not np.isfinite(clean_covariance).all():  # type: ignore[arg-type]
             raise InputError(f"Give X_clean, or a finite clean_covariance of shape ({len(unit)}, {len(unit)}).")
-        base, sparse, low_rank = (part.numpy() for part in self._predictor.model.covariance.parts())
-        taps = np.concatenate([each.flatten(1).T.numpy() for each in self._taps()])
+        base, sparse, low_rank = network.graph.parts()
+        taps = np.concatenate([each.reshape(len(each), -1).T for each in network.taps])
         return compare(
             taps, base, base + sparse + low_rank, np.asarray(clean_covariance) / unit / unit[:, None], sampling_error
         )
-
-    def _cost_of_losing(self, X: np.ndarray, y: Any, sets: list[Any], fold: np.ndarray | None = None) -> np.ndarray:
-        """The rise in loss when each set of nodes is missing."""
-        before, costs = self._loss(X, y, fold), []
-        for nodes in sets:
-            without = X.copy()
-            without[:, nodes] = np.nan
-            costs.append(self._loss(without, y, fold) - before)
-        return np.array(costs)
 
     def feature_importance(self, X: ArrayLike, y: ArrayLike) -> np.ndarray:
         """How much the loss on these rows rises when each column or channel is lost: (n_features_in_,).
@@ -132,6 +116,6 @@ class Diagnostics(DataReader):
         Give rows that the model was not trained on. The loss is the log loss, or the squared error over the
         target's variance. A feature that repair can rebuild from the others costs little, whatever it measures.
         """
-        nodes = self._read(X, reset=False)
-        owners = np.array(self._columns.owners if self._columns else range(self.n_features_in_))
-        return self._cost_of_losing(nodes, y, [owners == place for place in range(self.n_features_in_)])
+        nodes, inputs = self._read(X), self.model_.inputs
+        columns = [inputs.owners == place for place in range(inputs.n_features)]
+        return self._placed().costs_of_losing(nodes, y, columns).mean(1)

@@ -1,27 +1,30 @@
 """Arrays, frames and MNE epochs as one float array: (n_rows, n_features) or (n_cases, n_channels, n_times)."""
 
 import sys
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, validate_data
 
-from rvnn.covariance.scaling import Scaling
 from rvnn.data.columns import Columns
-from rvnn.data.epochs import read_epochs
+from rvnn.data.epochs import as_epochs, read_epochs
+from rvnn.data.inputs import Inputs
 from rvnn.data.limits import check_columns
 from rvnn.data.names import listed
-from rvnn.messages import InputError, notice
+from rvnn.messages import InputError, checking_input, notice
+from rvnn.model.marginals import Scaling
+
+LAYOUTS = "a table, (rows, features)", "recordings, (cases, channels, time)"
 
 
-def as_epochs(X: Any) -> list[Any]:
-    """X's `mne.Epochs`, if any. Cross-validation turns one into a list of them."""
-    parts = X if isinstance(X, list) else [X]
-    mne = sys.modules.get("mne")
-    return parts if mne and parts and isinstance(parts[0], mne.BaseEpochs) else []
+class AcceptsGaps(BaseEstimator):
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.three_d_array = True
+        return tags
 
 
 def _as_pandas(X: Any) -> pd.DataFrame | None:
@@ -39,112 +42,106 @@ def _check_lengths(X: Any) -> None:
             )
 
 
-class DataReader(BaseEstimator):
-    """An estimator that reads its input at prediction as it did at `fit`."""
-
-    _columns: Columns | None  # how to read a frame that held more than numbers
-    _n_times: int | None  # of the recordings given to fit; None for a table
-    _channel_names: list[str] | None
-    _sampling_rate: float | None
-    n_features_in_: int
-
-    def _read(self, X: Any, *, reset: bool, categorical: bool = True) -> np.ndarray:
-        """A float array, which is X itself where it can be: memory maps and float32 are not copied."""
-        if reset:
-            self._columns = self._channel_names = self._sampling_rate = None
-        else:
-            check_is_fitted(self)
-            if self._is_ready(X):  # scikit-learn's checks would be a tenth of the time to predict one row.
-                return X
-        if epochs := as_epochs(X):
-            X, names, rate = read_epochs(epochs, self._channel_names, self._sampling_rate)
-            if reset:
-                self._channel_names, self._sampling_rate = names, rate
-        _check_lengths(X)
-        given = X
-        if (frame := _as_pandas(X)) is not None:
-            check_columns(frame.shape[1])
-            validate_data(self, given, reset=reset, skip_check_array=True)
-            text = [name for name, dtype in frame.dtypes.items() if not pd.api.types.is_numeric_dtype(dtype)]
-            columns = self._columns or (
-                Columns(list(map(str, frame.columns)), [None] * frame.shape[1]) if text else None
-            )
-            if reset and text:
-                columns = Columns.of(frame)
-                self._columns = columns if any(levels is not None for levels in columns.levels) else None
-                if self._columns and not categorical:
-                    raise InputError(f"Only numbers can be repaired, but {listed(text)} hold text. Leave those out.")
-            X = columns.encode(frame) if columns else frame
-        elif self._columns and np.ndim(X) == 2:
-            validate_data(self, X, reset=False, skip_check_array=True)
-            frame = pd.DataFrame(X)
-            X = self._columns.encode(frame)
+def _as_floats(estimator: BaseEstimator, X: Any, fewest: int) -> np.ndarray:
+    """X itself where it can be: memory maps and float32 are not copied."""
+    _check_lengths(X)
+    with checking_input():
         X = check_array(
             X,
             dtype=[np.float64, np.float32],
             ensure_all_finite=False,
             allow_nd=True,
-            ensure_min_samples=1 + reset,
-            estimator=self,
+            ensure_min_samples=fewest,
+            estimator=estimator,
         )
-        self._check_axes(X, reset=reset)
-        if frame is None:
-            validate_data(self, X, reset=reset, skip_check_array=True)
-        return X
-
-    def _is_ready(self, X: Any) -> bool:
-        """Whether X is a plain table of floats, as the one given to `fit` was."""
-        if self._columns or self._n_times or hasattr(self, "feature_names_in_") or type(X) is not np.ndarray:
-            return False
-        return X.dtype == np.float64 and X.shape[1:] == (self.n_features_in_,) and len(X) > 0
-
-    def _check_axes(self, X: np.ndarray, *, reset: bool) -> None:
-        layouts = "a table, (rows, features)", "recordings, (cases, channels, time)"
-        if X.ndim > 3 or not X.size:
-            raise InputError(f"X has shape {X.shape}. Give {layouts[0]}, or {layouts[1]}.")
-        check_columns(X.shape[1])
-        if reset:
-            self._n_times = X.shape[2] if X.ndim == 3 else None
-        elif (X.ndim == 3) != (self._n_times is not None):
-            raise InputError(
-                f"X has shape {X.shape}, but the model was fitted on {layouts[X.ndim == 2]}. Give it the same."
-            )
-        elif X.ndim == 3 and X.shape[1] != self.n_features_in_:
-            raise InputError(
-                f"X has {X.shape[1]} channels, but the model was fitted on {self.n_features_in_}. Give (cases, "
-                "channels, time) with the same channels in the same order, and NaN for any that are lost."
-            )
-
-    def _node_names(self) -> list[str]:
-        if self._columns:
-            return self._columns.nodes
-        names = self._channel_names or getattr(self, "feature_names_in_", None)
-        return [f"x{place}" for place in range(self.n_features_in_)] if names is None else list(names)
-
-    def _warn_unusable(self, scaling: Scaling) -> None:
-        if unusable := (~scaling.varying).nonzero()[:, 0].tolist():
-            names = self._node_names()
-            notice(
-                f"No use can be made of {listed((names[place] for place in unusable), most=20)}: "
-                "constant, empty, or with only one or two values."
-            )
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.three_d_array = True
-        return tags
+    if X.ndim > 3 or not X.size:
+        raise InputError(f"X has shape {X.shape}. Give {LAYOUTS[0]}, or {LAYOUTS[1]}.")
+    check_columns(X.shape[1])
+    return X
 
 
-def resolve_device(device: Any) -> torch.device:
-    try:
-        found = torch.device(device)
-    except (RuntimeError, TypeError):
-        found = None
-    if found is None or found.type not in ("cpu", "cuda"):
-        raise InputError(f"device must be 'cpu', 'cuda' or 'cuda:N', not {device!r}.")
-    if found.type == "cuda" and (found.index or 0) >= torch.cuda.device_count():
+def _check_names(estimator: BaseEstimator, X: Any, *, reset: bool) -> None:
+    with checking_input():
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
+
+
+def _text_columns(frame: pd.DataFrame) -> list[Any]:
+    return [name for name, dtype in frame.dtypes.items() if not pd.api.types.is_numeric_dtype(dtype)]
+
+
+def _read_first_frame(estimator: BaseEstimator, frame: pd.DataFrame, *, categorical: bool) -> tuple[np.ndarray, Inputs]:
+    names = list(getattr(estimator, "feature_names_in_", [])) or None
+    if not (text := _text_columns(frame)):
+        return _as_floats(estimator, frame, 2), Inputs(frame.shape[1], names)
+    columns = Columns.of(frame)
+    all_numbers = all(levels is None for levels in columns.levels)
+    if not (all_numbers or categorical):
+        raise InputError(f"Only numbers can be repaired, but {listed(text)} hold text. Leave those out.")
+    return _as_floats(estimator, columns.encode(frame), 2), Inputs(
+        frame.shape[1], names, None if all_numbers else columns
+    )
+
+
+def read_first(estimator: BaseEstimator, X: Any, *, categorical: bool = True) -> tuple[np.ndarray, Inputs]:
+    """The nodes' values of the data given to `fit`, and how to read later data the same way."""
+    if (frame := _as_pandas(X)) is not None:
+        check_columns(frame.shape[1])
+        _check_names(estimator, X, reset=True)
+        return _read_first_frame(estimator, frame, categorical=categorical)
+    names = rate = None
+    if epochs := as_epochs(X):
+        X, names, rate = read_epochs(epochs, None, None)
+    X = _as_floats(estimator, X, 2)
+    _check_names(estimator, X, reset=True)
+    return X, Inputs(X.shape[1], None, None, X.shape[2] if X.ndim == 3 else None, names, rate)
+
+
+def _check_axes(X: np.ndarray, inputs: Inputs) -> None:
+    if (X.ndim == 3) != (inputs.n_times is not None):
         raise InputError(
-            f"The device {device!r} is not available: PyTorch sees {torch.cuda.device_count()} CUDA GPUs here. "
-            "Use 'cpu', or install a CUDA build of PyTorch on a machine that has one."
+            f"X has shape {X.shape}, but the model was fitted on {LAYOUTS[X.ndim == 2]}. Give it the same."
         )
-    return found
+    if X.ndim == 3 and X.shape[1] != inputs.n_features:
+        raise InputError(
+            f"X has {X.shape[1]} channels, but the model was fitted on {inputs.n_features}. Give (cases, "
+            "channels, time) with the same channels in the same order, and NaN for any that are lost."
+        )
+
+
+def _is_ready(X: Any, inputs: Inputs) -> bool:
+    """Whether X is a plain table of floats, as the one given to `fit` was."""
+    plain = not (inputs.columns or inputs.n_times or inputs.feature_names) and type(X) is np.ndarray
+    return plain and X.dtype == np.float64 and X.shape[1:] == (inputs.n_features,) and len(X) > 0
+
+
+def read_later(estimator: BaseEstimator, X: Any, inputs: Inputs) -> np.ndarray:
+    """The nodes' values of data given to a fitted estimator."""
+    if _is_ready(X, inputs):  # scikit-learn's checks would be a quarter of the time to predict one row.
+        return X
+    if epochs := as_epochs(X):
+        X = read_epochs(epochs, inputs.channel_names, inputs.sampling_rate)[0]
+    frame = _as_pandas(X)
+    if frame is None and not (inputs.columns and np.ndim(X) == 2):
+        X = _as_floats(estimator, X, 1)
+        _check_axes(X, inputs)
+        _check_names(estimator, X, reset=False)
+        return X
+    _check_names(estimator, X, reset=False)
+    frame = pd.DataFrame(X) if frame is None else frame
+    if not inputs.columns and _text_columns(frame):
+        inputs = replace(inputs, columns=Columns(inputs.names, [None] * frame.shape[1]))
+    X = _as_floats(estimator, inputs.columns.encode(frame) if inputs.columns else frame, 1)
+    _check_axes(X, inputs)
+    return X
+
+
+def show_inputs(estimator: BaseEstimator, inputs: Inputs) -> None:
+    """Set scikit-learn's attributes on an estimator that `fit` did not."""
+    estimator.n_features_in_ = inputs.n_features
+    if inputs.feature_names:
+        estimator.feature_names_in_ = np.array(inputs.feature_names, object)
+
+
+def warn_unusable(scaling: Scaling, inputs: Inputs) -> None:
+    if unusable := np.array(inputs.nodes, object)[~scaling.varying].tolist():
+        notice(f"No use can be made of {listed(unusable, most=20)}: constant, empty, or with only one or two values.")

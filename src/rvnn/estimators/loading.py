@@ -4,13 +4,20 @@ from os import PathLike
 from pathlib import Path
 
 from rvnn.estimators.classifier import RVNNClassifier
+from rvnn.estimators.inputs import show_inputs
 from rvnn.estimators.regressor import RVNNRegressor
-from rvnn.estimators.state import unpack
-from rvnn.persist.container import damaged, read_model
+from rvnn.model.targets import Classes
+from rvnn.persist import Saved, read_model
+from rvnn.persist.container import damaged
 
 Estimator = RVNNClassifier | RVNNRegressor
 
-_KINDS: dict[str, type[Estimator]] = {"classifier": RVNNClassifier, "regressor": RVNNRegressor}
+
+def restore(saved: Saved) -> Estimator:
+    estimator = (RVNNClassifier if isinstance(saved.model.targets, Classes) else RVNNRegressor)(**saved.parameters)
+    estimator.model_ = saved.model
+    show_inputs(estimator, saved.model.inputs)
+    return estimator
 
 
 def load(path: str | PathLike[str]) -> Estimator:
@@ -20,16 +27,11 @@ def load(path: str | PathLike[str]) -> Estimator:
 
     Raises
     ------
-    ValueError
+    InputError
         If the file is cut short, damaged, not a model, or from a newer release.
     """
-    description, arrays = read_model(Path(path))
+    saved = read_model(Path(path))
     try:
-        model = _KINDS[description["kind"]](**unpack(description["parameters"], arrays))
-        state = unpack(description["state"], arrays)
-        model.__dict__.update(
-            {name: state[name] for name in model._saved if name in state or name != "feature_names_in_"}
-        )
-    except (ValueError, LookupError, TypeError, AttributeError, RuntimeError, ArithmeticError):
+        return restore(saved)
+    except TypeError:
         raise damaged(Path(path)) from None
-    return model

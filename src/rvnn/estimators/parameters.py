@@ -1,19 +1,11 @@
-"""Check the network estimators' parameters, and turn them into the settings of a fit."""
+"""Check the network estimators' parameters."""
 
 import math
-from dataclasses import fields
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-import torch
-from sklearn.base import clone
-from torch import Tensor
 
-from rvnn.covariance.plain import CovarianceRule, mean_filled, sample_covariance
-from rvnn.covariance.scaling import Scaling
-from rvnn.estimators.inputs import resolve_device
-from rvnn.fitting.settings import Settings
 from rvnn.messages import InputError
 
 ADDITIONS = (
@@ -70,30 +62,8 @@ _RULES = {
 )
 
 
-def _in_scores(matrix: Any, z: Tensor, scaling: Scaling) -> Tensor:
-    given = z.new_tensor(np.array(matrix, float))
-    if given.shape != (z.shape[1],) * 2:
-        raise InputError(f"covariance has shape {tuple(given.shape)}, but the data has {z.shape[1]} features.")
-    given = given / scaling.spread / scaling.spread[:, None]
-    if not (given.isfinite().all() and torch.allclose(given, given.T, atol=1e-6)):
-        raise InputError("covariance must be a symmetric matrix of finite numbers.")
-    return (given + given.T) / 2
-
-
-def covariance_rule(choice: Any) -> CovarianceRule | None:
-    """The rule behind a `covariance` parameter. An estimator sees the data in its own units, with means in the gaps."""
-    if _is_one_of(choice, "robust", "sample"):
-        return sample_covariance if choice == "sample" else None
-    if hasattr(choice, "fit"):
-        return lambda z, scaling: _in_scores(
-            clone(choice).fit(scaling.values(mean_filled(z)).cpu().numpy()).covariance_, z, scaling
-        )
-    if np.ndim(choice) != 2:
-        raise InputError(f"covariance must be 'robust', 'sample', a matrix or a covariance estimator, not {choice!r}.")
-    return lambda z, scaling: _in_scores(choice, z, scaling)
-
-
-def settings_of(parameters: dict[str, Any]) -> Settings:
+def checked(parameters: dict[str, Any]) -> dict[str, Any]:
+    """A copy in one spelling. A γ is None for "auto", and infinite to hold its correction at zero."""
     parameters = parameters | ({"hidden": [parameters["hidden"]]} if _is_count(parameters["hidden"]) else {})
     for name, (rule, holds) in _RULES.items():
         if not holds(parameters[name]):
@@ -102,9 +72,7 @@ def settings_of(parameters: dict[str, Any]) -> Settings:
         gamma = parameters[f"gamma_{part}"] if parameters["correction"] in (True, part) else math.inf
         parameters[f"gamma_{part}"] = None if gamma == "auto" else float(gamma)
     parameters["hidden"], parameters["order"] = tuple(map(int, parameters["hidden"])), int(parameters["order"])
-    parameters["covariance"] = covariance_rule(parameters["covariance"])
-    parameters["device"] = resolve_device(parameters["device"])
-    return Settings(**{field.name: parameters[field.name] for field in fields(Settings)})
+    return parameters
 
 
 def own_generator(random_state: Any) -> np.random.Generator:

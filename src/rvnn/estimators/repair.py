@@ -1,29 +1,22 @@
 """`CovarianceRepair`."""
 
-from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
-from torch import Tensor
 
-from rvnn.estimators.inputs import DataReader, resolve_device
-from rvnn.estimators.parameters import covariance_rule
-from rvnn.estimators.state import moved, placed
-from rvnn.fitting.fit import as_tensor, row_chunks, sample_size, spread_over
-from rvnn.repair.recordings import RecordingRepair, fit_recording_repair
-from rvnn.repair.tables import Inspection, TableRepair, fit_table_repair
-
-
-def in_units(matrix: Tensor, spread: Tensor) -> np.ndarray:
-    """A covariance of scores, in the units of the data."""
-    return (matrix * (spread * spread[:, None])).numpy()
+from rvnn.data.inputs import Inputs
+from rvnn.devices import placed, resolve_device
+from rvnn.estimators.inputs import AcceptsGaps, read_first, read_later, warn_unusable
+from rvnn.model.arrays import spread_over, to_numpy
+from rvnn.model.recordings import RecordingRepair
+from rvnn.model.repair import inspections
+from rvnn.model.tables import TableRepair
 
 
-class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, DataReader):
+class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
     """Flag the cells that disagree with the rest of their row, and fill them and the missing ones.
 
     X is (n_rows, n_features) or (n_cases, n_channels, n_times). NaN is missing, and infinity is flagged. In
@@ -47,7 +40,8 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, DataReader):
     array([[1., 1., 1., 1., 1.]])
     """
 
-    _repair: TableRepair | RecordingRepair
+    inputs_: Inputs
+    stage_: TableRepair | RecordingRepair
 
     def __init__(self, *, covariance: Any = "robust", device: str = "cpu") -> None:
         self.covariance = covariance
@@ -55,50 +49,35 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, DataReader):
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Estimate the covariance, and how far healthy cells stray from it. y is ignored."""
-        return self._fit(X)
+        from rvnn.fitting.plain import covariance_rule
+        from rvnn.fitting.repair import as_tensor, fit_repair, sample_size
 
-    def _fit(self, X: ArrayLike, channels: list[str] | None = None) -> Self:
         rule, device = covariance_rule(self.covariance), resolve_device(self.device)
-        X = self._read(X, reset=True, categorical=False)
-        self._channel_names = channels or self._channel_names
-        x = as_tensor(X[spread_over(len(X), sample_size(X))], device)
-        self._repair = moved((fit_table_repair if X.ndim == 2 else fit_recording_repair)(x, rule), torch.device("cpu"))
-        self._warn_unusable(self._repair.scaling)
+        values, self.inputs_ = read_first(self, X, categorical=False)
+        sample = as_tensor(values[spread_over(len(values), sample_size(values))], device)
+        self.stage_ = to_numpy(fit_repair(sample, rule))
+        warn_unusable(self.stage_.scaling, self.inputs_)
         return self
 
     @property
     def location_(self) -> np.ndarray:
         check_is_fitted(self)
-        return self._repair.scaling.values(self._repair.gaussian.location).numpy()
+        return self.stage_.scaling.values(self.stage_.gaussian.location)
 
     @property
     def covariance_(self) -> np.ndarray:
         check_is_fitted(self)
-        return in_units(self._repair.gaussian.dense(), self._repair.scaling.spread)
+        return self.stage_.gaussian.dense() * np.outer(self.stage_.scaling.spread, self.stage_.scaling.spread)
 
-    def _inspections(self, X: np.ndarray) -> Iterator[tuple[slice, Inspection]]:
-        """What repair finds in each chunk of rows, with values and uncertainties in X's units."""
-        device = resolve_device(self.device)
-        repair = placed(self._repair, device)
-        for rows in row_chunks(X):
-            with torch.inference_mode():
-                x = as_tensor(X[rows], device)
-                found, scaling = repair.inspect(x), repair.scaling
-                filled = scaling.values(found.filled.transpose(1, -1)).transpose(1, -1).where(found.replaced, x)
-                uncertainty = (found.uncertainty.transpose(1, -1) * scaling.spread).transpose(1, -1)
-            yield (
-                rows,
-                moved(
-                    Inspection(found.flagged, found.replaced, filled, uncertainty, found.outlyingness),
-                    torch.device("cpu"),
-                ),
-            )
+    def _read(self, X: ArrayLike) -> np.ndarray:
+        check_is_fitted(self)
+        return read_later(self, X, self.inputs_)
 
     def _gather(self, X: ArrayLike, field: str) -> np.ndarray:
-        X = self._read(X, reset=False)
+        X = self._read(X)
         result = np.empty(X.shape, bool if field == "flagged" else X.dtype)
-        for rows, found in self._inspections(X):
-            result[rows] = getattr(found, field).numpy()
+        for rows, found in inspections(placed(self.stage_, self.device), X):
+            result[rows] = getattr(found, field)
         return result
 
     def transform(self, X: ArrayLike) -> np.ndarray:
@@ -118,7 +97,7 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, DataReader):
         return self._gather(X, "uncertainty")
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_repair" in vars(self)
+        return "stage_" in vars(self)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from rvnn.robust_pca import project, pursue
+from rvnn.fitting.pursuit import project, pursue
 
 
 class RobustPCA(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):

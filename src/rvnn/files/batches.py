@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from rvnn.data.names import fold
+from rvnn.data.windows import cut, stream_windows
 from rvnn.files.layout import Layout
 from rvnn.files.table import Table
-from rvnn.files.windows import cut, stream_windows
 from rvnn.messages import InputError
 
 

@@ -50,7 +50,7 @@ def choose_features(
     tables: list[Table], leave: Sequence[str], keep: Sequence[str] = (), *, log: bool = False
 ) -> tuple[list[str], list[str]]:
     """The features, and those among them that are categories. A log's features are all numbers."""
-    table, left = tables[0], set(leave)
+    table, left = tables[0], {*leave, *tables[0].source.index}
     offered = [name for name in table.source.channels or table.columns if name not in left]
     filled = pd.concat([each.counts["numbers"] + each.counts["words"] for each in tables]).groupby(level=0).sum()
     empty = [name for name in offered if not filled[name] and name not in keep]

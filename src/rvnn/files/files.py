@@ -10,11 +10,13 @@ import pandas as pd
 from rvnn.data.epochs import check_rate
 from rvnn.data.names import Names, listed
 from rvnn.files.eeg import Recording, Span, is_recording
-from rvnn.files.sources import ReadOptions, Source, open_source
+from rvnn.files.opening import open_source
+from rvnn.files.sources import ReadOptions, Source
 from rvnn.files.table import Table
 from rvnn.messages import InputError
 
 SUBJECT = "subject"
+EEG_SECONDS = 2
 
 
 @dataclass
@@ -97,6 +99,13 @@ def open_tables(
             return [table]
         listings = dict(read_listings(table, target))
     return [Table(file, RecordingSource(file, target, unlabelled, each), options) for file, each in listings.items()]
+
+
+def window_of(tables: list[Table], window: int | None, rate: float | None) -> int | None:
+    """Cases have their own length, and a recording is always cut into windows."""
+    if (length := tables[0].source.case_length) and window not in (None, length):
+        raise InputError(f"{tables[0].path} is already cut into cases of {length} samples. Leave out --window.")
+    return length or window or (max(2, round(EEG_SECONDS * rate)) if rate else None)
 
 
 def common_rate(tables: list[Table], rate: float | None = None) -> float | None:

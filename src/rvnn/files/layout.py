@@ -8,7 +8,8 @@ from typing import Any
 from rvnn.data.names import fold, listed
 from rvnn.files.eeg import is_recording
 from rvnn.files.files import common_rate, open_tables
-from rvnn.files.sources import ReadOptions, open_source
+from rvnn.files.opening import open_source
+from rvnn.files.sources import ReadOptions
 from rvnn.files.table import Table
 from rvnn.messages import InputError, collected_notices, notice
 

@@ -1,18 +1,14 @@
-"""Every kind of table file as named columns and a stream of frames, each indexed by row number."""
+"""A table file as named columns and a stream of frames, each indexed by row number."""
 
-import re
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from rvnn.data.cells import read_number
 from rvnn.data.limits import check_columns
@@ -48,6 +44,7 @@ class Source:
     separator: str | None = None  # of a text file
     has_header = True
     channels: list[str] | None = None  # the columns that can be features, where the file sets them apart
+    index: Sequence[str] = ()  # columns that name the rows, and are no features
     case_length: int | None = None  # where the rows are the instants of separate cases
     rate: float | None = None  # rows a second
 
@@ -145,48 +142,6 @@ class RecordSource(Source):
             yield pd.DataFrame(np.array(cells, object), list(numbers), self.columns, dtype=object)
 
 
-def parquet_parts(path: Path) -> list[Path]:
-    """The files of a Parquet data set, in order."""
-    if not path.is_dir():
-        return [path]
-    parts = [part for part in path.rglob("*") if part.suffix.lower() in PARQUET and part.is_file()]
-    if not parts:
-        raise InputError(f"{path} is a folder with no Parquet files. Name the files to read.")
-    return sorted(parts, key=lambda part: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(part)))
-
-
-class ParquetSource(Source):
-    """A Parquet file, or a folder of them. Folder names such as site=A are columns."""
-
-    def __init__(self, path: Path, parts: list[Path] | None = None) -> None:
-        self.path, self.parts = path, parts or parquet_parts(path)
-        self.columns = list(next(self._frames(1), pd.DataFrame()).columns)
-
-    def _frames(self, n_rows: int) -> Iterator[pd.DataFrame]:
-        for part in self.parts:
-            keys = dict(unquote(name).split("=", 1) for name in part.relative_to(self.path).parts[:-1] if "=" in name)
-            try:
-                with part.open("rb") as handle:
-                    file = pq.ParquetFile(handle, pre_buffer=False, buffer_size=2**16)
-                    check_columns(len(file.schema_arrow))
-                    for batch in file.iter_batches(n_rows, use_threads=False):
-                        frame = batch.to_pandas(ignore_metadata=True, types_mapper=pd.ArrowDtype)
-                        frame = frame.drop(columns="__index_level_0__", errors="ignore").assign(**keys)
-                        yield frame.set_axis(column_names(list(frame.columns)), axis=1)
-            except (pa.ArrowException, OSError) as error:
-                raise InputError(f"{part} cannot be read as Parquet: {error}") from None
-
-    def chunks(self) -> Iterator[pd.DataFrame]:
-        done = 0
-        for frame in self._frames(self.chunk_rows):
-            if set(frame.columns) != set(self.columns):
-                raise InputError(
-                    f"The files of {self.path} differ in {listed(set(frame.columns) ^ set(self.columns))}."
-                )
-            yield frame[self.columns].set_axis(range(done + 1, done + len(frame) + 1))
-            done += len(frame)
-
-
 class ArraySource(Source):
     """An npz file: the features in X, named by `channels` or `columns`, and any arrays with one entry a row.
 
@@ -222,14 +177,3 @@ class ArraySource(Source):
             instants = pd.DataFrame(block.transpose(0, 2, 1).reshape(len(block) * length, n_channels))
             frame = pd.concat([instants, extra.loc[extra.index.repeat(length)].reset_index(drop=True)], axis=1)
             yield frame.set_axis(self.columns, axis=1).set_axis(frame.index + start * length + 1)
-
-
-def open_source(path: Path, options: ReadOptions, wanted: Sequence[str] = ()) -> Source:
-    """Open a file by its suffix. `wanted` are names that its header should hold."""
-    if path.is_dir() or (path.suffix.lower() in PARQUET and path.is_file()):
-        return ParquetSource(path)
-    if not path.is_file():
-        raise InputError(
-            f"{path} is not a regular file. Save it first." if path.exists() else f"{path} does not exist."
-        )
-    return ArraySource(path) if path.suffix.lower() == ".npz" else RecordSource(path, options, wanted)

@@ -1,1 +1,1 @@
-"""From data to a fitted predictor: signals, the loop, the choice of γ, the closed-form readouts and their blend."""
+"""One `fit_*` function for each stage. Fitting runs on torch tensors, through the formulas in `model`."""

@@ -1,7 +1,6 @@
 """Calibrate each readout, and weigh them, on held-out rows."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -9,23 +8,10 @@ from scipy.optimize import minimize_scalar, nnls
 from torch import Tensor
 from torch.nn import functional
 
+from rvnn.model.blend import Blend
+
 EVENNESS = 0.05  # Pulls the weights towards equal, since few held-out rows cannot tell close readouts apart.
 LEAST_WEIGHT = 0.03
-
-
-@dataclass(frozen=True)
-class Blend:
-    weights: list[float]  # one for each readout, the trained network's first; they sum to 1
-    sharpness: list[float] | None  # what each one's outputs are multiplied by before the softmax; None for regression
-
-    def __call__(self, outputs: list[Tensor]) -> Tensor:
-        """Probabilities, or standardised targets."""
-        if self.sharpness is not None:
-            outputs = [(each * sharpness).softmax(-1) for each, sharpness in zip(outputs, self.sharpness, strict=True)]
-        return sum(
-            (each * weight for each, weight in zip(outputs[1:], self.weights[1:], strict=True)),
-            outputs[0] * self.weights[0],
-        )
 
 
 def fit_sharpness(outputs: Tensor, classes: Tensor, weights: Tensor) -> float:
@@ -40,11 +26,16 @@ def fit_sharpness(outputs: Tensor, classes: Tensor, weights: Tensor) -> float:
 
 
 def fit_blend(outputs: list[Tensor], targets: Tensor, weights: Tensor, *, calibrate: bool) -> Blend:
-    """From each readout's held-out outputs, (n_rows, n_outputs), the blend with the least squared error.
+    """From each readout's held-out outputs, (n_copies, n_rows, n_outputs), the blend with the least squared error.
 
     The network always keeps some weight. A closed-form readout that would get very little gets none.
     """
-    sharpness = None
+    if not outputs:
+        return Blend([1.0], None if targets.is_floating_point() else [1.0])
+    n_copies, sharpness = len(outputs[0]), None
+    outputs, targets = [each.flatten(0, 1) for each in outputs], torch.cat([targets] * n_copies)
+    # The rows as they came count as much as all their damaged copies together.
+    weights = torch.cat([weights.double() / (n_copies - 1 if copy else 1) for copy in range(n_copies)])
     if not targets.is_floating_point():
         sharpness = [
             fit_sharpness(each, targets, weights) if index or calibrate else 1.0 for index, each in enumerate(outputs)

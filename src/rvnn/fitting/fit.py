@@ -1,190 +1,131 @@
-"""One fit, from the data to a `Predictor`."""
+"""One fit: each stage of the chain in turn."""
 
-import math
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from itertools import islice
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from rvnn.covariance.gaussian import FactorGaussian
-from rvnn.covariance.scaling import finite_or_nan, moment_scaling
-from rvnn.fitting.blend import Blend, fit_blend
-from rvnn.fitting.closed_form import fit_ridge_readouts
-from rvnn.fitting.gamma import Trained, train_with_gammas
+from rvnn.fitting.blend import fit_blend
+from rvnn.fitting.copies import mend_for_training
+from rvnn.fitting.examples import Data, Examples, draw_sample, gather_examples
 from rvnn.fitting.intervals import fit_intervals
-from rvnn.fitting.loop import RVNN, Examples
-from rvnn.fitting.plan import Plan, check_memory, plan_fit
-from rvnn.fitting.predictor import Predictor, doubt_of
-from rvnn.fitting.settings import Progress, Settings
-from rvnn.fitting.signals import PlainSignals, RecordingSignals, Signals, TableSignals, fit_recording_signals
-from rvnn.nn.correction import CorrectedCovariance, Covariance, FactoredCovariance
-from rvnn.nn.network import VNN
-from rvnn.nn.whitening import Spectrum
-from rvnn.repair.recordings import fit_recording_repair, instants
-from rvnn.repair.tables import enough_rows, fit_table_repair
+from rvnn.fitting.marginals import moment_scaling
+from rvnn.fitting.network import Trained, fit_network
+from rvnn.fitting.plan import check_memory, plan_fit
+from rvnn.fitting.repair import SAMPLE_CELLS, as_tensor, fit_repair, sample_size
+from rvnn.fitting.ridge import fit_ridges
+from rvnn.fitting.settings import Settings
+from rvnn.fitting.summaries import fit_summaries
+from rvnn.model.arrays import chunks, finite_or_nan, spread_over, to_numpy
+from rvnn.model.frontends import LARGEST_SIGNAL, FrontEnd, View
+from rvnn.model.frontends.cells import Cells
+from rvnn.model.gaussian import FactorGaussian
+from rvnn.model.intervals import Intervals
+from rvnn.model.marginals import LARGEST_SCORE
+from rvnn.model.predictor import Predictor, by_own_member, doubt_of
+from rvnn.model.readouts import Readout
+from rvnn.model.recordings import instants
+from rvnn.model.repair import Repair, ZeroFill
+from rvnn.model.whitening import Spectrum
+from rvnn.progress import Progress
 
-CHUNK_CELLS = 2**18
-SAMPLE_CELLS = 2**23  # Scalings and the covariance of recordings come from this many cells at most.
 MOST_JUDGED = 20_000  # held-out rows behind the blend, the intervals and the held-out score
 
 
 @dataclass(frozen=True)
-class Data:
-    """The training set. Only `rows` of X count, and X itself is never copied whole."""
+class Chain:
+    """A fit's results, as NumPy arrays."""
 
-    X: np.ndarray
-    rows: np.ndarray
-    targets: Tensor  # these three have one entry for each of `rows`
-    weights: Tensor
-    fold: Tensor
-    n_outputs: int
+    predictor: Predictor
+    intervals: Intervals | None
+    trained: Trained
+    judged: np.ndarray  # places in `Data.rows` that were held out
+    held_out: np.ndarray  # their probabilities or standardised targets, (n_judged, n_outputs)
 
 
 @dataclass(frozen=True)
-class Fit:
-    predictor: Predictor
-    trained: Trained
-    judged: Tensor  # places in `Data.rows` that were held out
-    held_out: Tensor  # their probabilities or standardised targets, (n_judged, n_outputs)
+class Front:
+    """The stages before the readouts."""
+
+    repair: Repair
+    front_end: FrontEnd
+    covariance: Tensor | FactorGaussian  # of the scores; the filters run on it
+    n_values: int  # of each node in the front end's view
 
 
-def spread_over(n_rows: int, most: int) -> np.ndarray:
-    """At most this many row numbers, in order: one from each equal stretch, at a place that follows no rhythm."""
-    if n_rows <= most:
-        return np.arange(n_rows)
-    edges = np.linspace(0, n_rows, most + 1).astype(int)
-    return np.random.default_rng(0).integers(edges[:-1], edges[1:])
-
-
-def as_tensor(X: np.ndarray, device: torch.device) -> Tensor:
-    return torch.from_numpy(np.array(X, np.float64, order="C")).to(device)
-
-
-def row_chunks(X: np.ndarray, n_rows: int | None = None) -> Iterator[slice]:
-    size = max(1, CHUNK_CELLS // max(64, math.prod(X.shape[1:])))
-    return (slice(start, start + size) for start in range(0, len(X) if n_rows is None else n_rows, size))
-
-
-def sample_size(X: np.ndarray) -> int:
-    """How many of X's rows or cases a repair is fitted to."""
-    return enough_rows(X.shape[1]) if X.ndim == 2 else max(2, SAMPLE_CELLS // X[0].size)
-
-
-def _fit_signals(data: Data, settings: Settings, generator: torch.Generator) -> tuple[Signals, Tensor | FactorGaussian]:
-    """The front end, and the covariance of the scores that the filters run on."""
-    X, rule = data.X, settings.covariance
-    fits_repair = settings.repair or rule is None
-    most = sample_size(X) if fits_repair else max(2, 4 * SAMPLE_CELLS // X[0].size)
-    x = as_tensor(X[data.rows[spread_over(len(data.rows), most)]], settings.device)
-    rows = x if X.ndim == 2 else instants(x)
-    table = fit_table_repair(x, rule) if fits_repair and X.ndim == 2 else None
-    recording = fit_recording_repair(x, rule) if fits_repair and X.ndim == 3 else None
-    covariance: Tensor | FactorGaussian
-    fitted = table or recording
-    scaling = fitted.scaling if fitted else moment_scaling(rows)
+def _fit_covariance(x: Tensor, groups: np.ndarray | None, settings: Settings) -> tuple[Repair, Tensor | FactorGaussian]:
+    rule, rows = settings.covariance, x if x.ndim == 2 else instants(x)
+    if rule and not settings.repair:
+        scaling = moment_scaling(rows)
+        return ZeroFill(scaling), rule(scaling.scores(finite_or_nan(rows)), scaling)
+    fitted = fit_repair(x, rule, groups)
+    repair = fitted if settings.repair else ZeroFill(fitted.scaling)
     if rule:
-        covariance = rule(scaling.scores(finite_or_nan(rows)), scaling)
-    elif fitted:
-        covariance = fitted.gaussian if isinstance(fitted.gaussian, FactorGaussian) else fitted.gaussian.dense()
-    recording = recording if settings.repair else None
+        return repair, rule(fitted.scaling.scores(finite_or_nan(rows)), fitted.scaling)
+    return repair, fitted.gaussian if isinstance(fitted.gaussian, FactorGaussian) else fitted.gaussian.dense()
+
+
+def _fit_front(data: Data, settings: Settings, generator: torch.Generator) -> Front:
+    X, plain = data.X, settings.covariance and not settings.repair
+    places = spread_over(len(data.rows), max(2, 4 * SAMPLE_CELLS // X[0].size) if plain else sample_size(X))
+    x = as_tensor(X[data.rows[places]], settings.device)
+    repair, covariance = _fit_covariance(x, None if data.groups is None else data.groups[places], settings)
+    front_end: FrontEnd = Cells(
+        LARGEST_SIGNAL if settings.repair else LARGEST_SCORE, X.shape[2] if X.ndim == 3 else None
+    )
     if X.ndim == 3 and settings.summarize:
+        trusted = torch.cat([mend_for_training(repair, x[part]).trusted for part in chunks(len(x), X[0].size)])
         dense = covariance if isinstance(covariance, Tensor) else covariance.dense()
-        return fit_recording_signals(x, scaling, recording, dense, generator), covariance
-    return TableSignals(table) if table and settings.repair else PlainSignals(scaling, recording), covariance
+        front_end = fit_summaries(trusted, dense, generator, fill=settings.repair)
+    return Front(repair, front_end, covariance, front_end.view(mend_for_training(repair, x[:1])).values.shape[2])
 
 
-def _graph(covariance: Tensor | FactorGaussian, spectrum: Spectrum) -> Covariance:
-    """The covariance over its largest eigenvalue, ready to be corrected."""
-    if isinstance(covariance, Tensor):
-        return CorrectedCovariance(covariance / spectrum.largest)
-    strengths = (spectrum.eigenvalues - spectrum.rest) / spectrum.largest
-    return FactoredCovariance(spectrum.axes, strengths, covariance.noise / spectrum.largest)
+def _judged_examples(examples: Examples, n_judges: int) -> tuple[Examples, Tensor]:
+    """A copy of some rows of the first `n_judges` folds, with a few damaged copies of each, and those rows' places."""
+    rows = ((examples.fold >= 0) & (examples.fold < n_judges)).nonzero()[:, 0]
+    rows = rows[spread_over(len(rows), min(MOST_JUDGED, 8 * SAMPLE_CELLS // examples.signals[0, 0].numel()))]
+    signals = examples.signals[: 2 if len(rows) > 1000 else 4, rows]
+    return Examples(signals, examples.targets[rows], examples.weights[rows], examples.fold[rows]), rows
 
 
-def _examples(
-    data: Data, signals: Signals, plan: Plan, settings: Settings, generator: torch.Generator, progress: Progress
-) -> Examples:
-    pool = torch.empty(plan.n_copies, len(data.rows), data.X.shape[1], plan.n_values + 1, device=settings.device)
-    for chunk in row_chunks(data.X, len(data.rows)):
-        x = as_tensor(data.X[data.rows[chunk]], settings.device)
-        x = x.float() if isinstance(signals, RecordingSignals) and not (x.abs() > 1e30).any() else x
-        for copy, signal in enumerate(islice(signals.copies(x, generator), plan.n_copies)):
-            pool[copy, chunk] = signal
-        progress("Repairing", min(1, chunk.stop / len(data.rows)))
-    return Examples(pool, *(each.to(settings.device) for each in (data.targets, data.weights, data.fold)))
+def _held_out_outputs(readout: Readout, judged: Examples) -> Tensor:
+    """(n_copies, n_rows, n_outputs), each row by the member that left it out."""
+    signals, fold, parts = judged.signals.flatten(0, 1), judged.fold.repeat(len(judged.signals)), []
+    for part in chunks(len(signals), max(512, signals[0].numel()), 2**20):
+        view = View(signals[part, :, :-1], signals[part, :, -1])
+        parts.append(by_own_member(readout.outputs(view), fold[part]))
+    return torch.cat(parts).unflatten(0, (len(judged.signals), -1))
 
 
-def fit_predictor(data: Data, settings: Settings, generator: torch.Generator, progress: Progress) -> Fit:
-    n_rows, n_nodes, members = len(data.rows), data.X.shape[1], int(data.fold.max()) + 1 if settings.ensemble else 1
-    n_trained = int((data.fold != 0).sum())
-    shape = (n_rows, *data.X.shape[1:])
+def fit_chain(data: Data, settings: Settings, generator: torch.Generator, progress: Progress) -> Chain:
+    shape = (len(data.rows), *data.X.shape[1:])
+    members = int(data.fold.max()) + 1 if settings.ensemble else 1
     check_memory(shape, members, settings)
     progress("Estimating the covariance", 0)
-    signals, covariance = _fit_signals(data, settings, generator)
-    spectrum = Spectrum.of(covariance)
-    n_values = next(signals.copies(as_tensor(data.X[:1], settings.device), generator)).shape[2] - 1
-    plan = plan_fit(shape, n_values, n_trained, settings)
-    examples = _examples(data, signals, plan, settings, generator, progress)
+    front = _fit_front(data, settings, generator)
+    spectrum = Spectrum.of(front.covariance)
+    plan = plan_fit(shape, front.n_values, int((data.fold != 0).sum()), settings)
+    examples = gather_examples(data, front.repair, front.front_end, plan.n_copies, generator, progress)
+    judged, places = _judged_examples(examples, 1 if settings.shares_corrections else members)
 
-    judged = ((data.fold >= 0) & (data.fold < members)).nonzero()[:, 0]
-    judged = judged[spread_over(len(judged), min(MOST_JUDGED, 4 * SAMPLE_CELLS // (n_nodes * n_values)))]
-    checked = examples.signals[: 2 if len(judged) > 1000 else 4, judged]
-    readouts = []
+    solved: list[Readout] = []
     if settings.closed_form:
         progress("Solving the wide readouts", 0)
-        readouts = fit_ridge_readouts(examples, spectrum, plan.ridge_alphas, data.n_outputs, members, generator)
-    for part in examples.signals.flatten(0, 1).split(max(1, CHUNK_CELLS // n_nodes)):
-        part[:, :, :-1] = spectrum.whiten(part[:, :, :-1].transpose(0, 1), plan.alpha).transpose(0, 1)
-    in_channels = n_values + settings.uncertainty
-    network = VNN(
-        in_channels,
-        data.n_outputs,
-        settings.hidden,
-        settings.order,
-        readout=settings.readout,
-        n_features=n_nodes,
-        members=members,
-        n_skip=n_values,
-        generator=generator,
-    )
-    fresh = RVNN(network, _graph(covariance, spectrum)).to(settings.device, torch.float32)
-    examples = replace(examples, signals=examples.signals[..., :in_channels])
-    with torch.enable_grad():
-        trained = train_with_gammas(fresh, examples, plan.schedule, settings, generator, progress)
-    model = trained.model.double().requires_grad_(False)
-    model.covariance.load_state_dict(dict(_graph(covariance, spectrum).named_buffers()), strict=False)
+        sample = draw_sample(examples, data.n_outputs, members, generator)
+        x = examples.view(sample.copies, sample.rows).flat
+        solved += [each for alpha in plan.ridge_alphas for each in fit_ridges(0, x, sample, spectrum, alpha, generator)]
+    trained = fit_network(examples, front.covariance, spectrum, plan, data.n_outputs, settings, generator, progress)
 
-    blend = Blend([1.0], None if data.targets.is_floating_point() else [1.0])
-    predictor = Predictor(signals, spectrum, plan.alpha, model, readouts, blend, None)
-    if not len(judged):
-        return Fit(predictor, trained, judged, torch.empty(0, data.n_outputs))
-    predictor, held_out = _judge(predictor, checked, examples, judged, calibrate=settings.calibrate)
-    return Fit(predictor, trained, judged, held_out.cpu())
-
-
-def _judge(
-    predictor: Predictor, signals: Tensor, examples: Examples, rows: Tensor, *, calibrate: bool
-) -> tuple[Predictor, Tensor]:
-    """Fit the blend and the intervals to held-out `rows`, whose copies are `signals`. Also predicts them."""
-    n_copies, folds = len(signals), examples.fold[rows].repeat(len(signals))
-    size, parts = max(1, min(2048, 4 * CHUNK_CELLS // signals[0, 0].numel())), []
-    for part, fold in zip(signals.flatten(0, 1).split(size), folds.split(size), strict=True):
-        parts.append(torch.stack(predictor.each_output(part.double()))[:, fold, torch.arange(len(part))])
-    outputs = torch.cat(parts, 1)
-    targets = torch.cat([examples.targets[rows]] * n_copies)
-    # The rows as they came count as much as all their damaged copies together.
-    weights = torch.cat([examples.weights[rows].double() / (n_copies - 1 if copy else 1) for copy in range(n_copies)])
-    blend = fit_blend(list(outputs), targets, weights, calibrate=calibrate)
-    predicted = blend(list(outputs)).unflatten(0, (n_copies, -1))
-    kept = [index for index, weight in enumerate(blend.weights) if weight]
-    blend = Blend(
-        [blend.weights[index] for index in kept], blend.sharpness and [blend.sharpness[index] for index in kept]
-    )
-    intervals = None
-    if targets.is_floating_point():
-        intervals = fit_intervals(predicted - examples.targets[rows], doubt_of(signals).double())
-    readouts = [predictor.readouts[index - 1] for index in kept[1:]]
-    return replace(predictor, readouts=readouts, blend=blend, intervals=intervals), predicted[0]
+    readouts = [trained.readout, *solved]
+    outputs = [_held_out_outputs(readout, judged) for readout in readouts] if len(places) else []
+    blend = fit_blend(outputs, judged.targets, judged.weights, calibrate=settings.calibrate)
+    kept = [place for place, weight in enumerate(blend.weights) if weight]
+    predictor = Predictor(front.repair, [front.front_end], [readouts[place] for place in kept], blend.keeping(kept))
+    held_out, intervals = torch.empty(1, 0, data.n_outputs), None
+    if outputs:
+        held_out = blend(dict(enumerate(outputs)))
+    if outputs and blend.sharpness is None:
+        doubt = doubt_of(View(judged.signals, judged.signals[..., -1].double()))
+        intervals = fit_intervals(to_numpy(held_out - judged.targets), to_numpy(doubt))
+    return to_numpy(Chain(predictor, intervals, trained, to_numpy(places), to_numpy(held_out[0])))

@@ -9,11 +9,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rvnn.fitting.settings import Progress
+from rvnn.fitting.examples import Examples
 from rvnn.messages import InputError
 from rvnn.nn.correction import Covariance
 from rvnn.nn.network import VNN
 from rvnn.nn.penalties import Penalty
+from rvnn.progress import Progress
 
 N_CHECKS = 50  # The loss is read, and early stopping looks at held-out rows, at most about this often.
 PATIENCE = 8  # checks without a better held-out loss
@@ -32,16 +33,6 @@ class RVNN(nn.Module):
         """Every member's output. From (n_nodes, n_rows, channels) to (members, n_rows, n_outputs)."""
         members = self.network.members
         return self.network(x.repeat(1, members, 1), self.covariance()).unflatten(0, (members, -1))
-
-
-@dataclass(frozen=True)
-class Examples:
-    """Member m of an ensemble trains on the rows whose fold is not m."""
-
-    signals: Tensor  # (n_copies, n_rows, n_nodes, channels); the first copy has no simulated damage
-    targets: Tensor  # class numbers, (n_rows,), or standardised values, (n_rows, n_outputs)
-    weights: Tensor  # (n_rows,), with mean 1
-    fold: Tensor  # (n_rows,)
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import psutil
 import torch
 
-from rvnn.covariance.robust import WIDE
 from rvnn.fitting.loop import Schedule
+from rvnn.fitting.robust import WIDE
 from rvnn.fitting.settings import Settings
 
 POOL_ROWS, POOL_NUMBERS = 12_000, 2**25  # Damaged copies are added until the pool reaches one of these.
@@ -51,7 +51,7 @@ def plan_fit(shape: tuple[int, ...], n_values: int, n_trained: int, settings: Se
     else:
         steps = min(max(min(20 + n_rows, 400), 3 * epoch), 8000)
     large = n_nodes * max(settings.hidden) >= 1024  # Below this, converting costs more than the products save.
-    half = settings.mixed_precision and large and has_bfloat16(settings.device)
+    half = settings.mixed_precision and large and has_bfloat16(torch.device(settings.device))
     schedule = Schedule(
         steps, batch_size, settings.learning_rate, settings.early_stopping, torch.bfloat16 if half else torch.float32
     )
@@ -82,7 +82,7 @@ def check_memory(shape: tuple[int, ...], members: int, settings: Settings) -> No
             32 * 128 * members * n_nodes * (n_values + settings.hidden[-1]) * (settings.readout == "node")
         ),
     }
-    device = settings.device
+    device = torch.device(settings.device)
     free = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available
     if (total := sum(needs.values())) > free:
         raise MemoryError(

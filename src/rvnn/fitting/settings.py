@@ -1,14 +1,10 @@
 """What one fit is asked to do."""
 
-from collections.abc import Callable
+import math
 from dataclasses import dataclass
 from typing import Literal
 
-import torch
-
-from rvnn.covariance.plain import CovarianceRule
-
-Progress = Callable[[str, float], None]  # Told the stage's name, and the share of it that is done.
+from rvnn.fitting.plain import CovarianceRule
 
 
 @dataclass(frozen=True)
@@ -35,11 +31,18 @@ class Settings:
     batch_size: int
     early_stopping: bool
     mixed_precision: bool
-    device: torch.device
+    device: str
 
     @property
     def searches_gamma(self) -> bool:
         return self.gamma_sparse is None or self.gamma_low_rank is None
+
+    @property
+    def shares_corrections(self) -> bool:
+        """Whether an ensemble's members train one correction together. Only a fold that all leave out can judge it."""
+        return self.ensemble and any(
+            gamma not in (None, math.inf) for gamma in (self.gamma_sparse, self.gamma_low_rank)
+        )
 
     @property
     def holds_out(self) -> bool:

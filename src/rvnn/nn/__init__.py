@@ -3,8 +3,9 @@
 Signals are node-major, (n_features, n_samples, channels), so that one matrix product shifts a whole batch.
 """
 
+from rvnn.model.graph import covariance_filter, frequency_response
 from rvnn.nn.correction import CorrectedCovariance, FactoredCovariance
-from rvnn.nn.filters import CovarianceFilter, VNNLayer, covariance_filter, frequency_response
+from rvnn.nn.filters import CovarianceFilter, VNNLayer
 from rvnn.nn.network import VNN
 from rvnn.nn.penalties import L1Norm, SymmetricNuclearNorm
 from rvnn.nn.readouts import MeanReadout, NodeReadout

@@ -1,28 +1,9 @@
 """The corrected covariance Ĉ + E_s + E_l, as a dense matrix or in factors."""
 
-from dataclasses import dataclass
-
 import torch
 from torch import Tensor, nn
 
-
-def _symmetric(matrix: Tensor) -> Tensor:
-    return (matrix + matrix.mT) / 2  # Keeps the gradients symmetric, as the proximal steps assume.
-
-
-@dataclass(frozen=True)
-class LowRankPlusDiagonal:
-    """axes @ core @ axesᵀ + diag(diagonal). A product with it costs N x rank for each column."""
-
-    axes: Tensor  # (n_features, rank)
-    core: Tensor  # (rank, rank)
-    diagonal: Tensor  # (n_features,)
-
-    def __matmul__(self, x: Tensor) -> Tensor:
-        return torch.addmm(self.diagonal[:, None] * x, self.axes, self.core @ (self.axes.T @ x))
-
-    def to(self, dtype: torch.dtype) -> "LowRankPlusDiagonal":
-        return LowRankPlusDiagonal(self.axes.to(dtype), self.core.to(dtype), self.diagonal.to(dtype))
+from rvnn.model.graph import DenseGraph, FactoredGraph, LowRankPlusDiagonal
 
 
 class CorrectedCovariance(nn.Module):
@@ -39,18 +20,22 @@ class CorrectedCovariance(nn.Module):
         self.sparse = nn.Parameter(torch.zeros_like(base))
         self.low_rank = nn.Parameter(torch.zeros_like(base))
 
+    def stage(self) -> DenseGraph:
+        """The record that computes for this module, over the module's own tensors."""
+        return DenseGraph(self.base, self.sparse, self.low_rank)
+
     def forward(self) -> Tensor:
         if self.sparse.requires_grad or self.low_rank.requires_grad:
-            return self.base + _symmetric(self.sparse + self.low_rank)
+            return self.stage().shift
         return self.base + self.sparse + self.low_rank
 
     def parts(self) -> tuple[Tensor, Tensor, Tensor]:
         """Ĉ, E_s and E_l."""
-        return self.base, _symmetric(self.sparse), _symmetric(self.low_rank)
+        return self.stage().parts()
 
     def eigenvalues(self) -> Tensor:
         """Those of the corrected matrix, ascending."""
-        return torch.linalg.eigvalsh(self())
+        return self.stage().eigenvalues()
 
 
 class FactoredCovariance(nn.Module):
@@ -71,21 +56,21 @@ class FactoredCovariance(nn.Module):
         self.sparse = nn.Parameter(torch.zeros_like(noise))
         self.low_rank = nn.Parameter(torch.zeros_like(strengths.diag()))
 
+    def stage(self) -> FactoredGraph:
+        """The record that computes for this module, over the module's own tensors."""
+        return FactoredGraph(self.axes, self.strengths, self.noise, self.sparse, self.low_rank)
+
     def forward(self) -> LowRankPlusDiagonal:
         """An operator that the filters take in place of a matrix."""
-        core = self.strengths.diag() + _symmetric(self.low_rank)
-        return LowRankPlusDiagonal(self.axes, core, self.noise + self.sparse)
+        return self.stage().shift
 
     def parts(self) -> tuple[Tensor, Tensor, Tensor]:
         """Ĉ, E_s and E_l, as dense matrices."""
-        base = (self.axes * self.strengths) @ self.axes.T + self.noise.diag()
-        return _symmetric(base), self.sparse.diag(), _symmetric(self.axes @ self.low_rank @ self.axes.T)
+        return self.stage().parts()
 
     def eigenvalues(self) -> Tensor:
         """The least entry of the diagonal part, then estimates of the leading eigenvalues from within the axes."""
-        matrix = self()
-        leading = torch.linalg.eigvalsh(self.axes.T @ (matrix @ self.axes))
-        return torch.cat([matrix.diagonal.min()[None], leading]).sort().values
+        return self.stage().eigenvalues()
 
 
 Covariance = CorrectedCovariance | FactoredCovariance

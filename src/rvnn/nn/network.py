@@ -8,8 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from rvnn.messages import InputError
+from rvnn.model.readouts.network import Dropout
 from rvnn.nn.filters import CovarianceFilter, Shift, VNNLayer
-from rvnn.nn.readouts import Dropout, MeanReadout, NodeReadout
+from rvnn.nn.readouts import MeanReadout, NodeReadout
 
 
 class VNN(nn.Module):
@@ -62,7 +63,7 @@ class VNN(nn.Module):
             kind(before, after, order, generator=generator)
             for kind, (before, after) in zip(kinds, pairwise([in_channels, *hidden]), strict=True)
         )
-        self.readout: nn.Module
+        self.readout: MeanReadout | NodeReadout
         if readout == "mean":
             self.readout = MeanReadout(hidden[-1], n_outputs, members=members, generator=generator)
         elif readout == "node" and n_features:

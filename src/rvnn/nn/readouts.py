@@ -4,15 +4,11 @@ A readout can hold several `members`: copies with their own weights, computed to
 many equal runs, one run for each member.
 """
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
+from rvnn.model.readouts.network import Dropout, Linear, MeanHead, NodeHead
 from rvnn.nn.filters import uniform
-
-Dropout = Callable[[Tensor], Tensor]
 
 
 class MemberLinear(nn.Module):
@@ -23,8 +19,11 @@ class MemberLinear(nn.Module):
         self.weight = uniform(members, n_in, n_out, fan_in=n_in, generator=generator)
         self.bias = uniform(members, 1, n_out, fan_in=n_in, generator=generator)
 
+    def stage(self) -> Linear:
+        return Linear(self.weight, self.bias)
+
     def forward(self, x: Tensor) -> Tensor:
-        return torch.baddbmm(self.bias.to(x.dtype), x, self.weight.to(x.dtype))
+        return self.stage()(x)
 
 
 class MeanReadout(nn.Module):
@@ -47,10 +46,12 @@ class MeanReadout(nn.Module):
         self.hidden = MemberLinear(members, channels, width, generator)
         self.output = MemberLinear(members, width, n_outputs, generator)
 
+    def stage(self) -> MeanHead:
+        """The record that computes for this module, over the module's own tensors."""
+        return MeanHead(self.hidden.stage(), self.output.stage())
+
     def forward(self, x: Tensor, dropout: Dropout | None = None) -> Tensor:
-        pooled = x.sum(0).to(self.output.weight.dtype) / len(x)  # A sum's gradient is a view; a mean's is a copy.
-        hidden = functional.leaky_relu(self.hidden(pooled.unflatten(0, (self.members, -1))))
-        return self.output(dropout(hidden) if dropout else hidden).flatten(0, 1)
+        return self.stage()(x.unflatten(1, (self.members, -1)), dropout).flatten(0, 1)
 
 
 class NodeReadout(nn.Module):
@@ -74,7 +75,8 @@ class NodeReadout(nn.Module):
         generator: torch.Generator | None = None,
     ) -> None:
         super().__init__()
-        self.members, self.width, n_in = members, width, n_features * channels
+        self.members, self.width, self.n_plain = members, width, n_plain
+        n_in = n_features * channels
         self.gain = nn.Parameter(torch.ones(members, 1, n_in))
         self.bias = nn.Parameter(torch.zeros(members, 1, n_in))
         self.first = MemberLinear(members, n_in, width + n_outputs, generator)  # The last columns are the linear path.
@@ -84,12 +86,10 @@ class NodeReadout(nn.Module):
         with torch.no_grad():
             self.first.weight[:, :, width:] = 0
 
+    def stage(self) -> NodeHead:
+        """The record that computes for this module, over the module's own tensors."""
+        layers = self.first.stage(), self.second.stage(), self.output.stage()
+        return NodeHead(self.gain, self.bias, self.slope, *layers, self.n_plain)
+
     def forward(self, x: Tensor, dropout: Dropout | None = None) -> Tensor:
-        x = x.transpose(0, 1).reshape(self.members, -1, self.gain.shape[2])
-        x = torch.addcmul(self.bias.to(x.dtype), x, self.gain.to(x.dtype))
-        x = functional.prelu(x.flatten(0, 1), self.slope.to(x.dtype)).view_as(x)
-        hidden, linear = self.first(x).split([self.width, self.output.bias.shape[2]], 2)
-        for layer in self.second, self.output:
-            hidden = functional.silu(hidden)
-            hidden = layer(dropout(hidden) if dropout else hidden)
-        return (hidden + linear).flatten(0, 1).to(self.gain.dtype)
+        return self.stage()(x.unflatten(1, (self.members, -1)), dropout).flatten(0, 1)

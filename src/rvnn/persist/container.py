@@ -1,19 +1,27 @@
-"""The model file: a safetensors file whose header holds JSON that refers to the arrays by name."""
+"""The container: a safetensors file whose header holds JSON that refers to the arrays by name."""
 
 import hashlib
 import json
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors
 import safetensors.numpy
+from safetensors import SafetensorError, safe_open
 
 from rvnn.data.limits import MAX_HEADER
 from rvnn.disk import replacing
 from rvnn.messages import InputError
 
-FORMAT, FORMAT_VERSION = "rvnn", 1
+FORMAT, FORMAT_VERSION = "rvnn", 2
+
+
+@dataclass(frozen=True)
+class Content:
+    version: int
+    description: Any
+    arrays: dict[str, np.ndarray]
 
 
 def _checksum(description: str, arrays: dict[str, np.ndarray]) -> str:
@@ -23,7 +31,7 @@ def _checksum(description: str, arrays: dict[str, np.ndarray]) -> str:
     return digest.hexdigest()
 
 
-def write_model(path: Path, description: Any, arrays: dict[str, np.ndarray]) -> None:
+def write_container(path: Path, description: Any, arrays: dict[str, np.ndarray]) -> None:
     text = json.dumps(description)
     metadata = {
         "format": FORMAT,
@@ -32,54 +40,58 @@ def write_model(path: Path, description: Any, arrays: dict[str, np.ndarray]) -> 
         "sha256": _checksum(text, arrays),
     }
     content = safetensors.numpy.save(arrays, metadata)
-    if int.from_bytes(content[:8], "little") > MAX_HEADER:
+    size = int.from_bytes(content[:8], "little")
+    if size > MAX_HEADER:
         raise InputError(f"The model's names and labels pass the limit of {MAX_HEADER:,} bytes. Shorten them.")
+    # safetensors writes the metadata in a random order. Sorted, one model always gives the same bytes.
+    header = json.dumps(json.loads(content[8 : 8 + size]), sort_keys=True, separators=(",", ":")).encode()
     with replacing(path) as scratch:
-        scratch.write_bytes(content)
+        scratch.write_bytes(content[:8] + header.ljust(size) + content[8 + size :])
 
 
 def damaged(path: Path) -> InputError:
-    return InputError(f"{path} is a damaged model file. Copy it again, or fit the model again.")
+    return InputError(f"{path} is a damaged model file, or is cut short. Copy it again, or fit the model again.")
 
 
-def read_model(path: Path) -> tuple[Any, dict[str, np.ndarray]]:
-    """The description and the arrays, or a ValueError that says what is wrong with the file."""
-    foreign = InputError(f"{path} is not an rvnn model file. Make one with `rvnn fit` or a model's `save`.")
-    cut_short = InputError(f"{path} is cut short (truncated). Copy it again, or fit the model again.")
+def _foreign(path: Path) -> InputError:
+    return InputError(f"{path} is not an rvnn model file. Make one with `rvnn fit` or a model's `save`.")
+
+
+def _check_start(path: Path) -> None:
     with path.open("rb") as file:
         start = file.read(9)
-        if len(start) < 9:
-            raise InputError(f"{path} is empty or cut short, or is not an rvnn model file.")
-        if start[8:] != b"{":
-            raise foreign
-        size = int.from_bytes(start[:8], "little")
-        if not 0 < size <= MAX_HEADER:
-            raise InputError(f"{path} is not an rvnn model file: its header passes the limit of {MAX_HEADER:,} bytes.")
-        header = start[8:] + file.read(size - 1)
-        if len(header) < size:
-            raise cut_short
-        try:
-            entries = json.loads(header)
-            metadata = entries.pop("__metadata__", None) or {}
-            ours = metadata.get("format") == FORMAT
-            version = int(metadata["format_version"]) if ours else 0
-            length = max((int(entry["data_offsets"][1]) for entry in entries.values()), default=0)
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError):
-            raise damaged(path) from None
-        if not ours:
-            raise foreign
-        if version > FORMAT_VERSION:
-            raise InputError(
-                f"{path} has format version {version}, newer than the {FORMAT_VERSION} that this release reads. "
-                "Upgrade rvnn."
-            )
-        if path.stat().st_size < 8 + size + length:
-            raise cut_short
-        content = start[:8] + header + file.read(max(length, 0) + 1)
+    if len(start) < 9:
+        raise InputError(f"{path} is empty or cut short, or is not an rvnn model file.")
+    if start[8:] != b"{":
+        raise _foreign(path)
+    if int.from_bytes(start[:8], "little") > MAX_HEADER:
+        raise InputError(f"{path} is not an rvnn model file: its header passes the limit of {MAX_HEADER:,} bytes.")
+
+
+def _version(path: Path, metadata: dict[str, str]) -> int:
+    if metadata.get("format") != FORMAT:
+        raise _foreign(path)
+    if (version := int(metadata["format_version"])) < 1:
+        raise damaged(path)
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version}, newer than the {FORMAT_VERSION} that this release reads. "
+            "Upgrade rvnn."
+        )
+    return version
+
+
+def read_container(path: Path) -> Content:
+    _check_start(path)
     try:
-        arrays = safetensors.numpy.load(content)
-        if version == FORMAT_VERSION and metadata["sha256"] == _checksum(metadata["model"], arrays):
-            return json.loads(metadata["model"]), arrays
-    except (safetensors.SafetensorError, ValueError, LookupError, TypeError, RecursionError):
+        with safe_open(path, "numpy") as file:
+            metadata, names = file.metadata() or {}, file.keys()
+            version = _version(path, metadata)
+            arrays = {name: file.get_tensor(name) for name in names}
+        if metadata["sha256"] == _checksum(metadata["model"], arrays):
+            return Content(version, json.loads(metadata["model"]), arrays)
+    except InputError:
+        raise
+    except (SafetensorError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
         pass
     raise damaged(path)

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from rvnn.report.plots import BLUE, GREY, MOST_NAMES, ORANGE, plain
-from rvnn.report.scores import RATES, Verdict
+from rvnn.workflows.scores import RATES, Verdict
 
 
 @dataclass(frozen=True)

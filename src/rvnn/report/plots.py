@@ -10,6 +10,7 @@ from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
 from rvnn.messages import InputError
+from rvnn.model.diagnostics import FrequencyResponse
 
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#777777"
 MOST_PIXELS = 400
@@ -84,7 +85,10 @@ def plot_matrix(matrix: ArrayLike, *, ax: Axes | None = None) -> Axes:
 
 def plot_frequency_response(model: Any, *, layer: int = 0, ax: Axes | None = None) -> Axes:
     """Draw the gain of a fitted model's filters on each principal component: up to 12 of one layer's."""
-    ax, found = _axes(ax), model.frequency_response()
+    return draw_responses(_axes(ax), model.frequency_response(), layer)
+
+
+def draw_responses(ax: Axes, found: FrequencyResponse, layer: int = 0) -> Axes:
     responses = found.responses[layer].reshape(len(found.eigenvalues), -1)
     lines = ax.plot(found.eigenvalues, responses[:, :: -(-responses.shape[1] // 12)], color=BLUE, alpha=0.7)
     lines[0].set_label("learned filters")

@@ -1,1 +1,0 @@
-"""Covariance estimates for data with missing and outlying cells, and conditioning on them."""

@@ -1,0 +1,133 @@
+"""From an estimator and the arguments of its `fit` to a fitted model. This is where torch is first imported."""
+
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.utils.validation import check_array, check_consistent_length
+
+from rvnn.data.epochs import as_epochs, event_names
+from rvnn.data.fingerprint import row_hashes, sketch
+from rvnn.devices import resolve_device
+from rvnn.estimators.inputs import read_first, warn_unusable
+from rvnn.estimators.parameters import checked, own_generator
+from rvnn.fitting.examples import Data
+from rvnn.fitting.fit import Chain, fit_chain
+from rvnn.fitting.giveaways import GIVEAWAY_ROWS, warn_of_giveaways
+from rvnn.fitting.plain import covariance_rule
+from rvnn.fitting.settings import Settings
+from rvnn.fitting.splits import NEVER, assign_folds
+from rvnn.fitting.targets import class_factors, fit_classes, fit_quantities
+from rvnn.messages import InputError, checking_input
+from rvnn.model.arrays import row_chunks, spread_over
+from rvnn.model.fitted import Model, Training
+from rvnn.model.targets import Classes, Quantities
+from rvnn.progress import progress_bar
+
+
+@dataclass(frozen=True)
+class Fit:
+    model: Model
+    X: np.ndarray  # the nodes' values
+    fold: np.ndarray  # for each of X's rows, the member that never saw it, or `NEVER`
+
+
+def settings_of(parameters: dict[str, Any]) -> Settings:
+    parameters = checked(parameters)
+    parameters["covariance"] = covariance_rule(parameters["covariance"])
+    parameters["device"] = resolve_device(parameters["device"])
+    return Settings(**{name: parameters[name] for name in Settings.__dataclass_fields__})
+
+
+def _sample_weights(sample_weight: ArrayLike | None, n_rows: int) -> np.ndarray:
+    weights = np.ones(n_rows) if sample_weight is None or isinstance(sample_weight, Real) else np.asarray(sample_weight)
+    with checking_input():
+        weights = check_array(weights, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    if weights.shape != (n_rows,) or (weights < 0).any():
+        raise InputError(f"sample_weight must hold {n_rows} numbers, one a row, and none below zero.")
+    if not weights.any():
+        raise InputError("Every sample_weight is zero. At least two rows need a positive weight.")
+    return weights
+
+
+def _check_targets(X: np.ndarray, y: Any, groups: ArrayLike | None) -> None:
+    with checking_input():
+        check_consistent_length(X, y, groups)
+    if (missing := pd.isna(np.asarray(y))).any():
+        raise InputError(f"Input y contains NaN: {missing.sum()} targets are missing. Leave those rows out.")
+
+
+def _row_factors(class_weight: Any, coding: Classes | Quantities, targets: np.ndarray) -> np.ndarray | float:
+    if isinstance(coding, Classes):
+        return class_factors(class_weight, coding)[targets]
+    if class_weight is not None:
+        raise InputError("class_weight is for the classifier. To weigh rows, pass sample_weight to fit.")
+    return 1.0
+
+
+def _used_rows(weights: np.ndarray, most: int | None, rng: np.random.Generator) -> np.ndarray:
+    rows = np.flatnonzero(weights)
+    if len(rows) < 2:
+        raise InputError("Only 1 sample has a weight above zero. At least two rows need one.")
+    return np.sort(rng.choice(rows, most, replace=False)) if most and most < len(rows) else rows
+
+
+def _group_codes(groups: ArrayLike | None, rows: np.ndarray) -> np.ndarray | None:
+    return None if groups is None else pd.factorize(np.asarray(groups).ravel()[rows], use_na_sentinel=False)[0]
+
+
+def _record(chain: Chain, data: Data, coding: Classes | Quantities, weights: np.ndarray) -> Training:
+    """`weights` are the sample weights of `data.rows`, without the classes'."""
+    judged, trained = chain.judged, chain.trained
+    held_out, baseline = (
+        coding.score(outputs, data.targets[judged], weights[judged]) if len(judged) else None
+        for outputs in (chain.held_out, np.tile(coding.prior, (len(judged), 1)))
+    )
+    seen = sketch(np.concatenate([row_hashes(data.X[data.rows[part]]) for part in row_chunks(data.X, len(data.rows))]))
+    return Training(trained.gamma_sparse, trained.gamma_low_rank, trained.history, held_out, baseline, seen)
+
+
+def fit_model(
+    estimator: BaseEstimator,
+    X: Any,
+    y: Any,
+    sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    channels: list[str] | None = None,
+) -> Fit:
+    parameters = estimator.get_params(deep=False)
+    settings, rng = settings_of(parameters), own_generator(parameters["random_state"])
+    if y is None and not as_epochs(X):
+        raise InputError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
+    values, inputs = read_first(estimator, X)
+    inputs = replace(inputs, channel_names=channels or inputs.channel_names)
+    y = event_names(as_epochs(X)) if y is None else y
+    _check_targets(values, y, groups)
+
+    given = _sample_weights(sample_weight, len(values))
+    coding = fit_classes(y, given) if is_classifier(estimator) else fit_quantities(y, given)
+    targets = coding.encode(y)
+    weights = given * _row_factors(parameters["class_weight"], coding, targets)
+    rows = _used_rows(weights, parameters["max_samples"], rng)
+    targets = targets[rows].astype(np.int64 if isinstance(coding, Classes) else np.float32)
+    if hasattr(X, "columns"):
+        some = spread_over(len(rows), GIVEAWAY_ROWS)
+        warn_of_giveaways(values[rows[some]], targets[some], inputs.nodes, inputs.columns)
+
+    codes, fold = _group_codes(groups, rows), np.full(len(rows), NEVER)
+    if settings.holds_out:
+        fold = assign_folds(len(rows), targets if isinstance(coding, Classes) else None, codes, rng)
+    data = Data(values, rows, targets, weights[rows] / weights[rows].mean(), fold, codes, len(coding.prior))
+    with progress_bar(parameters["verbose"]) as progress:
+        chain = fit_chain(data, settings, torch.Generator().manual_seed(int(rng.integers(2**63))), progress)
+    warn_unusable(chain.predictor.repair.scaling, inputs)
+
+    folds = np.full(len(values), NEVER)
+    folds[rows] = np.where(fold <= fold[chain.judged].max(initial=NEVER), fold, NEVER)
+    model = Model(inputs, coding, chain.predictor, chain.intervals, _record(chain, data, coding, given[rows]))
+    return Fit(model, values, folds)

@@ -1,0 +1,60 @@
+"""Ever more damaged copies of the training cases, as a front end sees them."""
+
+from collections.abc import Iterator
+from itertools import count
+
+import torch
+from torch import Tensor
+
+from rvnn.model.frontends import FrontEnd, View
+from rvnn.model.frontends.summaries import Summaries, lost_channels
+from rvnn.model.marginals import scores_of
+from rvnn.model.repair import Mended, Repair
+
+MOST_HIDDEN = 0.3  # A copy of a row hides each cell or channel at a rate drawn from 0 to this.
+N_GAP_SETS = 3
+
+
+def mend_for_training(repair: Repair, x: Tensor) -> Mended:
+    """Recordings go on in float32, but only once they are centred: an offset would use up its digits."""
+    z = scores_of(repair.scaling, x)
+    return repair.mend(z.float().contiguous() if z.ndim == 3 else z)
+
+
+def _rand(like: Tensor, shape: tuple[int, ...], generator: torch.Generator) -> Tensor:
+    return torch.rand(shape, generator=generator).to(like.device)
+
+
+def _hide(z: Tensor, generator: torch.Generator) -> Tensor:
+    """Which nodes to hide in each row, (n_rows, n_nodes). A row never loses them all."""
+    hidden = _rand(z, z.shape[:2], generator) < MOST_HIDDEN * _rand(z, (len(z), 1), generator)
+    return hidden & ~hidden.all(1, keepdim=True)
+
+
+def _with_gaps(z: Tensor, generator: torch.Generator) -> Tensor:
+    """Give half of the channels of each case one gap, up to half the window long."""
+    start, length, hit = _rand(z, (3, *z.shape[:2], 1), generator)
+    since = (torch.arange(z.shape[2], device=z.device) / z.shape[2] - start) % 1
+    return z.masked_fill((since < length / 2) & (hit < 0.5) & (z.shape[2] >= 4), torch.nan)
+
+
+def _summary_copies(front_end: Summaries, z: Tensor, generator: torch.Generator) -> Iterator[View]:
+    """Summaries are costly, so the copies share a few sets of gaps, and differ in the channels that they hide."""
+    versions = []
+    for index in count():
+        if index < N_GAP_SETS:
+            seen = _with_gaps(z, generator) if index else z
+            versions.append((front_end.unfilled(seen), lost_channels(seen)))
+        view, lost = versions[index % N_GAP_SETS]
+        yield front_end.filled(view, lost | _hide(z, generator) if index else lost)
+
+
+def damaged_views(front_ends: list[FrontEnd], mended: Mended, generator: torch.Generator) -> Iterator[list[View]]:
+    """Yield the front ends' views of the cases as they came, then of one damaged copy after another."""
+    z, copy = mended.measured, mended
+    if isinstance(front_ends[0], Summaries):
+        yield from ([view] for view in _summary_copies(front_ends[0], mended.trusted, generator))
+    while True:
+        yield [front_end.view(copy) for front_end in front_ends]
+        hidden = _hide(z, generator)
+        copy = mended.losing(hidden if z.ndim == 2 else hidden[:, :, None])

@@ -1,0 +1,70 @@
+"""Learn how healthy residuals look, from rows that the Gaussian has not seen."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from rvnn.model.arrays import quantiles
+from rvnn.model.gaussian import Conditional
+from rvnn.model.outliers import ResidualModel, log_broken, log_healthy, log_peak, restlessness
+
+SHARE_RANGE = (0.01, 0.2)  # The floor keeps a model of clean data ready for damage that comes later.
+TAILS = (2.0, 3.0, 5.0, 10.0, 100.0)  # Degrees of freedom on offer to each column.
+TAIL_EVIDENCE = 200  # cells that columns lend each other; a short column cannot settle its tail alone
+TAIL_CELLS = 60_000  # More would change the tails little.
+RANGE_MARGIN = 0.5
+
+
+@dataclass(frozen=True)
+class Tails:
+    width: Tensor  # (n_features,)
+    tail: Tensor
+
+
+def _calm(relative: Tensor, trusted: Tensor) -> float:
+    """The variance of residual sizes within rows, over that between rows."""
+    counts = trusted.sum(1).clamp(min=1)
+    by_row = (relative * trusted).sum(1) / counts
+    within = ((relative - by_row[:, None]).square() * trusted).sum() / (counts - 1).sum().clamp(min=1)
+    between = by_row.var(correction=0) - (within / counts).mean()
+    return float((within / between.clamp(min=1e-6)).clamp(2, 100))
+
+
+def _fit_tails(residual: Tensor, broken: Tensor, seen: Tensor, size: Tensor, share: float) -> Tails:
+    """EM for each column's width under each of `TAILS`, beside the log density `broken`. The likeliest tail wins."""
+    tails = residual.new_tensor(TAILS)[:, None, None]
+    width, peaks = size.expand(len(TAILS), 1, -1), log_peak(tails)
+    for _ in range(4):
+        healthy = log_healthy(residual, width, tails, peaks) + math.log(1 - share)
+        belief = (healthy - broken - math.log(share)).sigmoid() * seen
+        weighted = (tails + 1) * residual.square() / (tails + (residual / width).square())
+        width = (((belief * weighted).sum(1, keepdim=True) + 2) / (belief.sum(1, keepdim=True) + 2)).sqrt()
+    evidence = (torch.logaddexp(healthy, broken + math.log(share)) * seen).sum(1)
+    best = (evidence + TAIL_EVIDENCE * evidence.sum(1, keepdim=True) / seen.sum().clamp(min=1)).argmax(0)
+    return Tails(width[:, 0].gather(0, best[None])[0].double(), tails.flatten()[best].double())
+
+
+def fit_residual_model(z: Tensor, flagged: Tensor, given: Conditional) -> ResidualModel:
+    observed = ~z.isnan()
+    trusted = observed & ~flagged
+    residual, sd = (z - given.mean).nan_to_num(0), given.variance.sqrt()
+    size = ((((residual / sd).abs() * trusted).sum(0) + 0.8) / (trusted.sum(0) + 1)).clamp(min=0.05)
+    calm = _calm((residual / sd).abs() / size, trusted)
+    sd = sd * restlessness(residual / sd, trusted, size, calm)
+    share = min(max(float(flagged.sum() / observed.sum().clamp(min=1)), 0.005), SHARE_RANGE[1])
+    rows = slice(None, None, max(1, len(z) // max(300, TAIL_CELLS // z.shape[1])))
+    broken = log_broken(residual[rows]) + sd[rows].log()
+    tails = _fit_tails((residual / sd)[rows].float(), broken.float(), observed[rows].float(), size.float(), share)
+    low, high = quantiles(z.where(trusted, torch.nan), 0.005, 0.995).nan_to_num(0)
+    return ResidualModel(
+        size=size,
+        width=tails.width,
+        tail=tails.tail,
+        deviation=((((residual / sd).square() * trusted).sum(0) + 10) / (trusted.sum(0) + 10)).sqrt(),
+        low=low - RANGE_MARGIN,
+        high=high + RANGE_MARGIN,
+        share=max(share, SHARE_RANGE[0]),
+        calm=calm,
+    )

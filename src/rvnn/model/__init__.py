@@ -1,0 +1,1 @@
+"""A fitted model: a chain of frozen records of arrays. Each formula takes NumPy arrays and torch tensors alike."""

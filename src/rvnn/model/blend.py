@@ -1,0 +1,23 @@
+"""How far held-out cases trusted each readout."""
+
+from dataclasses import dataclass
+
+from rvnn.model.arrays import Array, softmax
+
+
+@dataclass(frozen=True)
+class Blend:
+    weights: list[float]  # one for each readout; they sum to 1
+    sharpness: list[float] | None  # what each one's outputs are multiplied by before the softmax; None for regression
+
+    def answer(self, place: int, outputs: Array) -> Array:
+        """One readout's probabilities, or standardised targets."""
+        return outputs if self.sharpness is None else softmax(outputs * self.sharpness[place])
+
+    def __call__(self, outputs: dict[int, Array]) -> Array:
+        """From the outputs of some of the readouts, by place."""
+        total = sum(self.weights[place] for place in outputs)
+        return sum(self.answer(place, each) * (self.weights[place] / total) for place, each in outputs.items())
+
+    def keeping(self, places: list[int]) -> "Blend":
+        return Blend([self.weights[place] for place in places], self.sharpness and [self.sharpness[p] for p in places])

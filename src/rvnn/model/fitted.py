@@ -1,0 +1,84 @@
+"""Everything that a fit leaves behind. It holds no training row."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rvnn.data.inputs import Inputs
+from rvnn.messages import InputError, notice
+from rvnn.model.arrays import row_chunks, to_numpy
+from rvnn.model.intervals import Intervals
+from rvnn.model.predictor import Predictor
+from rvnn.model.readouts.network import NetworkReadout
+from rvnn.model.targets import Classes, Quantities
+
+
+@dataclass(frozen=True)
+class Training:
+    """How the fit went."""
+
+    gamma_sparse: float  # infinite where the correction was held at zero
+    gamma_low_rank: float
+    history: dict[str, list[float]]
+    held_out_score: float | None
+    baseline_score: float | None
+    seen: np.ndarray  # a sketch of the training rows' hashes
+
+
+@dataclass(frozen=True)
+class Answers:
+    outputs: np.ndarray  # probabilities or standardised targets, (n_cases, n_outputs)
+    doubt: np.ndarray  # (n_cases,)
+    empty: np.ndarray  # (n_cases,): nothing was observed, so the outputs are the prior
+
+
+@dataclass(frozen=True)
+class Model:
+    inputs: Inputs
+    targets: Classes | Quantities
+    predictor: Predictor
+    intervals: Intervals | None
+    training: Training
+    reading: dict[str, Any] | None = None  # how `rvnn fit` read its files
+
+    @property
+    def network(self) -> NetworkReadout:
+        return next(each for each in self.predictor.readouts if isinstance(each, NetworkReadout))
+
+    def answer(self, X: np.ndarray, fold: np.ndarray | None = None, *, warn: bool = False) -> Answers:
+        """X holds the nodes' values: (n_rows, n_nodes) or (n_cases, n_channels, n_times)."""
+        found = Answers(np.empty((len(X), len(self.targets.prior))), np.empty(len(X)), np.empty(len(X), bool))
+        for rows in row_chunks(X):
+            with np.errstate(all="ignore"):
+                outputs, doubt = self.predictor.predict(X[rows], None if fold is None else fold[rows])
+            found.outputs[rows], found.doubt[rows] = to_numpy(outputs), to_numpy(doubt)
+            found.empty[rows] = ~np.isfinite(X[rows]).any(tuple(range(1, X.ndim)))
+        if found.empty.any():
+            found.outputs[found.empty] = self.targets.prior
+            if warn:
+                notice(
+                    f"Nothing is observed in {found.empty.sum()} of the {'rows' if X.ndim == 2 else 'cases'}, first at "
+                    f"index {found.empty.argmax()}. They get the prior: the training set's class shares, or its mean."
+                )
+        return found
+
+    def interval(self, answers: Answers, coverage: float) -> np.ndarray:
+        """Lower and upper ends, on a last axis, in the targets' units."""
+        if not 0 < coverage < 1:
+            raise InputError(f"The coverage must lie between 0 and 1, as in 0.9, not {coverage}.")
+        if self.intervals is None or isinstance(self.targets, Classes):
+            raise InputError(
+                "Intervals come from held-out rows, and this fit held none out. Fit with early_stopping=True."
+            )
+        half = self.intervals.half_width(answers.doubt, coverage)
+        return np.stack([self.targets.values(answers.outputs + sign * half) for sign in (-1, 1)], -1)
+
+    def costs_of_losing(self, X: np.ndarray, y: Any, sets: list[Any], fold: np.ndarray | None = None) -> np.ndarray:
+        """The rise in each row's loss when each set of nodes is missing: (n_sets, n_rows)."""
+        before, costs = self.targets.losses(self.answer(X, fold).outputs, y), []
+        for nodes in sets:
+            without = X.copy()
+            without[:, nodes] = np.nan
+            costs.append(self.targets.losses(self.answer(without, fold).outputs, y) - before)
+        return np.array(costs)

@@ -1,0 +1,28 @@
+"""Conformal prediction intervals, scaled by how damaged each row is."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from rvnn.messages import InputError
+
+
+def doubt_terms(doubt: np.ndarray) -> np.ndarray:
+    return np.stack([np.ones_like(doubt), doubt, doubt**2], 1)
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """A row's squared error is modelled as a + b d + c d², where its doubt d is the mean variance of its cells."""
+
+    growth: np.ndarray  # a, b and c: (3, n_outputs)
+    scores: np.ndarray  # held-out absolute errors over the modelled size, sorted: (n_scores, n_outputs)
+
+    def half_width(self, doubt: np.ndarray, coverage: float) -> np.ndarray:
+        """(n_rows, n_outputs), in standardised targets."""
+        rank = math.ceil((len(self.scores) + 1) * coverage - 1e-9)
+        if rank > len(self.scores):
+            most = math.floor(1000 * len(self.scores) / (len(self.scores) + 1)) / 1000
+            raise InputError(f"The model's held-out rows support a coverage of at most {most}, not {coverage}.")
+        return np.sqrt(doubt_terms(doubt) @ self.growth) * self.scores[max(rank, 1) - 1]

@@ -1,0 +1,95 @@
+"""The trained network: layers of covariance filters, then a head.
+
+A head holds several members: copies with their own weights, computed together. It takes signals of shape
+(n_nodes, runs, n_samples, channels), with one run of samples for each member or one for all.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from rvnn.model.arrays import Array, affine, chunks, leaky_relu, like, namespace, silu
+from rvnn.model.frontends import View
+from rvnn.model.graph import Graph, covariance_filter
+from rvnn.model.whitening import Spectrum
+
+Dropout = Callable[[Array], Array]
+
+
+@dataclass(frozen=True)
+class Linear:
+    weight: Array  # (members, n_in, n_out)
+    bias: Array  # (members, 1, n_out)
+
+    def __call__(self, x: Array) -> Array:
+        return affine(x, like(x, self.weight), like(x, self.bias))
+
+
+@dataclass(frozen=True)
+class MeanHead:
+    """The published head: the mean over the nodes, then a small MLP."""
+
+    hidden: Linear
+    output: Linear
+    n_skip = 0
+
+    def __call__(self, x: Array, dropout: Dropout | None = None) -> Array:
+        pooled = like(self.output.weight, x.sum(0)) / len(x)  # A sum's gradient is a view; a mean's is a copy.
+        hidden = leaky_relu(self.hidden(pooled))
+        return self.output(dropout(hidden) if dropout else hidden)
+
+
+@dataclass(frozen=True)
+class NodeHead:
+    """A gain, a bias and a LeakyReLU for each node and channel, then an MLP, beside a linear path."""
+
+    gain: Array  # (members, 1, n_nodes * channels)
+    bias: Array
+    slope: Array  # (n_nodes * channels,)
+    first: Linear  # Its last columns are the linear path.
+    second: Linear
+    output: Linear
+    n_skip: int  # how many of the network's input channels it sees directly
+
+    def __call__(self, x: Array, dropout: Dropout | None = None) -> Array:
+        x = namespace(x).moveaxis(x, 0, 2).reshape(x.shape[1], x.shape[2], -1)
+        x = self.first(leaky_relu(x * like(x, self.gain) + like(x, self.bias), like(x, self.slope)))
+        width = self.second.weight.shape[1]
+        hidden, linear = x[:, :, :width], x[:, :, width:]
+        for layer in self.second, self.output:
+            hidden = silu(hidden)
+            hidden = layer(dropout(hidden) if dropout else hidden)
+        return like(self.gain, hidden + linear)
+
+
+@dataclass(frozen=True)
+class NetworkReadout:
+    front_end: int
+    spectrum: Spectrum  # of the covariance in scores
+    alpha: float  # of the whitening filter before the layers
+    graph: Graph  # over the uncorrected covariance's largest eigenvalue
+    taps: Sequence[Array]  # for each layer, (order + 1, in_channels, out_channels)
+    biases: Sequence[Array]
+    head: MeanHead | NodeHead
+
+    @property
+    def members(self) -> int:
+        return len(self.head.output.weight)
+
+    def _forward(self, x: Array) -> Array:
+        signal = x
+        for layer, (taps, bias) in enumerate(zip(self.taps, self.biases, strict=True), 1):
+            signal = covariance_filter(signal, self.graph.shift, taps, bias)
+            if layer < len(self.taps) or isinstance(self.head, MeanHead):  # The node head has its own LeakyReLU.
+                signal = leaky_relu(signal)
+        if self.head.n_skip:
+            signal = namespace(x).concat([x[:, :, : self.head.n_skip], signal], axis=2)
+        return self.head(signal[:, None])
+
+    def outputs(self, view: View) -> Array:
+        xp, first = namespace(view.values), self.taps[0]
+        x = self.spectrum.whiten(like(first, view.values).swapaxes(0, 1), self.alpha)
+        if first.shape[1] > x.shape[2]:
+            x = xp.concat([x, like(first, view.doubt).T[:, :, None]], axis=2)
+        row_size = len(x) * max(max(taps.shape[1:]) for taps in self.taps) + 128
+        parts = chunks(x.shape[1], min(row_size * self.members, 2**12))  # Fewer rows than that starve the products.
+        return xp.concat([self._forward(x[:, part]) for part in parts], axis=1)

@@ -1,0 +1,69 @@
+"""A model's answers to one table, as frames."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from rvnn.devices import placed_model
+from rvnn.files.batches import Batch, Reader
+from rvnn.files.header import column_names
+from rvnn.files.layout import Layout
+from rvnn.files.table import Table
+from rvnn.messages import notice
+from rvnn.model.fitted import Answers, Model
+from rvnn.model.targets import Classes
+
+
+@dataclass(frozen=True)
+class Job:
+    """Everything needed to predict a table, here or on a worker."""
+
+    model: Model
+    layout: Layout
+    carry: list[str]
+    interval: float | None
+    lost_ok: bool
+    device: str
+
+    def reader(self, table: Table) -> Reader:
+        return Reader(table, self.layout, labelled=False, carry=self.carry, lost_ok=self.lost_ok)
+
+    def _columns(self, answers: Answers) -> dict[str, np.ndarray]:
+        targets, outputs = self.model.targets, answers.outputs
+        if isinstance(targets, Classes):
+            each = {f"probability_{label}": column for label, column in zip(targets.labels, outputs.T, strict=True)}
+            return {"prediction": targets.labels[outputs.argmax(1)], **each}
+        parts = {"prediction": targets.values(outputs)}
+        if self.interval is not None:
+            ends = self.model.interval(answers, self.interval)
+            parts |= {"lower": ends[..., 0], "upper": ends[..., 1]}
+        return {
+            name if outputs.shape[1] == 1 else f"{name}_{place + 1}": column
+            for name, part in parts.items()
+            for place, column in enumerate(part.reshape(len(outputs), -1).T)
+        }
+
+    def _frame(self, batch: Batch, answers: pd.DataFrame, reader: Reader) -> pd.DataFrame:
+        about = batch.about.reset_index(drop=True)
+        rows = ["first_row", "last_row"] if reader.window and not reader.table.source.case_length else []
+        carried = about[[f"id {place}" for place in range(len(self.carry))]]
+        names = column_names([*rows, *answers.columns, *reader.carry])[len(rows) + answers.shape[1] :]
+        return pd.concat([carried.set_axis(names, axis=1), about[rows], answers], axis=1)
+
+    def frames(self, reader: Reader) -> Iterator[tuple[pd.DataFrame, int]]:
+        """The predictions of each batch, and the last row that it reaches."""
+        model, n_empty = placed_model(self.model, self.device), 0
+        for batch in reader:
+            answers = model.answer(model.inputs.encode(batch.X))
+            n_empty += int(answers.empty.sum())
+            yield (
+                self._frame(batch, pd.DataFrame(self._columns(answers)), reader),
+                int(batch.about["last_row"].iloc[-1]),
+            )
+        if n_empty:
+            notice(
+                f"Nothing is observed in {n_empty:,} of the {'windows' if reader.window else 'rows'} of "
+                f"{reader.table.path}. They get the prior: the training set's class shares, or its mean."
+            )

@@ -1,0 +1,46 @@
+"""What is missing from a data set, and what a model distrusts in it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rvnn.model.repair import Repair, ZeroFill, inspect
+
+N_WORST = 15
+
+
+@dataclass(frozen=True)
+class Damage:
+    """The arrays have X's shape."""
+
+    X: np.ndarray
+    repaired: np.ndarray
+    flagged: np.ndarray
+    outlyingness: np.ndarray
+    looked: bool  # whether the model looks for outliers at all
+
+    @classmethod
+    def of(cls, X: np.ndarray, repair: Repair) -> "Damage":
+        found = inspect(repair, X)
+        return cls(X, found.filled, found.flagged, found.outlyingness, not isinstance(repair, ZeroFill))
+
+    @property
+    def missing(self) -> np.ndarray:
+        return np.isnan(self.X)
+
+    def by_feature(self) -> tuple[np.ndarray, np.ndarray]:
+        """The missing and the flagged share of each feature."""
+        axes = (0, *range(2, self.X.ndim))
+        return self.missing.mean(axes), self.flagged.mean(axes)
+
+    def worst(self) -> list[tuple[int, ...]]:
+        """The places of the flagged cells that are furthest out."""
+        places = np.argwhere(self.flagged)
+        return [tuple(place) for place in places[np.argsort(-self.outlyingness[self.flagged])[:N_WORST]].tolist()]
+
+    def telling_traces(self, count: int = 3) -> list[tuple[int, int]]:
+        """Cases and channels with a repair worth seeing: the worst spike first, then the longest partial gaps."""
+        changed = (self.flagged | self.missing).mean(2)
+        longest = np.argsort(-np.where(changed < 0.6, changed, changed * 1e-6), axis=None)[:count]
+        places = [place[:2] for place in self.worst()[:1]] + [divmod(int(each), changed.shape[1]) for each in longest]
+        return [(case, channel) for case, channel in dict.fromkeys(places) if changed[case, channel]][:count]

@@ -1,0 +1,15 @@
+"""Score a model on labelled files."""
+
+from rvnn.devices import placed_model
+from rvnn.messages import notice
+from rvnn.workflows.reading import Use, open_model, read_examples
+from rvnn.workflows.scores import Summary, judge, share_trained_on, summarise
+
+
+def evaluate(use: Use) -> Summary:
+    model = open_model(use)
+    examples = read_examples(model, use, need_target=True)
+    if seen := share_trained_on(model, examples.X):
+        notice(f"The model was trained on about {seen:.0%} of this data, so the score flatters it.")
+    verdict = judge(placed_model(model, use.device), examples.X, examples.about["y"].to_numpy(), warn=True)
+    return summarise(model, examples.X, verdict.score, verdict.baseline)

@@ -1,0 +1,140 @@
+"""Fit a model to files, and save it."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from rvnn.devices import resolve_device
+from rvnn.estimators.classifier import RVNNClassifier
+from rvnn.estimators.loading import Estimator
+from rvnn.estimators.regressor import RVNNRegressor
+from rvnn.estimators.training import fit_model
+from rvnn.files.batches import Reader
+from rvnn.files.choosing import choose_features, choose_task
+from rvnn.files.examples import Examples, gather, held_out_groups, tidy_labels
+from rvnn.files.files import SUBJECT, RecordingSource, common_rate, open_tables, window_of
+from rvnn.files.layout import Layout
+from rvnn.files.sources import ReadOptions
+from rvnn.files.table import Table
+from rvnn.files.writing import check_outputs
+from rvnn.messages import InputError
+from rvnn.workflows.report import Findings, examine
+from rvnn.workflows.scores import Summary, summarise
+
+
+@dataclass(frozen=True)
+class FitRequest:
+    """The options of `rvnn fit`."""
+
+    data: list[Path]
+    target: str
+    output: Path
+    options: ReadOptions = field(default_factory=ReadOptions)
+    group: str | None = None
+    drop: list[str] | None = None
+    keep: list[str] | None = None
+    task: str | None = None
+    window: int | None = None
+    step: int | None = None
+    unlabelled: str | None = None
+    skip_label: list[str] | None = None
+    match_case: bool = False
+    balanced: bool = False
+    published: bool = False
+    max_rows: int | None = None
+    report: Path | None = None
+    seed: int = 0
+    device: str = "cpu"
+    verbose: bool = False
+
+
+@dataclass(frozen=True)
+class Fitted:
+    summary: Summary
+    held_out: str  # what was held out: rows, files, groups of a column...
+    target: str  # as the file spells it
+    n_outputs: int
+    findings: Findings | None  # if a report was asked for
+
+
+def _layout(tables: list[Table], given: FitRequest) -> Layout:
+    names, rate = tables[0].names, common_rate(tables)
+    target, window = names.require(given.target, "--target"), window_of(tables, given.window, rate)
+    if given.step and not window:
+        raise InputError("--step is the distance between windows, so it needs --window.")
+    listed_subjects = all(isinstance(table.source, RecordingSource) and table.source.subject for table in tables)
+    group = given.group or (SUBJECT if listed_subjects else None)
+    for table in reversed(tables) if group else ():
+        group = table.names.require(str(group), "--group")
+    if group == target:
+        raise InputError("--group and --target name the same column. Group by subject, site or batch.")
+    leave = [target, *filter(None, [group]), *(names.require(name, "--drop") for name in given.drop or [])]
+    keep = [names.require(name, "--keep") for name in given.keep or []]
+    classify, named, stepwise = choose_task(tables, target, given.task)
+    features, text = choose_features(tables, leave, keep, log=bool(window))
+    by_place = not tables[0].source.has_header or features == [str(k + 1) for k in range(len(features))]
+    return Layout(
+        features=features,
+        text=text,
+        positional=by_place,
+        target=target,
+        classify=classify,
+        named_classes=named,
+        stepwise=stepwise,
+        match_case=given.match_case,
+        skip_labels=given.skip_label or [],
+        unlabelled=given.unlabelled,
+        group=group,
+        window=window,
+        step=given.step,
+        rate=rate,
+        options=given.options,
+    )
+
+
+def _read(tables: list[Table], layout: Layout, given: FitRequest) -> tuple[Examples, np.ndarray | None, str]:
+    """The examples to train on, the groups to hold out whole, and a name for those."""
+    readers = [Reader(table, layout, labelled=True) for table in tables]
+    examples = tidy_labels(gather(readers, given.max_rows, given.seed, labelled=True), layout)
+    if not layout.classify and examples.about["y"].nunique() < 2:
+        raise InputError(f"{layout.target!r} has only one value, so there is nothing to learn.")
+    log = bool(layout.window and not tables[0].source.case_length)
+    examples, groups, held_out = held_out_groups(examples, layout, log=log)
+    if len(examples.X) < 2:
+        raise InputError(f"There is only one {'window' if layout.window else 'row'} to learn from. More are needed.")
+    return examples, groups, held_out
+
+
+def _estimator(layout: Layout, given: FitRequest) -> Estimator:
+    if given.balanced and not layout.classify:
+        raise InputError("--balanced weighs classes, but this target is a quantity. See --task.")
+    kind = RVNNClassifier if layout.classify else RVNNRegressor
+    return (kind.published() if given.published else kind()).set_params(
+        random_state=given.seed,
+        device=given.device,
+        verbose=given.verbose,
+        class_weight="balanced" if given.balanced else None,
+    )
+
+
+def fit(given: FitRequest) -> Fitted:
+    check_outputs([given.output, given.report], given.data)
+    resolve_device(given.device)
+    wanted = [given.target, *filter(None, [given.group]), *(given.drop or [])]
+    tables = [
+        table
+        for path in given.data
+        for table in open_tables(path, given.options, wanted, given.target, given.unlabelled)
+    ]
+    layout = _layout(tables, given)
+    estimator = _estimator(layout, given)
+    examples, groups, held_out = _read(tables, layout, given)
+
+    found = fit_model(estimator, examples.X, examples.y, None, groups, layout.features if layout.window else None)
+    inputs = replace(found.model.inputs, sampling_rate=layout.rate)
+    model = estimator.model_ = replace(found.model, inputs=inputs, reading=layout.to_dict())
+    findings = examine(model, found.X, examples.about, given.device, found.fold) if given.report else None
+    estimator.set_params(verbose=False).save(given.output)
+    summary = summarise(model, found.X, model.training.held_out_score, model.training.baseline_score)
+    return Fitted(summary, held_out, str(layout.target), len(model.targets.prior), findings)

@@ -1,0 +1,68 @@
+"""Predict each row or window of some files."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import pandas as pd
+
+from rvnn.files.writing import check_outputs, check_table_destination, table_writer
+from rvnn.messages import InputError
+from rvnn.progress import progress_bar
+from rvnn.workflows.answers import Job
+from rvnn.workflows.cluster import on_cluster
+from rvnn.workflows.reading import Use, layout_of, open_model
+
+
+@dataclass(frozen=True)
+class PredictRequest:
+    use: Use
+    output: Path | None = None  # None for standard output
+    carry: list[str] = field(default_factory=list)
+    interval: float | None = None
+    step: int | None = None
+    scheduler: str | None = None
+    verbose: bool = False
+
+
+@dataclass(frozen=True)
+class Predicted:
+    n_rows: int
+
+
+def _job(request: PredictRequest) -> Job:
+    use = request.use
+    model = open_model(replace(use, device="cpu") if request.scheduler else use)
+    layout = layout_of(model)
+    if request.interval is not None and layout.classify:
+        raise InputError("--interval is for quantities. A classifier gives probabilities instead.")
+    if request.step and not layout.window:
+        raise InputError("--step is the distance between windows, but this model was trained on a table.")
+    layout = replace(layout, step=request.step or layout.step)
+    return Job(model, layout, request.carry, request.interval, use.absent_as_lost, use.device)
+
+
+def _here(job: Job, use: Use) -> Iterator[tuple[pd.DataFrame, float]]:
+    readers = [job.reader(table) for table in job.layout.open(use.data, use.options)]
+    done, total = 0, sum(reader.table.n_rows for reader in readers)
+    for reader in readers:
+        for frame, row in job.frames(reader):
+            if len(readers) > 1:
+                frame.insert(0, "source" if "file" in frame else "file", str(reader.table.path))
+            yield frame, (done + row) / total
+        done += reader.table.n_rows
+
+
+def predict(request: PredictRequest) -> Predicted:
+    use = request.use
+    check_outputs([request.output], [use.model, *use.data])
+    check_table_destination(request.output)
+    job, n_rows = _job(request), 0
+    frames = on_cluster(job, use.data, use.options, request.scheduler) if request.scheduler else _here(job, use)
+    with progress_bar(request.verbose) as progress, table_writer(request.output) as write:
+        progress("Reading", 0)
+        for frame, share in frames:
+            write(frame)
+            n_rows += len(frame)
+            progress("Predicting", share)
+    return Predicted(n_rows)

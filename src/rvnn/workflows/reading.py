@@ -1,0 +1,109 @@
+"""Open a model, and the files that it is to be used on."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import pandas as pd
+
+from rvnn.data.names import Names, listed
+from rvnn.devices import resolve_device
+from rvnn.files.batches import Reader
+from rvnn.files.examples import Examples, gather
+from rvnn.files.layout import Layout
+from rvnn.files.sources import ReadOptions
+from rvnn.files.table import Table
+from rvnn.messages import InputError, notice
+from rvnn.model.fitted import Model
+from rvnn.model.targets import Classes
+from rvnn.persist import read_model
+
+SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+
+
+def read_options(
+    na_values: list[str] | None,
+    sep: str | None,
+    decimal: str | None,
+    header_row: int | None,
+    encoding: str | None,
+    sheet: str | None,
+) -> ReadOptions:
+    if decimal not in (None, ".", ","):
+        raise InputError(f"--decimal must be . or , and not {decimal!r}.")
+    sep = SEPARATOR_NAMES.get(str(sep).lower(), sep) if sep else sep
+    if sep is not None and (len(sep) != 1 or sep in '"\r\n'):
+        raise InputError(f"--sep must be one character, tab or space, and not {sep!r}.")
+    return ReadOptions(tuple(na_values or ()), sep, decimal, header_row, encoding, sheet)
+
+
+@dataclass(frozen=True)
+class Use:
+    """A model file, and the data to use it on."""
+
+    model: Path
+    data: list[Path]
+    options: ReadOptions = field(default_factory=ReadOptions)
+    absent_as_lost: bool = False
+    device: str = "cpu"
+    target: str | None = None  # if it is not named as in training
+
+
+def layout_of(model: Model) -> Layout:
+    """How the command line read the model's files. A model from Python has only its features' names, if those."""
+    if model.reading:
+        return Layout.from_dict(model.reading)
+    inputs, targets = model.inputs, model.targets
+    names = inputs.channel_names or inputs.feature_names
+    features = names or [str(place + 1) for place in range(inputs.n_features)]
+    levels = inputs.columns.levels if inputs.columns else [None] * len(features)
+    return Layout(
+        features=features,
+        text=[name for name, each in zip(features, levels, strict=True) if each is not None],
+        positional=not names,
+        classify=isinstance(targets, Classes),
+        named_classes=isinstance(targets, Classes) and targets.labels.dtype.kind not in "iuf",
+        stepwise=isinstance(targets, Classes),
+        window=inputs.n_times,
+        rate=inputs.sampling_rate,
+    )
+
+
+def open_model(use: Use) -> Model:
+    resolve_device(use.device)
+    return read_model(use.model).model
+
+
+def _has_targets(tables: list[Table], target: str | None) -> bool:
+    columns = [table.names.find(target or "") for table in tables]
+    pairs = zip(tables, columns, strict=True)
+    return all(columns) and any(table.counts.loc[column, ["numbers", "words"]].any() for table, column in pairs)
+
+
+def _as_classes(y: pd.Series, targets: Classes, layout: Layout) -> pd.Series:
+    classes = {str(label): label for label in targets.labels.tolist()}
+    if layout.named_classes:
+        known = Names(list(classes))
+        y = y.map({label: classes.get(known.find(label) or "", label) for label in y.dropna().unique()}).astype(object)
+    if unknown := [label for label in y.dropna().unique().tolist() if label not in classes.values()]:
+        if len(unknown) == y.nunique():
+            raise InputError(f"The labels are {listed(unknown)}, but the model's classes are {listed(classes)}.")
+        notice(f"The model has never seen the label {listed(unknown)}. It counts as an error.")
+    return y
+
+
+def read_examples(model: Model, use: Use, *, need_target: bool) -> Examples:
+    """The nodes' values, with the labels spelled as the model spells them. Without a target, y is NaN."""
+    layout = layout_of(model)
+    layout = replace(layout, target=use.target or layout.target)
+    if need_target and not layout.target:
+        raise InputError("This model was saved from Python, so it does not know its target's name. Use --target.")
+    tables = layout.open(use.data, use.options)
+    labelled = need_target or bool(use.target) or _has_targets(tables, layout.target)
+    if labelled and not layout.classify and len(model.targets.prior) > 1:
+        raise InputError("This model predicts several targets, and --target names one. Score it in Python.")
+    readers = [Reader(table, layout, labelled=labelled, lost_ok=use.absent_as_lost) for table in tables]
+    examples = gather(readers, None, 0, labelled=need_target)
+    about = examples.about.copy()
+    if labelled and isinstance(model.targets, Classes):
+        about["y"] = _as_classes(about["y"], model.targets, layout)
+    return Examples(model.inputs.encode(examples.X), about)
