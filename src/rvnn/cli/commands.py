@@ -171,6 +171,9 @@ def repair(
     keep: o.Keep = None,
     window: o.Window = None,
     group: Annotated[str | None, Option(metavar="COL", help="No window crosses a change of this column.")] = None,
+    fill_only: Annotated[bool, Option("--fill-only", help="Never change a measured cell.")] = False,
+    draws: Annotated[int | None, Option(min=1, metavar="N", help="Write N completed tables, drawn at random.")] = None,
+    seed: o.Seed = 0,
     device: o.Device = "cpu",
     na_value: o.NaValue = None,
     sep: o.Sep = None,
@@ -185,7 +188,10 @@ def repair(
 
     options = read_options(na_value, sep, decimal, header_row, encoding, sheet)
     verbose = sys.stderr.isatty() and bool(output)
-    repaired = repair(RepairRequest(data, output, changes, options, drop, keep, window, group, device, verbose))
+    request = RepairRequest(
+        data, output, changes, options, drop, keep, window, group, fill_only, draws, seed, device, verbose
+    )
+    repaired = repair(request)
     (print if output else say)(repair_summary(repaired))
 
 

@@ -34,11 +34,14 @@ def show_score(summary: "Summary", where: str, *, as_json: bool) -> None:
 
 
 def repair_summary(repaired: "Repaired") -> str:
-    counts = repaired.counts
-    changed = counts[counts.any(axis=1)]
+    counts, totals = repaired.counts, repaired.counts.sum()
+    n_limited = totals["below limit"] + totals["above limit"]
+    changed = counts.loc[counts.any(axis=1), totals > 0]
     lines = [
-        f"Filled {counts['missing, filled'].sum():,} missing cells and replaced "
-        f"{counts['outliers, replaced'].sum():,} outliers, in {repaired.n_rows:,} rows of {len(counts):,} columns."
+        f"Filled {totals['missing']:,} missing cells and replaced {totals['outlier']:,} outliers, "
+        f"in {repaired.n_rows:,} rows of {len(counts):,} columns."
+        + f" Filled {n_limited:,} cells beyond a detection limit."
+        * bool(n_limited)
     ]
     if len(changed):
         lines.append(changed.loc[changed.sum(axis=1).nlargest(MOST_LINES).index].to_string())

@@ -9,11 +9,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rvnn.data.censoring import censored
 from rvnn.data.names import fold, tidy
 
 SPREADSHEET_ERRORS = "#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!"
 MISSING = frozenset(("", "na", "n/a", "n.a.", "nan", "-nan", "null", "<na>", "--", *"?-–—.", *SPREADSHEET_ERRORS))
-BOUND_MARGIN = 1e-3  # ">100" is read as this much above 100.
+UNDETECTED = frozenset(
+    ("n.d.", "n.d", "nd", "<lod", "<loq", "<lloq", "<dl", "<mdl", "blq", "bql", "bdl", "notdetected")
+)
 
 _PLAIN = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 _THOUSANDS_OR_DECIMALS = r"^[-+]?[1-9]\d{0,2}\.\d{3}$"
@@ -34,15 +37,17 @@ class Reading:
 
     point: float
     comma: float
-    bound: int = 0  # -1 for "<0.05", 1 for ">100"
+    bound: int = 0  # -1 for "<0.05" and "n.d.", 1 for ">100"; the value is then the limit
 
 
 def read_number(cell: str) -> Reading | None:
-    """Read one cell, or return None if it is no number. A value below a positive limit is half that limit.
+    """Read one cell, or return None if it is no number.
 
     >>> read_number("1,234"), read_number("<0.05")
-    (Reading(point=1234.0, comma=1.234, bound=0), Reading(point=0.025, comma=nan, bound=-1))
+    (Reading(point=1234.0, comma=1.234, bound=0), Reading(point=0.05, comma=nan, bound=-1))
     """
+    if fold(cell).replace(" ", "") in UNDETECTED:
+        return Reading(np.nan, np.nan, -1)
     match = _DRESSED.fullmatch(fold(cell).replace("−", "-").replace("–", "-").lstrip("'")) if len(cell) < 400 else None
     if not match or (match["sign"] == "(") != (match["close"] == ")"):
         return None
@@ -55,10 +60,7 @@ def read_number(cell: str) -> Reading | None:
         if not _SPELT[mark].fullmatch(match["digits"]):
             return np.nan
         digits = re.sub(rf"[^\d{mark}]", "", match["digits"]).replace(",", ".")
-        number = sign * float(digits + (match["power"] or "")) / (100 if match["unit"] == "%" else 1)
-        if bound < 0 < number:
-            return number / 2
-        return number + bound * BOUND_MARGIN * (abs(number) or 1) if bound else number
+        return sign * float(digits + (match["power"] or "")) / (100 if match["unit"] == "%" else 1)
 
     point, comma = value("."), value(",")
     return None if np.isnan(point) and np.isnan(comma) else Reading(point, comma, bound)
@@ -78,8 +80,17 @@ class Cells:
         return (self.point > self.comma) | (self.point < self.comma)
 
     def values(self, decimal_comma: np.ndarray | bool = False) -> np.ndarray:
-        """The numbers, given each column's mark. A cell that has only one reading gets it, whatever the mark."""
-        return np.where(np.isnan(self.point) | (decimal_comma & ~np.isnan(self.comma)), self.comma, self.point)
+        """The numbers, given each column's mark. A cell that has only one reading gets it, whatever the mark.
+
+        A cell beyond a detection limit is a tagged NaN; see `censoring`.
+        """
+        values = np.where(np.isnan(self.point) | (decimal_comma & ~np.isnan(self.comma)), self.comma, self.point)
+        return np.where(self.bound == 0, values, censored(values, self.bound)) if self.bound.any() else values
+
+    @property
+    def number(self) -> np.ndarray:
+        """Holds a number, or a limit on one."""
+        return ~np.isnan(self.point) | ~np.isnan(self.comma) | (self.bound != 0)
 
 
 def _read_text(cells: np.ndarray, missing: frozenset[str]) -> np.ndarray:
@@ -118,7 +129,7 @@ def read_cells(frame: pd.DataFrame, codes: Sequence[str] = ()) -> Cells:
 
 def _code_values(codes: Iterable[str]) -> list[float]:
     """The codes that are numbers, so that "-200" also stands for "-200,0"."""
-    readings = [reading for code in codes if (reading := read_number(code))]
+    readings = [reading for code in codes if (reading := read_number(code)) and not reading.bound]
     return [reading.comma if np.isnan(reading.point) else reading.point for reading in readings]
 
 

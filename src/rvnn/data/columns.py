@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from rvnn.data.cells import read_cells, read_labels
+from rvnn.data.identifiers import spelt_as_codes
 from rvnn.data.names import Names, listed
 from rvnn.messages import InputError, notice
 
@@ -52,7 +53,7 @@ class Columns:
                 levels.append([])
             else:
                 cells = read_cells(frame.iloc[:, [place]])
-                numeric = (~np.isnan(cells.values())).sum() >= cells.word.sum()
+                numeric = cells.number.sum() >= cells.word.sum() and not spelt_as_codes(frame.iloc[:, place])
                 numeric &= not isinstance(dtype, pd.CategoricalDtype)
                 levels.append(None if numeric else categories(read_labels(frame.iloc[:, place])) or [])
         columns = cls([str(name) for name in frame.columns], levels)

@@ -1,11 +1,17 @@
 """What a model was fitted on, so that later data is read the same way."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from rvnn.data.censoring import censored
 from rvnn.data.columns import Columns
+from rvnn.data.names import Names
+from rvnn.messages import InputError
 
 
 @dataclass(frozen=True)
@@ -16,6 +22,7 @@ class Inputs:
     n_times: int | None = None  # of recordings; None for a table
     channel_names: list[str] | None = None
     sampling_rate: float | None = None
+    limits: np.ndarray | None = None  # each node's detection limit, or NaN
 
     @property
     def names(self) -> list[str]:
@@ -33,4 +40,25 @@ class Inputs:
 
     def encode(self, X: pd.DataFrame | np.ndarray) -> np.ndarray:
         """The nodes' values, from the model's own columns in their order."""
-        return self.columns.encode(pd.DataFrame(X)) if self.columns else np.asarray(X, float)
+        return self.censoring(self.columns.encode(pd.DataFrame(X)) if self.columns else np.asarray(X, float))
+
+    def censoring(self, X: np.ndarray) -> np.ndarray:
+        """The nodes' values, with those at or below a detection limit marked as censored."""
+        if self.limits is None:
+            return X
+        return np.where(self.limits.astype(X.dtype) >= X, censored(self.limits, -1), X)
+
+    def with_limits(self, detection_limits: Any) -> "Inputs":
+        """From a dict whose keys are columns' names or places."""
+        if detection_limits is None:
+            return self
+        if not isinstance(detection_limits, Mapping) or self.n_times:
+            raise InputError("detection_limits must be a dict from a table's column, by name or place, to its limit.")
+        limits, names = np.full(self.n_features, np.nan), Names(self.names)
+        for column, limit in detection_limits.items():
+            by_place = isinstance(column, int | np.integer) and -self.n_features <= column < self.n_features
+            place = column if by_place else self.names.index(names.require(str(column), "detection_limits"))
+            if not (isinstance(limit, Real) and np.isfinite(limit)) or (self.columns and self.columns.levels[place]):
+                raise InputError(f"The detection limit of {column!r} must be a finite number, for a column of numbers.")
+            limits[place] = limit
+        return replace(self, limits=limits[self.owners])

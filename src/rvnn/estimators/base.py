@@ -25,6 +25,8 @@ PARAMETERS = """
     gamma_sparse, gamma_low_rank : the weights of ‖E_s‖₁ and ‖E_l‖_*, or "auto" to choose them on held-out rows
     covariance : "robust", "sample", a matrix in X's units, or a scikit-learn covariance estimator
     repair : flag outliers, and fill them and the gaps from the rest of the row
+    mixture : let repair warp skewed columns and use mixtures; otherwise it takes the rows for one Gaussian
+    detection_limits : for a column's name or place, a limit; a value at or below it is known only to be there
     readout : "node" sees each feature; "mean" averages over them
     whiten : filter the input by (C + αI)^-1/2
     uncertainty : give the network each filled value's standard deviation as a channel
@@ -65,6 +67,8 @@ class BaseRVNN(Diagnostics):
         gamma_low_rank: float | str = "auto",
         covariance: Any = "robust",
         repair: bool = True,
+        mixture: bool = True,
+        detection_limits: dict[Any, float] | None = None,
         readout: str = "node",
         whiten: bool = True,
         uncertainty: bool = True,

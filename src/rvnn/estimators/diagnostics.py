@@ -78,6 +78,7 @@ class Diagnostics(AcceptsGaps):
             return None
         repair = CovarianceRepair(covariance=self.covariance, device=self.device)
         repair.inputs_, repair.stage_ = model.inputs, cast(Any, model.predictor.repair)
+        repair.identifiers_ = np.zeros(len(model.inputs.nodes), bool)
         show_inputs(repair, model.inputs)
         return repair
 

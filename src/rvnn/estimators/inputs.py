@@ -82,8 +82,7 @@ def _read_first_frame(estimator: BaseEstimator, frame: pd.DataFrame, *, categori
     )
 
 
-def read_first(estimator: BaseEstimator, X: Any, *, categorical: bool = True) -> tuple[np.ndarray, Inputs]:
-    """The nodes' values of the data given to `fit`, and how to read later data the same way."""
+def _read_first(estimator: BaseEstimator, X: Any, *, categorical: bool) -> tuple[np.ndarray, Inputs]:
     if (frame := _as_pandas(X)) is not None:
         check_columns(frame.shape[1])
         _check_names(estimator, X, reset=True)
@@ -94,6 +93,13 @@ def read_first(estimator: BaseEstimator, X: Any, *, categorical: bool = True) ->
     X = _as_floats(estimator, X, 2)
     _check_names(estimator, X, reset=True)
     return X, Inputs(X.shape[1], None, None, X.shape[2] if X.ndim == 3 else None, names, rate)
+
+
+def read_first(estimator: BaseEstimator, X: Any, *, categorical: bool = True) -> tuple[np.ndarray, Inputs]:
+    """The nodes' values of the data given to `fit`, and how to read later data the same way."""
+    values, inputs = _read_first(estimator, X, categorical=categorical)
+    inputs = inputs.with_limits(estimator.detection_limits)
+    return inputs.censoring(values), inputs
 
 
 def _check_axes(X: np.ndarray, inputs: Inputs) -> None:
@@ -114,8 +120,7 @@ def _is_ready(X: Any, inputs: Inputs) -> bool:
     return plain and X.dtype == np.float64 and X.shape[1:] == (inputs.n_features,) and len(X) > 0
 
 
-def read_later(estimator: BaseEstimator, X: Any, inputs: Inputs) -> np.ndarray:
-    """The nodes' values of data given to a fitted estimator."""
+def _read_later(estimator: BaseEstimator, X: Any, inputs: Inputs) -> np.ndarray:
     if _is_ready(X, inputs):  # scikit-learn's checks would be a quarter of the time to predict one row.
         return X
     if epochs := as_epochs(X):
@@ -135,6 +140,11 @@ def read_later(estimator: BaseEstimator, X: Any, inputs: Inputs) -> np.ndarray:
     return X
 
 
+def read_later(estimator: BaseEstimator, X: Any, inputs: Inputs) -> np.ndarray:
+    """The nodes' values of data given to a fitted estimator."""
+    return inputs.censoring(_read_later(estimator, X, inputs))
+
+
 def show_inputs(estimator: BaseEstimator, inputs: Inputs) -> None:
     """Set scikit-learn's attributes on an estimator that `fit` did not."""
     estimator.n_features_in_ = inputs.n_features
@@ -142,6 +152,9 @@ def show_inputs(estimator: BaseEstimator, inputs: Inputs) -> None:
         estimator.feature_names_in_ = np.array(inputs.feature_names, object)
 
 
-def warn_unusable(scaling: Scaling, inputs: Inputs) -> None:
+def note_odd_columns(scaling: Scaling, inputs: Inputs) -> None:
+    if scaling.turn is not None:
+        angles = listed(np.array(inputs.nodes, object)[scaling.turn > 0].tolist())
+        notice(f"Taking {angles} for an angle that wraps round. Its measured values are never flagged.")
     if unusable := np.array(inputs.nodes, object)[~scaling.varying].tolist():
         notice(f"No use can be made of {listed(unusable, most=20)}: constant, empty, or with only one or two values.")

@@ -10,6 +10,7 @@ from rvnn.messages import InputError
 
 ADDITIONS = (
     "repair",
+    "mixture",
     "whiten",
     "uncertainty",
     "simulate_damage",

@@ -7,12 +7,17 @@ from numpy.typing import ArrayLike
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from rvnn.data.identifiers import is_identifier
 from rvnn.data.inputs import Inputs
+from rvnn.data.names import listed
 from rvnn.devices import placed, resolve_device
-from rvnn.estimators.inputs import AcceptsGaps, read_first, read_later, warn_unusable
+from rvnn.estimators.inputs import AcceptsGaps, note_odd_columns, read_first, read_later
+from rvnn.estimators.parameters import own_generator
+from rvnn.messages import InputError, notice
 from rvnn.model.arrays import spread_over, to_numpy
+from rvnn.model.committee import CommitteeRepair
+from rvnn.model.inspection import completions, inspections
 from rvnn.model.recordings import RecordingRepair
-from rvnn.model.repair import inspections
 from rvnn.model.tables import TableRepair
 
 
@@ -25,6 +30,9 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
     Parameters
     ----------
     covariance : "robust", "sample", an (n_features, n_features) matrix, or a scikit-learn covariance estimator
+    outliers : replace outliers; with False, no measured cell is ever changed
+    detection_limits : for a column's name or place, a limit; a value at or below it is known only to be there
+    mixture : warp skewed columns and use mixtures; otherwise the rows are taken for one Gaussian
     device : "cpu" or "cuda"
 
     Attributes
@@ -41,22 +49,41 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
     """
 
     inputs_: Inputs
-    stage_: TableRepair | RecordingRepair
+    stage_: CommitteeRepair | TableRepair | RecordingRepair
+    identifiers_: np.ndarray  # (n_features,): the columns that pass through as they are
 
-    def __init__(self, *, covariance: Any = "robust", device: str = "cpu") -> None:
+    def __init__(
+        self,
+        *,
+        covariance: Any = "robust",
+        outliers: bool = True,
+        detection_limits: dict[Any, float] | None = None,
+        mixture: bool = True,
+        device: str = "cpu",
+    ) -> None:
         self.covariance = covariance
+        self.outliers = outliers
+        self.detection_limits = detection_limits
+        self.mixture = mixture
         self.device = device
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Estimate the covariance, and how far healthy cells stray from it. y is ignored."""
+        from rvnn.fitting.committee import RepairOptions
         from rvnn.fitting.plain import covariance_rule
-        from rvnn.fitting.repair import as_tensor, fit_repair, sample_size
+        from rvnn.fitting.repair import fit_repair, sample_size
 
-        rule, device = covariance_rule(self.covariance), resolve_device(self.device)
+        for name in "outliers", "mixture":
+            if not isinstance(getattr(self, name), bool | np.bool_):
+                raise InputError(f"{name} must be True or False, not {getattr(self, name)!r}.")
+        options, device = RepairOptions(covariance_rule(self.covariance), self.mixture), resolve_device(self.device)
         values, self.inputs_ = read_first(self, X, categorical=False)
-        sample = as_tensor(values[spread_over(len(values), sample_size(values))], device)
-        self.stage_ = to_numpy(fit_repair(sample, rule))
-        warn_unusable(self.stage_.scaling, self.inputs_)
+        sample = values[spread_over(len(values), sample_size(values))]
+        self.stage_ = to_numpy(fit_repair(sample, options, device))
+        self.identifiers_ = np.array([*map(is_identifier, self.inputs_.names, sample.swapaxes(0, 1))])
+        if names := np.array(self.inputs_.names, object)[self.identifiers_].tolist():
+            notice(f"Taking {listed(names)} for identifiers or codes, which are left as they are, gaps included.")
+        note_odd_columns(self.stage_.scaling, self.inputs_)
         return self
 
     @property
@@ -73,12 +100,26 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
         check_is_fitted(self)
         return read_later(self, X, self.inputs_)
 
+    def _spared(self, X: np.ndarray) -> np.ndarray:
+        return self.identifiers_.reshape(-1, *[1] * (X.ndim - 2)) | (np.isfinite(X) & (not self.outliers))
+
     def _gather(self, X: ArrayLike, field: str) -> np.ndarray:
         X = self._read(X)
         result = np.empty(X.shape, bool if field == "flagged" else X.dtype)
         for rows, found in inspections(placed(self.stage_, self.device), X):
-            result[rows] = getattr(found, field)
+            result[rows] = getattr(found.sparing(X[rows], self._spared(X[rows])), field)
         return result
+
+    def sample(self, X: ArrayLike, n: int, random_state: Any = None) -> np.ndarray:
+        """n completed copies of X, (n, n_rows, n_features), for multiple imputation.
+
+        The cells that `transform` would replace are drawn, jointly within a table's row, from what its other
+        cells allow. The repair itself is taken as known, so with few rows the copies differ too little.
+        """
+        if not isinstance(n, int | np.integer) or n < 1:
+            raise InputError(f"n must be a positive integer, not {n!r}.")
+        X = self._read(X)
+        return np.where(self._spared(X), X, completions(self.stage_, X, n, own_generator(random_state)))
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         """X with its missing and flagged cells replaced. Every other cell is kept bit for bit."""

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_array, check_consistent_length
 from rvnn.data.epochs import as_epochs, event_names
 from rvnn.data.fingerprint import row_hashes, sketch
 from rvnn.devices import resolve_device
-from rvnn.estimators.inputs import read_first, warn_unusable
+from rvnn.estimators.inputs import note_odd_columns, read_first
 from rvnn.estimators.parameters import checked, own_generator
 from rvnn.fitting.examples import Data
 from rvnn.fitting.fit import Chain, fit_chain
@@ -125,7 +125,7 @@ def fit_model(
     data = Data(values, rows, targets, weights[rows] / weights[rows].mean(), fold, codes, len(coding.prior))
     with progress_bar(parameters["verbose"]) as progress:
         chain = fit_chain(data, settings, torch.Generator().manual_seed(int(rng.integers(2**63))), progress)
-    warn_unusable(chain.predictor.repair.scaling, inputs)
+    note_odd_columns(chain.predictor.repair.scaling, inputs)
 
     folds = np.full(len(values), NEVER)
     folds[rows] = np.where(fold <= fold[chain.judged].max(initial=NEVER), fold, NEVER)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from rvnn.data.censoring import substituted
 from rvnn.data.names import fold
 from rvnn.data.windows import cut, stream_windows
 from rvnn.files.layout import Layout
@@ -46,7 +47,11 @@ class Reader:
 
     def _targets(self, chunk: pd.DataFrame, column: str) -> pd.Series:
         labels, layout = self.table.labels(chunk, column), self.layout
-        y = labels if layout.named_classes else pd.Series(self.table.numbers(chunk, [column])[:, 0], chunk.index)
+        y = (
+            labels
+            if layout.named_classes
+            else pd.Series(substituted(self.table.numbers(chunk, [column]))[:, 0], chunk.index)
+        )
         skipped = set(map(fold, layout.skip_labels))
         return y.mask(labels.map(fold, na_action="ignore").isin(skipped) | y.isin([np.inf, -np.inf]))
 

@@ -7,7 +7,9 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
+from rvnn.data.censoring import substituted
 from rvnn.data.columns import categories, warn_left_out
+from rvnn.data.identifiers import is_identifier, spelt_as_codes
 from rvnn.data.names import listed
 from rvnn.files.table import Table
 from rvnn.messages import InputError, notice
@@ -79,6 +81,13 @@ def choose_features(
     return features, [name for name in text if name not in left]
 
 
+def identifiers(table: Table, names: Sequence[str]) -> list[str]:
+    """Those of these columns that hold identifiers or codes."""
+    head = pd.concat(islice(table.source.chunks(), HEAD_CHUNKS))
+    pairs = zip(names, table.numbers(head, list(names)).T, strict=True)
+    return [name for name, values in pairs if is_identifier(name, values) or spelt_as_codes(head[name].head(5000))]
+
+
 def choose_task(tables: list[Table], target: str, task: str | None) -> tuple[bool, bool, bool]:
     """Whether to classify, whether the classes are text, and whether the target holds still for stretches."""
     columns = [table.names.require(target, "--target") for table in tables]
@@ -89,7 +98,7 @@ def choose_task(tables: list[Table], target: str, task: str | None) -> tuple[boo
         return True, True, True
     values = np.concatenate(
         [
-            table.numbers(chunk, [column])[:, 0]
+            substituted(table.numbers(chunk, [column]))[:, 0]
             for table, column in zip(tables, columns, strict=True)
             for chunk in table.source.chunks()
         ]

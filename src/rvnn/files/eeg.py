@@ -1,12 +1,14 @@
 """EEG and MEG recordings, through MNE. What is marked bad becomes NaN."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 
 import numpy as np
+import pandas as pd
 
 from rvnn.data.epochs import picked, signal_channels
 from rvnn.data.names import fold, tidy
@@ -82,7 +84,14 @@ class Recording:
                 data[hit, max(rows.start - start, 0) : max(rows.stop - start, 0)] = np.nan
         return data.T
 
-    def write(self, path: Path, channels: list[str], values: np.ndarray) -> None:
+    @contextmanager
+    def writer(self, path: Path, channels: list[str]) -> Iterator[Callable[[pd.DataFrame], None]]:
+        """Yield a function that takes these channels' new samples, a frame at a time. They are saved at the end."""
+        parts: list[np.ndarray] = []
+        yield lambda frame: parts.append(frame[channels].to_numpy())
+        self._write(path, channels, np.concatenate(parts))
+
+    def _write(self, path: Path, channels: list[str], values: np.ndarray) -> None:
         """Save with these channels' samples, (n_rows, n_channels), replaced. What was bad is marked as repaired."""
         raw = self.raw.copy().load_data(verbose="error")
         raw[channels, :] = values.T

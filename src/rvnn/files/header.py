@@ -37,7 +37,7 @@ def locate(head: list[Record], wanted: Sequence[str]) -> tuple[int | None, int]:
     """The places in `head` of the header (None if there is none) and of the first row of data."""
     cells = read_cells(pd.DataFrame([row[:500] for _, row in head], dtype=object))
     values, later = cells.values(), slice(len(head) // 2, None)
-    number = ~np.isnan(values)
+    number = cells.number
     numeric = number[later].sum(0) > cells.word[later].sum(0)
     words, numbers = cells.word[:, numeric].sum(1), number[:, numeric].sum(1)
     header = _holder(head, wanted) if wanted else None

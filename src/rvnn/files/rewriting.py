@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from rvnn.data.cells import read_cells
 from rvnn.files.sources import RecordSource
 from rvnn.files.table import Table
 
@@ -21,10 +20,13 @@ class Rewriter:
         decimals = np.maximum(0, DIGITS - 1 - np.floor(np.log10(spread))).astype(int)
         self.decimals = np.where(whole, 0, decimals)
 
-    def rounded(self, values: np.ndarray) -> np.ndarray:
+    def rounded(self, values: np.ndarray, censored: np.ndarray) -> np.ndarray:
+        """A `censored` cell keeps more digits, so as to stay inside its limit."""
         with np.errstate(over="ignore", invalid="ignore"):
             columns = [column.round(decimals) for column, decimals in zip(values.T, self.decimals, strict=True)]
-        return np.where(np.isfinite(columns), columns, values.T).T + 0.0  # Adding 0 turns -0 into 0.
+        result = np.where(np.isfinite(columns), columns, values.T).T + 0.0  # Adding 0 turns -0 into 0.
+        result[censored] = [float(f"{value:.{2 * DIGITS}g}") for value in values[censored]]
+        return result
 
     def _spelled(self, values: np.ndarray, column: str) -> list[str]:
         texts = [repr(value).removesuffix(".0") for value in values.tolist()]
@@ -36,9 +38,7 @@ class Rewriter:
             numbers = pd.DataFrame(values, chunk.index, self.features)
             return pd.concat([chunk.drop(columns=self.features), numbers], axis=1)[chunk.columns]
         cells = chunk.to_numpy(object, copy=True)
-        # A detection limit is written as the number that it was read as, so that the column is all numbers.
-        rewritten = replaced | (read_cells(chunk[self.features], self.table.options.na_values).bound != 0)
         for feature, place in enumerate(chunk.columns.get_indexer(self.features)):
-            rows = rewritten[:, feature]
+            rows = replaced[:, feature]
             cells[rows, place] = self._spelled(values[rows, feature], self.features[feature])
         return pd.DataFrame(cells, columns=source.header, dtype=object)

@@ -28,7 +28,7 @@ class Table:
             cells = read_cells(chunk, options.na_values)
             point, comma = ~np.isnan(cells.point), ~np.isnan(cells.comma)
             counts += [
-                each.sum(0) for each in (point | comma, cells.word, cells.bound != 0, comma & ~point, point & ~comma)
+                each.sum(0) for each in (cells.number, cells.word, cells.bound != 0, comma & ~point, point & ~comma)
             ]
             self.n_rows += len(chunk)
             for place in np.flatnonzero(cells.word.any(0)):
@@ -85,7 +85,10 @@ class Table:
                     f"Their mark is taken for {meaning}; use --decimal to say otherwise."
                 )
         if limited := [name for name, count in self.counts["bounds"][list(columns)].items() if count]:
-            notice(f"Detection limits in {listed(limited)}: <x is read as half of x, and >x as just above x.")
+            notice(
+                f"Detection limits in {listed(limited)}: <x and >x are bounds, and n.d. or its like lies below "
+                "the smallest measured value."
+            )
 
     def numbers(self, chunk: pd.DataFrame, columns: list[str]) -> np.ndarray:
         """(n_rows, n_columns), NaN where a cell is missing or no number."""

@@ -14,6 +14,13 @@ EVENNESS = 0.05  # Pulls the weights towards equal, since few held-out rows cann
 LEAST_WEIGHT = 0.03
 
 
+def best_shares(gram: np.ndarray, evenness: float) -> np.ndarray:
+    """The weights from 0, summing to 1, under which errors with these inner products have the least square."""
+    root = np.linalg.cholesky(gram + np.diag(evenness * gram.diagonal() + 1e-12))
+    shares = nnls(root.T, np.linalg.solve(root, np.ones(len(gram))))[0]
+    return shares / shares.sum()
+
+
 def fit_sharpness(outputs: Tensor, classes: Tensor, weights: Tensor) -> float:
     """Temperature scaling. The labels are smoothed by one row's worth, so that a perfect fit stays finite."""
 
@@ -43,9 +50,7 @@ def fit_blend(outputs: list[Tensor], targets: Tensor, weights: Tensor, *, calibr
         outputs = [(each * factor).softmax(1) for each, factor in zip(outputs, sharpness, strict=True)]
         targets = functional.one_hot(targets, outputs[0].shape[1])
     errors = ((torch.stack(outputs) - targets) * weights.sqrt()[:, None]).flatten(1).cpu().numpy()
-    gram = errors @ errors.T
-    root = np.linalg.cholesky(gram + np.diag(EVENNESS * gram.diagonal() + 1e-12))
-    shares = nnls(root.T, np.linalg.solve(root, np.ones(len(gram))))[0]
+    shares = best_shares(errors @ errors.T, EVENNESS)
     shares = np.where(shares > LEAST_WEIGHT * shares.sum(), shares, 0) / shares.sum()
     shares[0] = max(shares[0], LEAST_WEIGHT)
     return Blend((shares / shares.sum()).tolist(), sharpness)

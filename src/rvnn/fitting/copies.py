@@ -3,11 +3,15 @@
 from collections.abc import Iterator
 from itertools import count
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from rvnn.data.censoring import substituted
+from rvnn.model.arrays import like
 from rvnn.model.frontends import FrontEnd, View
 from rvnn.model.frontends.summaries import Summaries, lost_channels
+from rvnn.model.inspection import mend_values
 from rvnn.model.marginals import scores_of
 from rvnn.model.repair import Mended, Repair
 
@@ -15,14 +19,15 @@ MOST_HIDDEN = 0.3  # A copy of a row hides each cell or channel at a rate drawn 
 N_GAP_SETS = 3
 
 
-def mend_for_training(repair: Repair, x: Tensor) -> Mended:
+def mend_for_training(repair: Repair, X: np.ndarray) -> Mended:
     """Recordings go on in float32, but only once they are centred: an offset would use up its digits."""
-    z = scores_of(repair.scaling, x)
-    return repair.mend(z.float().contiguous() if z.ndim == 3 else z)
+    if X.ndim == 2:
+        return mend_values(repair, X)
+    return repair.mend(scores_of(repair.scaling, like(repair.scaling.centre, substituted(X))).float().contiguous())
 
 
-def _rand(like: Tensor, shape: tuple[int, ...], generator: torch.Generator) -> Tensor:
-    return torch.rand(shape, generator=generator).to(like.device)
+def _rand(z: Tensor, shape: tuple[int, ...], generator: torch.Generator) -> Tensor:
+    return torch.rand(shape, generator=generator).to(z.device)
 
 
 def _hide(z: Tensor, generator: torch.Generator) -> Tensor:

@@ -9,7 +9,6 @@ from torch import Tensor
 from torch.nn import functional
 
 from rvnn.fitting.copies import damaged_views, mend_for_training
-from rvnn.fitting.repair import as_tensor
 from rvnn.model.arrays import CHUNK_CELLS, chunks
 from rvnn.model.frontends import FrontEnd, View
 from rvnn.model.repair import Repair
@@ -65,7 +64,7 @@ def gather_examples(
 ) -> Examples:
     device, signals = repair.scaling.centre.device, torch.empty(0)
     for chunk in chunks(len(data.rows), max(64, data.X[0].size), 2 * CHUNK_CELLS):
-        mended = mend_for_training(repair, as_tensor(data.X[data.rows[chunk]], device))
+        mended = mend_for_training(repair, data.X[data.rows[chunk]])
         for copy, (view,) in enumerate(islice(damaged_views([front_end], mended, generator), n_copies)):
             if not signals.numel():
                 _, n_nodes, n_values = view.values.shape

@@ -6,7 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rvnn.data.censoring import substituted
 from rvnn.fitting.blend import fit_blend
+from rvnn.fitting.committee import RepairOptions
 from rvnn.fitting.copies import mend_for_training
 from rvnn.fitting.examples import Data, Examples, draw_sample, gather_examples
 from rvnn.fitting.intervals import fit_intervals
@@ -30,6 +32,8 @@ from rvnn.model.repair import Repair, ZeroFill
 from rvnn.model.whitening import Spectrum
 from rvnn.progress import Progress
 
+READY_SHARE = 0.01  # The least prior share of outliers. It keeps a model of clean data ready for later damage.
+MIXTURE_WORK = 6e7  # Less than a repair on its own gets, since every damaged copy of every row is filled too.
 MOST_JUDGED = 20_000  # held-out rows behind the blend, the intervals and the held-out score
 
 
@@ -54,12 +58,15 @@ class Front:
     n_values: int  # of each node in the front end's view
 
 
-def _fit_covariance(x: Tensor, groups: np.ndarray | None, settings: Settings) -> tuple[Repair, Tensor | FactorGaussian]:
+def _fit_covariance(
+    X: np.ndarray, groups: np.ndarray | None, settings: Settings
+) -> tuple[Repair, Tensor | FactorGaussian]:
+    x = as_tensor(substituted(X), settings.device)
     rule, rows = settings.covariance, x if x.ndim == 2 else instants(x)
     if rule and not settings.repair:
         scaling = moment_scaling(rows)
         return ZeroFill(scaling), rule(scaling.scores(finite_or_nan(rows)), scaling)
-    fitted = fit_repair(x, rule, groups)
+    fitted = fit_repair(X, RepairOptions(rule, settings.mixture, READY_SHARE, MIXTURE_WORK), settings.device, groups)
     repair = fitted if settings.repair else ZeroFill(fitted.scaling)
     if rule:
         return repair, rule(fitted.scaling.scores(finite_or_nan(rows)), fitted.scaling)
@@ -69,7 +76,7 @@ def _fit_covariance(x: Tensor, groups: np.ndarray | None, settings: Settings) ->
 def _fit_front(data: Data, settings: Settings, generator: torch.Generator) -> Front:
     X, plain = data.X, settings.covariance and not settings.repair
     places = spread_over(len(data.rows), max(2, 4 * SAMPLE_CELLS // X[0].size) if plain else sample_size(X))
-    x = as_tensor(X[data.rows[places]], settings.device)
+    x = X[data.rows[places]]
     repair, covariance = _fit_covariance(x, None if data.groups is None else data.groups[places], settings)
     front_end: FrontEnd = Cells(
         LARGEST_SIGNAL if settings.repair else LARGEST_SCORE, X.shape[2] if X.ndim == 3 else None

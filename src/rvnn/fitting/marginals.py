@@ -1,31 +1,23 @@
 """Fit each column's scale."""
 
+import math
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
 from rvnn.model.arrays import finite_or_nan, quantiles
-from rvnn.model.marginals import Scaling
+from rvnn.model.marginals import Scaling, Support, Warp
 
-MOST_STUCK = 0.25
+SKEW_EVIDENCE, LEAST_SKEW = (
+    4.0,
+    0.003,
+)  # A warp must lower the misfit by more than chance does, and by enough to matter.
+NO_WARP = 1e6  # a width so far beyond any score that the warp is a line
+TURNS = ((0, 360), (-180, 360), (0, math.tau), (-math.pi, math.tau))  # where an angle starts, and its period
+MARGIN = 0.25  # A fill may pass the observed range by this share of it, where nothing says that the column ends.
 CORE_REACH = 3.25  # A column's core is its cells within this many standard deviations, judged by its inner quantiles.
 MOST_OVER_CORE = 1.25  # A column's spread is at most this many times its core's.
-
-
-def without_stuck_values(x: Tensor) -> Tensor:
-    """Hide each column's stuck value, such as a 0 typed for missing, if at least half of the columns have one.
-
-    It stands far more often than any other value, yet in too few rows to be the column's ordinary state.
-    """
-    ordered = x.T.sort().values.contiguous()
-    ordered = ordered.nan_to_num(torch.inf, torch.inf, -torch.inf)
-    counts = (
-        torch.searchsorted(ordered, ordered, right=True) - torch.searchsorted(ordered, ordered)
-    ) * ordered.isfinite()
-    most, place = counts.max(1, keepdim=True)
-    value = ordered.gather(1, place)
-    runner_up = counts.masked_fill(ordered == value, 0).amax(1, keepdim=True)
-    stuck = (most > 3 * runner_up) & (most < MOST_STUCK * ordered.isfinite().sum(1, keepdim=True))
-    return x.masked_fill((x == value.T) & stuck.T, torch.nan) if stuck.sum() >= max(3, len(stuck) / 2) else x
 
 
 def _varying(x: Tensor, least: Tensor, most: Tensor) -> Tensor:
@@ -71,3 +63,105 @@ def quantile_scaling(x: Tensor) -> Scaling:
     return Scaling(
         centre, spread, _varying(x, least, most), safe_low.where(lumpy, torch.inf), safe_high.where(lumpy, -torch.inf)
     )
+
+
+def _n_distinct(x: Tensor) -> Tensor:
+    return 1 + (x.sort(0).values.diff(dim=0) > 0).sum(0)
+
+
+def _turns(x: Tensor) -> tuple[Tensor, Tensor]:
+    """Each column's start and period, if it is an angle: its values reach both ends of a turn, and stop there."""
+    least, low, high, most = quantiles(x, 0, 0.01, 0.99, 1)
+    starts, periods = torch.zeros_like(low), torch.zeros_like(low)
+    for start, period in TURNS:
+        slack, near = period * 1e-3, period * 0.015
+        inside = (least >= start - slack) & (most <= start + period + slack)
+        reaches = (least < start + near) & (most > start + period - near) & (high - low > 0.9 * period)
+        if (angle := inside & reaches).any():
+            angle &= _n_distinct(x) > 30
+            starts[angle], periods[angle] = start, period
+    return starts, periods
+
+
+def fit_scaling(x: Tensor, flagged: Tensor | None = None) -> Scaling:
+    """As `quantile_scaling`, without the `flagged` cells. An angle is centred on its mean direction, and is safe."""
+    x = finite_or_nan(x)
+    start, turn = _turns(x)
+    if flagged is not None:  # A column's flags count only if they leave it something to vary by.
+        rest = x.masked_fill(flagged, torch.nan)
+        x = rest.where(_varying(rest, *quantiles(rest, 0, 1)) & (turn == 0), x)
+    if not turn.any():
+        return quantile_scaling(x)
+    phase = math.tau * x / turn
+    middle = torch.atan2(phase.sin().nansum(0), phase.cos().nansum(0)) * turn / math.tau
+    scaling = quantile_scaling(x.where(turn == 0, middle - turn / 2 + (x - middle + turn / 2) % turn))
+    reach = turn / 2 / scaling.spread
+    safe_low, safe_high = scaling.safe_low.where(turn == 0, -reach), scaling.safe_high.where(turn == 0, reach)
+    return replace(scaling, safe_low=safe_low, safe_high=safe_high, turn=turn, turn_start=start)
+
+
+def core_scores(z: Tensor) -> Tensor:
+    """z over the deviation of each column's core: the cells that remain when far ones are dropped, again and again."""
+    core = z
+    for _ in range(3):
+        centre = quantiles(core, 0.5)
+        deviation = (1.5 * quantiles((core - centre).abs(), 0.5)).clamp(min=0.2)
+        core = z.where((z - centre).abs() < 2.5 * deviation, torch.nan)
+    return (z - centre) / deviation
+
+
+def _steps(x: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    """1 for whole numbers, and the distance between the values of any other binary column."""
+    binary = ((x == low) | (x == high) | x.isnan()).all(0) & ((~x.isnan()).sum(0) >= 8)
+    return (high - low).where(binary, ((x % 1 == 0) | x.isnan()).all(0).to(x.dtype)).nan_to_num(0)
+
+
+def fit_support(measured: Tensor, trusted: Tensor, plausible: Tensor, least: Tensor) -> Support:
+    """A column ends where its values pile up, where a scale or a share does, and before it would change sign.
+
+    The first three are the table, with NaN in its censored cells, in its flagged ones, and in its wildest.
+    """
+    trusted = finite_or_nan(trusted)
+    low, high = quantiles(trusted, 0, 1).nan_to_num(0, 0, 0)
+    step = _steps(measured.where(~trusted.isnan(), torch.nan), low, high)
+    margin, scale = MARGIN * (high - low), (step > 0) & (high - low <= 10 * step)
+    lowest, highest = quantiles(finite_or_nan(plausible), 0, 1).nan_to_num(0, 0, 0)
+    floor = (lowest - margin).maximum((low / 2).where(low >= 0, -torch.inf))
+    ceiling = (highest + margin).minimum((high / 2).where(high <= 0, torch.inf))
+    for full in 100, 1:
+        ceiling = ceiling.where((low < 0) | (high > full), ceiling.clamp(max=full))
+    piled = [scale | ((trusted == end).sum(0) >= max(3, 0.02 * len(trusted))) for end in (low, high)]
+    floor, ceiling = low.where(piled[0], floor), high.where(piled[1], ceiling)
+    whole = (step == 1) & ~scale
+    return Support(floor.ceil().where(whole, floor), ceiling.floor().where(whole, ceiling), step, least)
+
+
+def _gaussian_misfit(marks: Tensor, normal: Tensor) -> Tensor:
+    """One minus the squared correlation of quantiles, (..., n_levels, n_features), with a Gaussian's."""
+    centred = marks - marks.mean(-2, keepdim=True)
+    return 1 - (normal @ centred).square() / (centred.square().sum(-2) * normal.square().sum() + 1e-300)
+
+
+def fit_warp(z: Tensor, scaling: Scaling, reach: float) -> Warp | None:
+    """Make each column's quantiles from `reach` to 1 - `reach` nearest to a Gaussian's. None if no column is skewed."""
+    levels = torch.linspace(reach, 1 - reach, 15).to(z)
+    marks, normal = quantiles(z, *levels.tolist()).nan_to_num(0), torch.special.ndtri(levels)
+    distances = (marks[-1] - marks[0]).clamp(min=0.1) * torch.logspace(-3, 0.25, 14).to(z)[:, None]
+    origins, widths = torch.cat([marks[0] - distances, marks[-1] + distances]), distances.repeat(2, 1) / 2
+    misfit = _gaussian_misfit(((marks - origins[:, None]) / widths[:, None]).asinh(), normal)
+    least = misfit.amin(0)
+    # Of the warps that fit about as well as the best, the mildest.
+    best = torch.where(misfit <= 1.2 * least + 1e-4, widths, 0).argmax(0, keepdim=True)
+    unwarped = _gaussian_misfit(marks, normal)
+    needed = (SKEW_EVIDENCE / (~z.isnan()).sum(0).clamp(min=1) + LEAST_SKEW).maximum(unwarped / 4)
+    skewed = unwarped - misfit.gather(0, best)[0] > needed
+    if scaling.turn is not None:
+        skewed &= scaling.turn == 0
+    if not skewed.any():
+        return None
+    origin, width = origins.gather(0, best)[0] * skewed, widths.gather(0, best)[0].where(skewed, NO_WARP)
+    warp = Warp(origin, width, quantile_scaling(((z - origin) / width).asinh()))
+    spread = warp.scaling.spread.where(skewed, 1 / NO_WARP)
+    warp = replace(warp, scaling=replace(warp.scaling, centre=warp.scaling.centre * skewed, spread=spread))
+    safe_low, safe_high = warp.scores(scaling.safe_low) - 1e-6, warp.scores(scaling.safe_high) + 1e-6
+    return replace(warp, scaling=replace(warp.scaling, safe_low=safe_low, safe_high=safe_high))

@@ -29,7 +29,7 @@ def sample_covariance(z: Tensor, scaling: Scaling) -> Tensor:
     return centred.T @ centred / len(z)
 
 
-def estimate_around(covariance: Tensor, z: Tensor, scaling: Scaling) -> CovarianceEstimate:
+def estimate_around(covariance: Tensor, z: Tensor, scaling: Scaling, least_share: float) -> CovarianceEstimate:
     """Make a given covariance positive definite, and learn how the scores z miss its predictions."""
     eigenvalues, axes = torch.linalg.eigh(covariance)
     floor = LEAST_EIGENVALUE * eigenvalues[-1].clamp(min=1)
@@ -38,9 +38,9 @@ def estimate_around(covariance: Tensor, z: Tensor, scaling: Scaling) -> Covarian
     gaussian = DenseGaussian(location, (axes * eigenvalues.maximum(floor)) @ axes.T)
     for _ in range(ROUNDS):
         given = gaussian.condition(z, z.isnan() | flagged)
-        residuals = fit_residual_model(z, flagged, given)
+        residuals = fit_residual_model(z, flagged, given, least_share)
         flagged = revise_flags(z, flagged, given, residuals, scaling, lenient=True)
-    return CovarianceEstimate(gaussian, residuals, shrinkage=0.0, n_iter=ROUNDS)
+    return CovarianceEstimate(gaussian, residuals, flagged, given.mean.where(z.isnan() | flagged, z), [])
 
 
 def _in_scores(matrix: Any, z: Tensor, scaling: Scaling) -> Tensor:

@@ -10,11 +10,12 @@ from rvnn.model.arrays import quantiles
 from rvnn.model.gaussian import Conditional
 from rvnn.model.outliers import ResidualModel, log_broken, log_healthy, log_peak, restlessness
 
-SHARE_RANGE = (0.01, 0.2)  # The floor keeps a model of clean data ready for damage that comes later.
+MOST_SHARE = 0.35
 TAILS = (2.0, 3.0, 5.0, 10.0, 100.0)  # Degrees of freedom on offer to each column.
 TAIL_EVIDENCE = 200  # cells that columns lend each other; a short column cannot settle its tail alone
 TAIL_CELLS = 60_000  # More would change the tails little.
 RANGE_MARGIN = 0.5
+CLEAR_RESIDUAL = 5.0  # mean absolute residuals. Only such flags set the share and the range, or flags would breed more.
 
 
 @dataclass(frozen=True)
@@ -46,18 +47,24 @@ def _fit_tails(residual: Tensor, broken: Tensor, seen: Tensor, size: Tensor, sha
     return Tails(width[:, 0].gather(0, best[None])[0].double(), tails.flatten()[best].double())
 
 
-def fit_residual_model(z: Tensor, flagged: Tensor, given: Conditional) -> ResidualModel:
+def fit_residual_model(
+    z: Tensor, flagged: Tensor, given: Conditional, least_share: float, *, screening: bool = False
+) -> ResidualModel:
+    """While `screening`, every flag counts: until most outliers are hidden, none has a clear residual."""
     observed = ~z.isnan()
     trusted = observed & ~flagged
     residual, sd = (z - given.mean).nan_to_num(0), given.variance.sqrt()
     size = ((((residual / sd).abs() * trusted).sum(0) + 0.8) / (trusted.sum(0) + 1)).clamp(min=0.05)
     calm = _calm((residual / sd).abs() / size, trusted)
     sd = sd * restlessness(residual / sd, trusted, size, calm)
-    share = min(max(float(flagged.sum() / observed.sum().clamp(min=1)), 0.005), SHARE_RANGE[1])
+    # Damage strikes most columns alike, and real extremes belong to a few, so the typical column tells the share.
+    clear = flagged & ((residual / sd / size).abs() > CLEAR_RESIDUAL * (not screening))
+    share = float((clear.sum(0) / observed.sum(0).clamp(min=1)).quantile(0.5))
+    share = min(max(share, least_share), MOST_SHARE)
     rows = slice(None, None, max(1, len(z) // max(300, TAIL_CELLS // z.shape[1])))
     broken = log_broken(residual[rows]) + sd[rows].log()
     tails = _fit_tails((residual / sd)[rows].float(), broken.float(), observed[rows].float(), size.float(), share)
-    low, high = quantiles(z.where(trusted, torch.nan), 0.005, 0.995).nan_to_num(0)
+    low, high = quantiles(z.where(~clear, torch.nan), 0.005, 0.995).nan_to_num(0)
     return ResidualModel(
         size=size,
         width=tails.width,
@@ -65,6 +72,6 @@ def fit_residual_model(z: Tensor, flagged: Tensor, given: Conditional) -> Residu
         deviation=((((residual / sd).square() * trusted).sum(0) + 10) / (trusted.sum(0) + 10)).sqrt(),
         low=low - RANGE_MARGIN,
         high=high + RANGE_MARGIN,
-        share=max(share, SHARE_RANGE[0]),
+        share=share,
         calm=calm,
     )

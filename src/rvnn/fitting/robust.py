@@ -13,7 +13,7 @@ from torch import Tensor
 from rvnn.fitting.residuals import fit_residual_model
 from rvnn.model.gaussian import Conditional, DenseGaussian, FactorGaussian, Gaussian
 from rvnn.model.marginals import Scaling
-from rvnn.model.outliers import ResidualModel, revise_flags, suspects
+from rvnn.model.outliers import ResidualModel, borne_out, revise_flags
 
 WIDE = 300  # With more features than this, no N x N matrix is formed.
 MAX_RANK = 48
@@ -25,8 +25,17 @@ LEAST_NOISE = 1e-7  # In units of a column's variance. It keeps exactly dependen
 class CovarianceEstimate:
     gaussian: Gaussian
     residuals: ResidualModel
-    shrinkage: float  # weight of the factor model
-    n_iter: int
+    flagged: Tensor  # (n_rows, n_features)
+    filled: Tensor
+    by_fold: list[Gaussian]  # each fitted without one fold
+
+    def held_out(self, z: Tensor, hidden: Tensor, fold: Tensor) -> Conditional:
+        """The `hidden` cells of the training rows, each under the Gaussian that has not seen its row."""
+        given = Conditional(torch.empty_like(z), torch.empty_like(z))
+        for number, gaussian in zip(fold.unique(), self.by_fold, strict=True):
+            part = gaussian.condition(z[fold == number], hidden[fold == number], every_cell=False)
+            given.mean[fold == number], given.variance[fold == number] = part.mean, part.variance
+        return given
 
 
 @dataclass(frozen=True)
@@ -89,11 +98,12 @@ def _best_shrinkage(z: Tensor, hidden: Tensor, moments: _Moments, level: int) ->
 class _FoldwiseEM:
     """The state of EM, in which each fold's cells are filled by the other folds' estimate."""
 
-    def __init__(self, z: Tensor, hidden: Tensor, varying: Tensor, fold: Tensor) -> None:
+    def __init__(self, z: Tensor, hidden: Tensor, varying: Tensor, fold: Tensor, start: Tensor | None) -> None:
         self.z, self.wide = z, z.shape[1] > WIDE
         self.folds = [(fold == index).nonzero()[:, 0] for index in fold.unique()]
-        self.filled = z.masked_fill(hidden, 0)
-        doubts = [hidden[rows].sum(0) * varying.to(z.dtype) / 2 for rows in self.folds]
+        self.filled = z.masked_fill(hidden, 0) if start is None else start.where(hidden, z)
+        doubt = varying.to(z.dtype) * (0.5 if start is None else 0.01)
+        doubts = [hidden[rows].sum(0) * doubt for rows in self.folds]
         self.scatters = torch.stack([doubt if self.wide else doubt.diag() for doubt in doubts])
         self.noises = [z.new_full(z.shape[1:], 0.5)] * len(self.folds)
 
@@ -107,11 +117,11 @@ class _FoldwiseEM:
         self.noises = [each.factors.noise for each in moments]
         return moments
 
-    def expect(self, gaussians: list[Gaussian], hidden: Tensor) -> Conditional:
+    def expect(self, gaussians: list[Gaussian], hidden: Tensor, *, every_cell: bool) -> Conditional:
         given = Conditional(torch.empty_like(self.z), torch.empty_like(self.z))
         for rows, gaussian, scatter in zip(self.folds, gaussians, self.scatters, strict=True):
             if isinstance(gaussian, DenseGaussian):
-                part = gaussian.condition(self.z[rows], hidden[rows], scatter=scatter.zero_())
+                part = gaussian.condition(self.z[rows], hidden[rows], every_cell=every_cell, scatter=scatter.zero_())
             else:
                 part = gaussian.condition(self.z[rows], hidden[rows])
                 scatter.copy_((part.variance * hidden[rows]).sum(0))
@@ -123,25 +133,42 @@ class _FoldwiseEM:
         return _moments(self.filled, self.scatters.sum(0), torch.stack(self.noises).mean(0))
 
 
-def robust_covariance(z: Tensor, scaling: Scaling, fold: Tensor, *, flag: bool = True) -> CovarianceEstimate:
+def usual_rounds(z: Tensor) -> int:
+    """Few rows converge slowly, but cost little."""
+    return 6 if z.shape[1] > WIDE else int(min(21, max(9, 1e6 / z.numel())))
+
+
+def robust_covariance(
+    z: Tensor,
+    scaling: Scaling,
+    fold: Tensor,
+    flagged: Tensor,
+    rounds: int,
+    least_share: float | None,
+    start: Tensor | None = None,
+    *,
+    screening: bool = False,
+) -> CovarianceEstimate:
     """Estimate location and covariance from scores z, (n_rows, n_features), where NaN is missing.
 
-    `fold`, (n_rows,), numbers at least two sets of rows. Without `flag`, every observed cell is trusted.
+    `fold`, (n_rows,), numbers at least two sets of rows. The `flagged` cells start hidden, filled as in `start`.
+    The flags are revised under a share of outliers of at least `least_share`, or stay as they are if that is None.
     """
-    missing, flagged = z.isnan(), suspects(z, scaling) & flag
-    em, level = _FoldwiseEM(z, missing | flagged, scaling.varying, fold), len(SHRINKAGES) // 2
-    n_iter = 6 if em.wide else int(min(24, max(10, 1.2e6 / z.numel())))  # Few rows converge slowly, but cost little.
-    for iteration in range(n_iter):
+    missing = z.isnan()
+    em, level = _FoldwiseEM(z, missing | flagged, scaling.varying, fold, start), len(SHRINKAGES) // 2
+    for iteration in range(rounds):
         # The first fold chooses the shrinkage, so until the end it must not reach the others' filled cells either.
-        choosing = not em.wide and len(em.folds) > 2 and iteration < n_iter - 2
-        moments, hidden = em.maximise(first=int(choosing)), missing | flagged
-        if choosing and iteration % 2:
+        choosing = not em.wide and len(em.folds) > 2 and iteration < rounds - 2
+        moments = em.maximise(first=int(choosing))
+        if choosing and (iteration % 2 or start is not None):
             rows = em.folds[0][:: max(1, len(em.folds[0]) // 200)]
-            level = _best_shrinkage(z[rows], hidden[rows], moments[0], level)
-        given = em.expect([each.shrunk(SHRINKAGES[level]) for each in moments], hidden)
-        if iteration % 3 == 0 or iteration == n_iter - 1:
-            residuals = fit_residual_model(z, flagged, given)
-        if flag:
-            flagged = revise_flags(z, flagged, given, residuals, scaling, lenient=iteration % 3 > 0)
-    shrinkage = 1.0 if em.wide else SHRINKAGES[level]
-    return CovarianceEstimate(em.pooled().shrunk(shrinkage), residuals, shrinkage, n_iter)
+            level = _best_shrinkage(z[rows], (missing | flagged)[rows], moments[0], level)
+        gaussians, last = [each.shrunk(SHRINKAGES[level]) for each in moments], iteration == rounds - 1
+        if least_share and iteration % 3 == 1 and not last:
+            flagged = flagged & ~borne_out(z, flagged, gaussians[0])
+        given = em.expect(gaussians, missing | flagged, every_cell=bool(least_share) or last)
+        if last or (least_share and iteration % 3 == 0):
+            residuals = fit_residual_model(z, flagged, given, least_share or 0.01, screening=screening)
+        if least_share:
+            flagged = revise_flags(z, flagged, given, residuals, scaling, lenient=iteration % 3 > 0 or last)
+    return CovarianceEstimate(em.pooled().shrunk(SHRINKAGES[level]), residuals, flagged, em.filled, gaussians)

@@ -17,6 +17,7 @@ class Settings:
     gamma_low_rank: float | None
     covariance: CovarianceRule | None  # None for the robust one
     repair: bool
+    mixture: bool
     readout: Literal["mean", "node"]
     whiten: bool
     uncertainty: bool

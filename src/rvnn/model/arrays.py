@@ -106,6 +106,14 @@ def shifted(x: Array, offset: int, fill: float) -> Array:
     return result
 
 
+def add_rows(total: Array, places: Array, rows: Array) -> None:
+    """total[places] += rows, for tensors, with repeats. On CUDA, only `index_put_` adds them in one order."""
+    if total.is_cuda:
+        total.index_put_((places,), rows, accumulate=True)
+    else:
+        total.index_add_(0, places, rows)
+
+
 def affine(x: Array, weight: Array, bias: Array) -> Array:
     """x @ weight + bias, for two matrices or two batches of them."""
     if isinstance(x, np.ndarray):

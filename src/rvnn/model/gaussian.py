@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from rvnn.model.arrays import Array, chunks, like, namespace
+from rvnn.model.arrays import Array, add_rows, chunks, like, namespace
 
 CHUNK_NUMBERS = 2**19  # Size of the largest temporary, chosen to stay in the processor's cache.
 
@@ -17,21 +17,21 @@ class Conditional:
     variance: Array
 
 
-def hidden_sets(hidden: Array, cost: int) -> Iterator[tuple[Array, Array]]:
+def hidden_sets(hidden: Array, cost: int, *, complete_rows: bool = False) -> Iterator[tuple[Array, Array]]:
     """Yield rows with one number of hidden cells, (n_rows,), and those cells' columns, (n_rows, n_hidden).
 
     `cost` is how many numbers of temporary memory each hidden cell needs.
     """
     xp, counts = namespace(hidden), hidden.sum(1)
-    for count in sorted(set(counts.tolist()) - {0}):
+    for count in sorted(set(counts.tolist()) - (set() if complete_rows else {0})):
         rows = xp.nonzero(counts == count)[0]
-        for part in chunks(len(rows), count * cost, CHUNK_NUMBERS):
-            yield rows[part], xp.nonzero(hidden[rows[part]])[1].reshape(-1, count)
+        for part in chunks(len(rows), max(count, 1) * cost, CHUNK_NUMBERS):
+            yield rows[part], xp.nonzero(hidden[rows[part]])[1].reshape(len(rows[part]), count)
 
 
 def _add_blocks(total: Array, columns: Array, blocks: Array) -> None:
     places = (columns[:, :, None] * len(total) + columns[:, None, :]).reshape(-1)
-    total.view(-1).index_put_((places,), blocks.reshape(-1), accumulate=True)  # Unlike scatter_add_, it is repeatable.
+    add_rows(total.view(-1), places, blocks.reshape(-1))
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,14 @@ class DenseGaussian:
         linalg = namespace(self.covariance).linalg
         root = linalg.inv(linalg.cholesky(self.covariance))
         return root.T @ root
+
+    @cached_property
+    def witnesses(self) -> tuple[Array, Array]:
+        """Each feature's two most correlated others, and those correlations: both (n_features, 2)."""
+        xp, sd = namespace(self.covariance), self.covariance.diagonal() ** 0.5
+        correlation = (self.covariance - xp.diag(sd**2)) / sd / sd[:, None]
+        others = xp.argsort(-abs(correlation), axis=1)[:, :2]
+        return others, xp.take_along_axis(correlation, others, axis=1)
 
     def dense(self) -> Array:
         return self.covariance

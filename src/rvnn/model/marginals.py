@@ -6,6 +6,8 @@ from typing import Protocol
 from rvnn.model.arrays import Array, namespace
 
 LARGEST_SCORE = 1e5  # Farther cells, infinite ones too, are held here: still outliers, and safe to square.
+LARGEST_ANGLE = 30.0  # Its sinh is beyond any score.
+LARGEST_LOG_VARIANCE = 2.0  # Past this, the mean of a warped Gaussian is set by a tail that no data has shown.
 
 
 class Marginal(Protocol):
@@ -29,14 +31,25 @@ class Scaling:
     varying: Array
     safe_low: Array
     safe_high: Array
+    turn: Array | None = None  # the period of each column that is an angle, and 0 for the others
+    turn_start: Array | None = None  # where its values start: 0, or half a turn below
+
+    def _wrapped(self, x: Array, start: Array, cells: Array) -> Array:
+        xp = namespace(x)
+        return xp.where(cells & (self.turn > 0), start + (x - start) % self.turn.clip(min=1), x)  # type: ignore
 
     def scores(self, x: Array) -> Array:
         xp = namespace(x)
+        if self.turn is not None:
+            x = self._wrapped(
+                x, self.centre - self.turn / 2, (x >= self.turn_start) & (x <= self.turn_start + self.turn)
+            )
         z = ((x - self.centre) / self.spread).clip(-LARGEST_SCORE, LARGEST_SCORE)
         return xp.where(self.varying | xp.isinf(x), z, z * 0)
 
     def values(self, z: Array) -> Array:
-        return self.centre + z * self.spread * self.varying
+        x = self.centre + z * self.spread * self.varying
+        return x if self.turn is None else self._wrapped(x, self.turn_start, x == x)
 
     def unsafe(self, z: Array) -> Array:
         return (z < self.safe_low) | (z > self.safe_high)
@@ -49,3 +62,56 @@ def scores_of(scaling: Marginal, x: Array) -> Array:
 
 def values_of(scaling: Marginal, z: Array) -> Array:
     return scaling.values(z.swapaxes(1, -1)).swapaxes(1, -1)
+
+
+@dataclass(frozen=True)
+class Warp:
+    """From scores to a scale on which a skewed column is nearly Gaussian: asinh((z - origin) / width), standardised.
+
+    It is a logarithm far from the origin, and a line near it. A column with no skew has a huge width.
+    """
+
+    origin: Array  # (n_features,)
+    width: Array
+    scaling: Scaling  # of the asinh
+
+    def scores(self, z: Array) -> Array:
+        xp = namespace(z)
+        warped = (xp.asinh((z - self.origin) / self.width) - self.scaling.centre) / self.scaling.spread
+        return xp.where(abs(z) >= LARGEST_SCORE, z, warped)
+
+    def values(self, w: Array) -> Array:
+        angle = (self.scaling.centre + w * self.scaling.spread).clip(-LARGEST_ANGLE, LARGEST_ANGLE)
+        return self.origin + self.width * namespace(w).sinh(angle)
+
+    def slope(self, z: Array) -> Array:
+        """Of `scores`."""
+        return ((z - self.origin) ** 2 + self.width**2) ** -0.5 / self.scaling.spread
+
+    def mean(self, w: Array, variance: Array) -> Array:
+        """The mean of `values` over a Gaussian, since E sinh(a + ε) = sinh(a) exp(var ε / 2)."""
+        growth = namespace(w).exp((variance * self.scaling.spread**2).clip(max=LARGEST_LOG_VARIANCE) / 2)
+        return self.origin + (self.values(w) - self.origin) * growth
+
+
+@dataclass(frozen=True)
+class Support:
+    """What each column can hold, in the data's own units. All are (n_features,)."""
+
+    low: Array
+    high: Array
+    step: Array  # between the values of a count, a scale or a binary column; 0 in any other
+    least: Array  # the smallest measured value, below which "n.d." lies
+
+    def scores(self, scaling: Scaling) -> tuple[Array, Array]:
+        """The lowest and the highest score. An angle has none."""
+        slack = 0 if scaling.turn is None else scaling.turn
+        return (self.low - slack - scaling.centre) / scaling.spread, (
+            self.high + slack - scaling.centre
+        ) / scaling.spread
+
+    def nearest(self, x: Array) -> Array:
+        xp, stepped = namespace(x), self.step > 0
+        x = x.clip(self.low, self.high)
+        rounded = self.low + xp.round((x - self.low) / xp.where(stepped, self.step, 1.0)) * self.step
+        return xp.where(stepped, rounded, x).clip(self.low, self.high)

@@ -10,13 +10,15 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from rvnn.model.arrays import Array, arange, kth_largest, like, namespace
-from rvnn.model.gaussian import Conditional, Gaussian
+from rvnn.model.gaussian import Conditional, DenseGaussian, Gaussian
 from rvnn.model.marginals import LARGEST_SCORE, Scaling
 
 BROKEN_WIDTH = 5.0
 OUT_OF_RANGE_ODDS = 20.0
 SUSPECT_SCORE = 3.5  # Cells this far from their column's centre start hidden, so that they cannot mask each other.
 WORST_SHARE = 0.4  # A round flags only cells whose squared residual is this share of the row's worst.
+FARTHEST_TRUSTED = 14.0  # A cell beyond this starts hidden, whatever the rest of its row does.
+WITNESS_R2 = 0.5
 ROUNDS = 4
 
 
@@ -77,14 +79,39 @@ def suspects(z: Array, scaling: Scaling) -> Array:
         size = size[rows]
         ordered = xp.sort(xp.where(size == size, size, math.inf), axis=1, stable=False)
         median = ordered[arange(len(rows), z), ((size == size).sum(1) - 1) // 2]
-        far[rows] &= size > (2 * median[:, None]).clip(max=4 * SUSPECT_SCORE)
+        far[rows] &= size > (2 * median[:, None]).clip(max=FARTHEST_TRUSTED)
     return far
+
+
+def borne_out(z: Array, cells: Array, gaussian: Gaussian) -> Array:
+    """Which of these `cells` agree with a strongly correlated column, and so need not start hidden.
+
+    Two sound sensors that read far out together would otherwise both be hidden, and neither could speak for the other.
+    """
+    xp = namespace(z)
+    agreed = xp.zeros_like(cells)
+    if isinstance(gaussian, DenseGaussian) and cells.any():
+        (rows, columns), (others, correlation) = xp.nonzero(cells), gaussian.witnesses
+        standard = (z - gaussian.location) / gaussian.covariance.diagonal() ** 0.5
+        own, theirs, correlation = (
+            standard[cells][:, None],
+            standard[rows[:, None], others[columns]],
+            correlation[columns],
+        )
+        allowed = (1 - correlation**2) ** 0.5 * (1.2 * abs(theirs)).clip(min=3)
+        agrees = (abs(own - correlation * theirs) < allowed) & (correlation**2 > WITNESS_R2)
+        agreed[cells] = (agrees & (abs(own) < FARTHEST_TRUSTED) & (own * theirs * correlation > own**2 / 2)).any(1)
+    return agreed
+
+
+def log_threshold(z: Array, model: ResidualModel) -> Array:
+    """The log likelihood ratio past which each cell is likelier broken than healthy."""
+    return math.log(1 / model.share - 1) - math.log(OUT_OF_RANGE_ODDS) * like(z, (z < model.low) | (z > model.high))
 
 
 def _likelier_broken(z: Array, residual: Array, sd: Array, model: ResidualModel) -> Array:
     odds = log_broken(residual) - log_healthy(residual, model.width * sd, model.tail, model.log_peak)
-    odds += math.log(OUT_OF_RANGE_ODDS) * like(z, (z < model.low) | (z > model.high))
-    return odds > math.log(1 / model.share - 1)
+    return odds > log_threshold(z, model)
 
 
 def _worst_in_row(standardised: Array, candidates: Array) -> Array:
@@ -135,9 +162,13 @@ def _settle_flags(
         given.variance[rows] = latest.variance
 
 
-def judge(z: Array, gaussian: Gaussian, model: ResidualModel, scaling: Scaling) -> Verdict:
+def judge(
+    z: Array, gaussian: Gaussian, model: ResidualModel, scaling: Scaling, *, corroborate: bool = False
+) -> Verdict:
     """Flag, condition again and repeat, on the rows of z, (n_rows, n_features)."""
     missing, flagged = z != z, suspects(z, scaling)
+    if corroborate:
+        flagged &= ~borne_out(z, flagged, gaussian)
     given = gaussian.condition(z, missing | flagged)
     for lenient in (False, True):
         _settle_flags(z, flagged, given, gaussian, model, scaling, lenient)

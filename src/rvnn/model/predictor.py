@@ -8,8 +8,9 @@ from rvnn.messages import InputError
 from rvnn.model.arrays import Array, arange, namespace
 from rvnn.model.blend import Blend
 from rvnn.model.frontends import FrontEnd, View
+from rvnn.model.inspection import mend_values
 from rvnn.model.readouts import Readout
-from rvnn.model.repair import Repair, mend_values
+from rvnn.model.repair import Repair
 
 
 def doubt_of(view: View) -> Array:

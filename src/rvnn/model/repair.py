@@ -1,15 +1,13 @@
 """What every repair stage gives: the data's scores, with each cell's flag, fill and doubt."""
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, fields
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 
-import numpy as np
-
-from rvnn.model.arrays import Array, like, namespace, row_chunks, to_numpy, zero_for_nan
-from rvnn.model.marginals import LARGEST_SCORE, Scaling, scores_of, values_of
+from rvnn.model.arrays import Array, like, namespace
+from rvnn.model.marginals import LARGEST_SCORE, Scaling
 
 
 @dataclass(frozen=True)
@@ -68,42 +66,3 @@ class ZeroFill:
         z = xp.where(abs(z) < LARGEST_SCORE, z, math.nan)
         nothing = xp.zeros_like(z)
         return Mended(z, nothing > 0, nothing, lambda hidden: Fill(xp.where(hidden, 0.0, z), like(z, hidden)))
-
-
-@dataclass(frozen=True)
-class Inspection:
-    """What repair makes of each cell. All have the data's shape."""
-
-    flagged: np.ndarray  # observed, but an outlier
-    replaced: np.ndarray  # flagged or missing
-    filled: np.ndarray  # in the data's units
-    uncertainty: np.ndarray  # standard deviation of a replaced cell, in those units; 0 elsewhere
-    outlyingness: np.ndarray  # absolute residual, in standard deviations; 0 where missing
-
-
-def mend_values(repair: Repair, X: np.ndarray) -> Mended:
-    """Mend rows in their own units, in float64, on the device that holds the repair."""
-    return repair.mend(scores_of(repair.scaling, like(repair.scaling.centre, X)))
-
-
-def inspections(repair: Repair, X: np.ndarray) -> Iterator[tuple[slice, Inspection]]:
-    """What repair finds in each chunk of X's rows."""
-    for rows in row_chunks(X):
-        with np.errstate(all="ignore"):
-            mended = mend_values(repair, X[rows])
-            filled = to_numpy(values_of(repair.scaling, mended.fill.values))
-            uncertainty = (mended.fill.deviation.swapaxes(1, -1) * repair.scaling.spread).swapaxes(1, -1)
-            replaced = to_numpy(mended.untrusted)
-            found = Inspection(
-                flagged=mended.flagged,
-                replaced=replaced,
-                filled=np.where(replaced, filled, X[rows]),
-                uncertainty=uncertainty,
-                outlyingness=zero_for_nan(abs(mended.residual)),
-            )
-        yield rows, to_numpy(found)
-
-
-def inspect(repair: Repair, X: np.ndarray) -> Inspection:
-    parts = [found for _, found in inspections(repair, X)]
-    return Inspection(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Inspection)))

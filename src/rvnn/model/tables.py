@@ -11,7 +11,7 @@ from rvnn.model.repair import Fill, Mended
 
 @dataclass(frozen=True)
 class TableRepair:
-    """One Gaussian flags and fills."""
+    """One Gaussian flags and fills. Models from release 0.1.0 have it."""
 
     scaling: Scaling
     gaussian: Gaussian

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rvnn.model.repair import Repair, ZeroFill, inspect
+from rvnn.model.inspection import inspect
+from rvnn.model.repair import Repair, ZeroFill
 
 N_WORST = 15
 

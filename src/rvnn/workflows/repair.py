@@ -8,11 +8,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from rvnn.data.censoring import limits_of
+from rvnn.data.inputs import Inputs
+from rvnn.data.names import listed
 from rvnn.data.windows import stream_tiles
-from rvnn.devices import placed
-from rvnn.estimators.repair import CovarianceRepair
+from rvnn.devices import placed, resolve_device
+from rvnn.estimators.inputs import note_odd_columns
 from rvnn.files.batches import Reader
-from rvnn.files.choosing import choose_features
+from rvnn.files.choosing import choose_features, identifiers
 from rvnn.files.eeg import check_recording_destination, is_recording
 from rvnn.files.examples import gather
 from rvnn.files.files import RecordingSource, window_of
@@ -21,12 +24,17 @@ from rvnn.files.opening import open_source
 from rvnn.files.rewriting import Rewriter
 from rvnn.files.sources import ReadOptions
 from rvnn.files.table import Table
-from rvnn.files.writing import check_outputs, check_table_destination, is_parquet, table_writer
-from rvnn.messages import InputError
-from rvnn.model.repair import Inspection, Repair, inspect
+from rvnn.files.writing import Writer, check_outputs, check_table_destination, is_parquet, table_writer
+from rvnn.fitting.committee import RepairOptions
+from rvnn.fitting.repair import fit_repair, sample_size
+from rvnn.messages import InputError, notice
+from rvnn.model.arrays import spread_over, to_numpy
+from rvnn.model.inspection import Inspection, completions, inspect
+from rvnn.model.repair import Repair
 from rvnn.progress import progress_bar
 
 SAMPLE_CELLS = 5_000_000
+REASONS = ("missing", "outlier", "below limit", "above limit")
 
 
 @dataclass(frozen=True)
@@ -41,6 +49,9 @@ class RepairRequest:
     keep: list[str] | None = None
     window: int | None = None
     group: str | None = None
+    fill_only: bool = False
+    draws: int | None = None
+    seed: int = 0
     device: str = "cpu"
     verbose: bool = False
 
@@ -48,84 +59,139 @@ class RepairRequest:
 @dataclass(frozen=True)
 class Repaired:
     n_rows: int
-    counts: pd.DataFrame  # for each column, how many cells were changed for each reason
+    counts: pd.DataFrame  # for each column, how many cells were changed for each of `REASONS`; in the first draw
 
 
-def _pieces(repair: Repair, table: Table, layout: Layout) -> Iterator[tuple[pd.DataFrame, Inspection]]:
-    """Each piece of the table, and what repair makes of it, as (n_rows, n_features)."""
-    chunks, window = table.source.chunks(), layout.window
-    for chunk in stream_tiles(chunks, layout.group, window) if window else chunks:
-        X = table.numbers(chunk, layout.features)
-        if window:  # The last window of a run is padded with missing instants.
-            X = np.pad(X, ((0, -len(X) % window), (0, 0)), constant_values=np.nan)
-            X = X.reshape(-1, window, X.shape[1]).transpose(0, 2, 1)
-        found = inspect(repair, X)
-        parts = (np.moveaxis(getattr(found, each.name), 1, -1) for each in fields(found))
-        yield chunk, Inspection(*(part.reshape(-1, X.shape[1])[: len(chunk)] for part in parts))
+@dataclass(frozen=True)
+class _Piece:
+    """Some rows of the table. The arrays are (n_rows, n_features)."""
+
+    chunk: pd.DataFrame
+    new: np.ndarray
+    reason: np.ndarray  # a place in `REASONS`, or -1 for a cell that stays
+    outlyingness: np.ndarray
 
 
-def _changes(chunk: pd.DataFrame, found: Inspection, features: list[str], done: int) -> pd.DataFrame:
-    rows, places = found.replaced.nonzero()
-    old = chunk[features].to_numpy(object, na_value="")[rows, places]
-    return pd.DataFrame(
-        {
-            "row": done + rows + 1,
-            "column": np.array(features, object)[places],
-            "old": pd.array(list(map(str, old)), object),
-            "new": found.filled[rows, places],
-            "outlyingness": np.where(found.flagged, found.outlyingness, np.nan)[rows, places].round(1),
-        }
-    )
-
-
-def _open(given: RepairRequest) -> tuple[Table, Layout]:
+def _open(given: RepairRequest) -> Table:
     options, path = given.options, given.data
     if is_recording(path):
+        if given.draws:
+            raise InputError("--draws writes tables, and this is a recording.")
         check_recording_destination(given.output)
-        table = Table(path, RecordingSource(path, "label", None, None), options)
-    else:
-        check_table_destination(given.output)
-        table = Table(path, open_source(path, options, [*(given.drop or []), *filter(None, [given.group])]), options)
+        return Table(path, RecordingSource(path, "label", None, None), options)
+    check_table_destination(given.output)
+    return Table(path, open_source(path, options, [*(given.drop or []), *filter(None, [given.group])]), options)
+
+
+def _layout(table: Table, given: RepairRequest) -> Layout:
     window = window_of([table], given.window, table.source.rate)
     group = table.names.require(given.group, "--group") if given.group else None
     leave = [*(table.names.require(name, "--drop") for name in given.drop or []), *filter(None, [group])]
     leave += [name for name in table.columns if not table.numeric[name]]
     keep = [table.names.require(name, "--keep") for name in given.keep or []]
     keep += list(table.source.channels or []) if table.source.rate else []
-    features, _ = choose_features([table], leave, keep, log=bool(window))
-    return table, Layout(features, group=group, window=window)
+    if codes := identifiers(
+        table, [name for name in table.source.channels or table.columns if name not in {*leave, *keep}]
+    ):
+        notice(f"Left {listed(codes)} as it is: an identifier or a code. Use --keep to repair it.")
+    features, _ = choose_features([table], leave + codes, keep, log=bool(window))
+    return Layout(features, group=group, window=window)
+
+
+def _sample(table: Table, layout: Layout) -> np.ndarray:
+    length = layout.window or 1
+    most_rows = max(1000 // length + 2, SAMPLE_CELLS // (len(layout.features) * length))
+    sample = np.asarray(
+        gather([Reader(table, layout, labelled=False)], most_rows, 0, labelled=False, quiet=True).X, float
+    )
+    if len(sample) < 2:
+        raise InputError(f"{table.path} has only one {'window' if layout.window else 'row'}. Repair needs more.")
+    return sample
+
+
+def _inspect_rows(
+    stage: Repair, rows: np.ndarray, window: int | None, given: RepairRequest, rng: np.random.Generator
+) -> Inspection:
+    """Of (n_rows, n_features), cut into windows if they are instants. With draws, `filled` is one of those."""
+    X = rows
+    if window:  # The last window of a run is padded with missing instants.
+        X = np.pad(X, ((0, -len(X) % window), (0, 0)), constant_values=np.nan)
+        X = X.reshape(-1, window, X.shape[1]).transpose(0, 2, 1)
+    found = inspect(placed(stage, given.device), X)
+    if given.draws:
+        found.filled[...] = completions(stage, X, 1, rng)[0]
+    parts = (np.moveaxis(getattr(found, each.name), 1, -1) for each in fields(found))
+    found = Inspection(*(part.reshape(-1, X.shape[1])[: len(rows)] for part in parts))
+    return found.sparing(rows, np.isfinite(rows) & given.fill_only)
+
+
+def _pieces(stage: Repair, rewriter: Rewriter, layout: Layout, given: RepairRequest, draw: int) -> Iterator[_Piece]:
+    table, rng = rewriter.table, np.random.default_rng([given.seed, draw])
+    chunks = table.source.chunks()
+    for chunk in stream_tiles(chunks, layout.group, layout.window) if layout.window else chunks:
+        old = table.numbers(chunk, layout.features)
+        found, limits = _inspect_rows(stage, old, layout.window, given, rng), limits_of(old)
+        side = limits.side if limits else np.zeros(old.shape)
+        new = np.where(found.replaced, rewriter.rounded(found.filled, side != 0), old)
+        reason = np.select([~found.replaced | (new == old), side < 0, side > 0, np.isnan(old)], [-1, 2, 3, 0], 1)
+        yield _Piece(chunk, new, reason, found.outlyingness)
+
+
+def _changes(piece: _Piece, features: list[str], done: int) -> pd.DataFrame:
+    rows, places = (piece.reason >= 0).nonzero()
+    old, reason = piece.chunk[features].astype(object).to_numpy()[rows, places], piece.reason[rows, places]
+    return pd.DataFrame(
+        {
+            "row": done + rows + 1,
+            "column": np.array(features, object)[places],
+            "old": pd.array(["" if pd.isna(cell) else str(cell) for cell in old], object),
+            "new": piece.new[rows, places],
+            "outlyingness": np.where(reason == 1, piece.outlyingness[rows, places].round(1), np.nan),
+            "reason": np.array(REASONS, object)[reason],
+        }
+    )
+
+
+def _under_draw(write: Writer, draw: int | None) -> Writer:
+    def numbered(frame: pd.DataFrame) -> None:
+        frame.insert(0, "draw", draw, allow_duplicates=True)
+        write(frame)
+
+    return numbered if draw else write
+
+
+def _writers(table: Table, layout: Layout, given: RepairRequest, stack: ExitStack) -> tuple[Writer, Writer]:
+    """For the repaired rows, and for the list of changes."""
+    source, note = table.source, stack.enter_context(table_writer(given.changes)) if given.changes else None
+    if isinstance(source, RecordingSource):
+        writer = source.recording.writer(check_recording_destination(given.output), layout.features)
+    else:
+        writer = table_writer(given.output, ";" if source.separator == ";" else ",", header=source.has_header)
+    return stack.enter_context(writer), note or (lambda frame: None)
 
 
 def repair(given: RepairRequest) -> Repaired:
     check_outputs([given.output, given.changes], [given.data])
     check_table_destination(given.changes)
-    table, layout = _open(given)
-    features, source = layout.features, table.source
-    most_rows = max(1000 // (layout.window or 1) + 2, SAMPLE_CELLS // (len(features) * (layout.window or 1)))
-    sample = gather([Reader(table, layout, labelled=False)], most_rows, 0, labelled=False, quiet=True).X
-    if len(sample) < 2:
-        raise InputError(f"{table.path} has only one {'window' if layout.window else 'row'}. Repair needs more.")
-    stage = CovarianceRepair(device=given.device).fit(sample).stage_
-    as_text = not is_parquet(given.output)
-    rewriter = Rewriter(table, features, np.moveaxis(np.asarray(sample), 1, -1), stage.scaling.spread)
-    counts, done, samples = np.zeros((2, len(features)), int), 0, []
+    device, table = resolve_device(given.device), _open(given)
+    if given.draws and table.names.find("draw"):
+        raise InputError(f"--draws adds a column named 'draw', and {table.path} has one already. Rename it.")
+    layout = _layout(table, given)
+    features, sample = layout.features, _sample(table, layout)
+    stage = to_numpy(fit_repair(sample[spread_over(len(sample), sample_size(sample))], RepairOptions(), device))
+    note_odd_columns(stage.scaling, Inputs(len(features), features))
+    rewriter = Rewriter(table, features, np.moveaxis(sample, 1, -1), stage.scaling.spread)
+    counts, n_draws = np.zeros((len(features), len(REASONS)), int), given.draws or 1
     with ExitStack() as stack:
         progress = stack.enter_context(progress_bar(given.verbose))
-        note = stack.enter_context(table_writer(given.changes)) if given.changes else None
-        if not isinstance(source, RecordingSource):
-            separator = ";" if source.separator == ";" else ","
-            write = stack.enter_context(table_writer(given.output, separator, header=source.has_header))
-        for chunk, piece in _pieces(placed(stage, given.device), table, layout):
-            piece.filled[piece.replaced] = rewriter.rounded(piece.filled)[piece.replaced]
-            if isinstance(source, RecordingSource):
-                samples.append(piece.filled)
-            else:
-                write(rewriter.frame(chunk, piece.filled, piece.replaced, as_text=as_text))
-            if note:
-                note(_changes(chunk, piece, features, done))
-            counts += [(piece.replaced & ~piece.flagged).sum(0), piece.flagged.sum(0)]
-            done += len(chunk)
-            progress("Repairing", done / table.n_rows)
-        if isinstance(source, RecordingSource):
-            source.recording.write(check_recording_destination(given.output), features, np.concatenate(samples))
-    return Repaired(done, pd.DataFrame(counts.T, features, ["missing, filled", "outliers, replaced"]))
+        writers = _writers(table, layout, given, stack)
+        for draw in range(n_draws):
+            (write, note), done = (_under_draw(each, given.draws and draw + 1) for each in writers), 0
+            for piece in _pieces(stage, rewriter, layout, given, draw):
+                write(rewriter.frame(piece.chunk, piece.new, piece.reason >= 0, as_text=not is_parquet(given.output)))
+                if given.changes:
+                    note(_changes(piece, features, done))
+                counts += (piece.reason[:, :, None] == np.arange(len(REASONS))).sum(0) * (draw == 0)
+                done += len(piece.chunk)
+                progress("Repairing", (draw + done / table.n_rows) / n_draws)
+    return Repaired(done, pd.DataFrame(counts, features, REASONS))

@@ -1,0 +1,197 @@
+"""Repair keeps true measurements, and fills only what a column can hold."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import logsumexp
+from scipy.stats import multivariate_t
+
+from rvnn import CovarianceRepair, RVNNRegressor, load
+from rvnn.data.censoring import censored, limits_of
+from rvnn.datasets import damage_table, make_low_rank_regression
+from rvnn.model.mixture import TAIL, TEMPER, Mixtures
+
+
+@pytest.fixture(scope="module")
+def log_normal():
+    return np.exp(make_low_rank_regression(1000, 10, rank=3, noise=0.5, random_state=0).X)
+
+
+@pytest.fixture(scope="module")
+def kinds():
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=400)
+    columns = {
+        "a": z + 0.3 * rng.normal(size=400),
+        "count": rng.poisson(np.exp(0.8 * z + 0.5)),
+        "rain": np.maximum(0, 3 * z + 0.5 * rng.normal(size=400)),
+        "smoker": z + 0.4 * rng.normal(size=400) > 0,
+        "scale": np.clip(np.round(3 + 1.5 * z + 0.4 * rng.normal(size=400)), 1, 5),
+    }
+    return pd.DataFrame(columns).astype(float).mask(rng.random((400, 5)) < [0, 0.2, 0.2, 0.2, 0.2])
+
+
+def test_a_mixture_matches_the_textbook_formulas():
+    rng = np.random.default_rng(0)
+    roots, means, log_weights = rng.normal(size=(3, 5, 7)), rng.normal(size=(3, 5)), rng.normal(size=3)
+    covariances, z, hidden = roots @ roots.mT, rng.normal(size=(12, 5)), rng.random((12, 5)) < 0.4
+    hidden[:, 0] = False
+    for found in Mixtures([3], log_weights, means, covariances).posteriors(z, hidden):
+        for place, row in enumerate(found.rows):
+            m, o, evidence = hidden[row], ~hidden[row], []
+            for k, (mean, cov) in enumerate(zip(means, covariances, strict=True)):
+                slopes = np.linalg.solve(cov[o][:, o], cov[o][:, m])
+                np.testing.assert_allclose(found.mean[:, place, k], mean[m] + (z[row] - mean)[o] @ slopes)
+                np.testing.assert_allclose(found.covariance[:, :, place, k], cov[m][:, m] - cov[m][:, o] @ slopes)
+                evidence.append(
+                    TEMPER * (log_weights[k] + multivariate_t(mean[o], cov[o][:, o], TAIL).logpdf(z[row, o]))
+                )
+            np.testing.assert_allclose(found.responsibility[place], np.exp(evidence - logsumexp(evidence)))
+
+
+def test_a_skewed_columns_top_is_kept_and_slipped_units_are_found(log_normal):
+    repair = CovarianceRepair().fit(log_normal)
+    assert repair.flag(log_normal)[log_normal > np.quantile(log_normal, 0.95, 0)].mean() <= 0.02
+    assert (repair.transform(log_normal).std(0) / log_normal.std(0)).mean() > 0.98
+    np.testing.assert_allclose(repair.covariance_.diagonal(), log_normal.var(0), rtol=0.2)
+    slipped = np.random.default_rng(0).random(log_normal.shape) < 0.02
+    X = np.where(slipped, 1000 * log_normal, log_normal)
+    assert CovarianceRepair().fit(X).flag(X)[slipped].mean() >= 0.9
+
+
+@pytest.mark.parametrize("level", [3, 4])
+def test_two_sensors_that_agree_are_believed(level):
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=(1500, 1))
+    X = np.c_[z + 0.045 * rng.normal(size=(1500, 2)), rng.normal(size=(1500, 3))]
+    model, row = (
+        RVNNRegressor(random_state=0).fit(X, 3 * z[:, 0] + 0.3 * rng.normal(size=1500)),
+        [[level, level, 0, 0, 0]],
+    )
+    assert not model.repair_.flag(row).any() and model.predict(row)[0] == pytest.approx(3 * level, rel=0.1)
+
+
+def test_one_animals_replicates_are_kept(public_data):
+    frame = pd.read_parquet(public_data / "mice_protein.parquet").filter(like="_N")
+    high = (frame.BRAF_N > 1.5).to_numpy()
+    assert (
+        high.sum() >= 10 and not CovarianceRepair().fit(frame).flag(frame)[high, frame.columns.get_loc("BRAF_N")].any()
+    )
+
+
+def test_clusters_are_filled_from_their_own_kind():
+    rng = np.random.default_rng(0)
+    x, sign = rng.normal(size=600), rng.choice([-1, 1], 600)
+    clean = np.c_[x, 3 * sign, x * sign] + 0.1 * rng.normal(size=(600, 3))
+    holed = np.where(rng.random((600, 3)) < [0, 0, 0.2], np.nan, clean)
+    mixture, gaussian = (CovarianceRepair(mixture=each).fit_transform(holed) - clean for each in (True, False))
+    assert np.square(mixture).sum() < 0.1 * np.square(gaussian).sum()
+
+
+def test_fills_and_draws_are_values_that_the_column_can_hold(kinds):
+    repair = CovarianceRepair().fit(kinds)
+    _, count, rain, smoker, scale = np.concatenate([repair.transform(kinds), *repair.sample(kinds, 3, 0)]).T
+    assert (count % 1 == 0).all() and count.min() == rain.min() == 0
+    assert set(smoker) == {0, 1} and set(scale) == {1, 2, 3, 4, 5}
+
+
+def test_an_angle_is_filled_across_north():
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=500)
+    clean = np.c_[(20 * z + 3 * rng.normal(size=500)) % 360, z, z + 0.2 * rng.normal(size=500)]
+    holed = np.where(rng.random((500, 3)) < [0.2, 0, 0], np.nan, clean)
+    with pytest.warns(UserWarning, match="'x0' for an angle"):
+        found = CovarianceRepair().fit_transform(holed)[:, 0]
+    assert np.abs((found - clean[:, 0] + 180) % 360 - 180).max() < 15 and 0 <= found.min() <= found.max() <= 360
+
+
+def test_a_table_with_a_third_of_its_cells_broken_is_still_cleaned():
+    clean = make_low_rank_regression(1000, 12, rank=3, random_state=0).X
+    X = damage_table(clean, missing=0, outliers=0.3, random_state=0)
+    flagged = CovarianceRepair().fit(X).flag(X)
+    assert flagged[clean != X].mean() > 0.9 and flagged[clean == X].mean() < 0.03
+
+
+@pytest.mark.parametrize("shape", [np.positive, np.exp])
+def test_draws_cover_and_keep_the_correlations(shape):
+    clean = shape(make_low_rank_regression(800, 8, rank=2, noise=0.6, random_state=0).X)
+    holed = damage_table(clean, missing=0.3, random_state=0)
+    draws = CovarianceRepair(outliers=False).fit(holed).sample(holed, 100, random_state=0)
+    low, high = np.quantile(draws, [0.05, 0.95], 0, method="weibull")
+    assert 0.86 <= ((low <= clean) & (clean <= high))[np.isnan(holed)].mean() <= 0.94
+    drawn = np.mean([pd.DataFrame(each).corr("spearman") for each in draws[:20]], 0)
+    assert np.abs(drawn - pd.DataFrame(clean).corr("spearman").to_numpy()).max() < 0.08
+    assert (draws == holed)[:, ~np.isnan(holed)].all()
+
+
+@given(limit=st.decimals(-1e6, 1e6, places=3).map(float), side=st.sampled_from([-1, 1]))
+def test_a_limit_survives_a_frame(limit, side):
+    frame = pd.DataFrame([[censored(np.array([limit]), side)[0], np.nan, -np.nan, np.inf, 1.0]])
+    found = limits_of(pd.concat([frame, frame]).to_numpy())
+    assert found.side[1].tolist() == [side, 0, 0, 0, 0] and found.limit[1, 0] == limit
+
+
+def test_fills_lie_under_a_detection_limit_and_beat_any_constant(log_normal):
+    limit = np.quantile(log_normal[:, 0], 0.25)
+    below, X = log_normal[:, 0] <= limit, log_normal.copy()
+    X[below, 0] = limit
+    repair = CovarianceRepair(detection_limits={0: limit}).fit(X)
+    fills, draws = repair.transform(X)[below, 0], repair.sample(X, 3, 0)[:, below, 0]
+    assert min(fills.min(), draws.min()) >= 0 and max(fills.max(), draws.max()) < limit
+    assert np.mean((fills - log_normal[below, 0]) ** 2) < 0.85 * log_normal[below, 0].var()
+
+
+def test_the_estimators_read_limits_in_text_as_in_the_parameter(log_normal, tmp_path):
+    frame, y = pd.DataFrame(log_normal[:200, :4]).add_prefix("x"), np.log(log_normal[:200, 0])
+    text = frame.assign(x0=frame.x0.astype(object).mask(frame.x0 <= 0.5, "<0.5"))
+    RVNNRegressor(detection_limits={"x0": 0.5}, max_epochs=2, random_state=0).fit(frame, y).save(tmp_path / "model")
+    worded = RVNNRegressor(max_epochs=2, random_state=0).fit(text, y)
+    np.testing.assert_allclose(load(tmp_path / "model").predict(frame), worded.predict(text))
+    assert worded.repair_.transform(text)[frame.x0 <= 0.5, 0].max() < 0.5
+
+
+@pytest.mark.parametrize("word", ["n.d.", "ND", "<LOD", "< loq", "BLQ"])
+def test_undetected_cells_lie_below_the_smallest_measured_value(rvnn, log_normal, word):
+    frame = pd.DataFrame(log_normal[:150, :3].round(3), columns=list("abc"))
+    low, high = frame.a < 0.5, frame.b > 3
+    frame.astype(object).assign(
+        a=frame.a.astype(object).mask(low, word), b=frame.b.astype(object).mask(high, ">3")
+    ).to_csv("in.csv", index=False)
+    found = pd.read_csv(io.StringIO(rvnn("repair", "in.csv", "--changes", "list.csv", "--fill-only").out))
+    assert found.a[low].between(0, frame.a[~low].min(), "left").all() and (found.b[high] > 3).all()
+    assert pd.read_csv("list.csv").reason.value_counts().to_dict() == {
+        "below limit": low.sum(),
+        "above limit": high.sum(),
+    }
+
+
+def test_identifiers_are_never_repaired(rvnn, kinds):
+    who = [f"{3484 + k // 10}" if k % 50 > 5 else f"508{k // 50}0A" for k in range(400)]
+    frame = kinds.assign(
+        who=who, plate=np.r_[9000, np.nan, np.arange(398) % 7], area=[f"{k % 9:05}" for k in range(400)]
+    )
+    frame.to_csv("in.csv", index=False)
+    outcome = rvnn("repair", "in.csv")
+    before, after = (pd.read_csv(each, dtype=str).iloc[:, 5:] for each in ("in.csv", io.StringIO(outcome.out)))
+    assert before.equals(after) and "'who', 'plate', 'area'" in outcome.err
+    with pytest.warns(UserWarning, match="'plate'"):
+        np.testing.assert_array_equal(CovarianceRepair().fit_transform(frame.iloc[:, [0, 1, 6]])[:, 2], frame.plate)
+    with pytest.raises(ValueError, match="'who'"):
+        CovarianceRepair().fit(frame.iloc[:, :6])
+
+
+def test_fill_only_changes_no_measured_cell_and_draws_are_numbered(rvnn, kinds):
+    frame = kinds.round(3)
+    frame.loc[3, "a"] = 1e9
+    frame.to_csv("in.csv", index=False)
+    rvnn("repair", "in.csv", "--fill-only", "--draws", 3, "-o", "out.csv", "--changes", "list.csv")
+    found, changes = pd.read_csv("out.csv"), pd.read_csv("list.csv")
+    assert found.draw.tolist() == np.repeat([1, 2, 3], 400).tolist() and found.notna().all().all()
+    tables = found.drop(columns="draw").to_numpy().reshape(3, 400, 5)
+    assert ((tables == frame.to_numpy()) == frame.notna().to_numpy()).all() and (tables[0] != tables[1]).any()
+    assert set(changes.reason) == {"missing"} and len(changes) == 3 * frame.isna().sum().sum()
+    assert CovarianceRepair(outliers=False).fit_transform(frame)[3, 0] == 1e9
