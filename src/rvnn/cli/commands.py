@@ -9,7 +9,7 @@ from typer import Argument, Exit, Option, Typer
 
 from rvnn import __version__
 from rvnn.cli import options as o
-from rvnn.cli.output import repair_summary, say, show_demo, show_score
+from rvnn.cli.output import repair_summary, say, show_check, show_demo, show_score
 
 app = Typer(
     no_args_is_help=True,
@@ -115,6 +115,8 @@ def predict(
     output: o.TableOutput = None,
     carry: Annotated[list[str] | None, o.repeated("--id", "COL", "Copy this column to the output.")] = None,
     interval: Annotated[float | None, Option(metavar="P", help="Add an interval of this coverage, as 0.9.")] = None,
+    explain: Annotated[int | None, Option(min=1, metavar="K", help="Add each answer's K largest shares.")] = None,
+    flags: Annotated[bool, Option("--flags", help="Add the names of each row's distrusted cells.")] = False,
     step: o.Step = None,
     absent_as_lost: o.AbsentAsLost = False,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Score Parquet parts on a Dask cluster.")] = None,
@@ -132,7 +134,7 @@ def predict(
 
     use = Use(model, data, read_options(na_value, sep, decimal, header_row, encoding, sheet), absent_as_lost, device)
     verbose = sys.stderr.isatty() and not (output is None and sys.stdout.isatty())
-    predicted = predict(PredictRequest(use, output, carry or [], interval, step, scheduler, verbose))
+    predicted = predict(PredictRequest(use, output, carry or [], interval, step, scheduler, verbose, explain, flags))
     if output:
         say(f"Saved {predicted.n_rows:,} predictions in {output}.")
 
@@ -218,3 +220,49 @@ def report(
     options = read_options(na_value, sep, decimal, header_row, encoding, sheet)
     write_report(output, report(Use(model, data, options, absent_as_lost, device, target), output))
     say(f"Saved {output}.")
+
+
+@app.command()
+def check(
+    model: o.Model,
+    data: o.Data,
+    json: o.Json = False,
+    na_value: o.NaValue = None,
+    sep: o.Sep = None,
+    decimal: o.Decimal = None,
+    header_row: o.HeaderRow = None,
+    encoding: o.Encoding = None,
+    sheet: o.Sheet = None,
+) -> None:
+    """Name the sensors that have failed. Exits with 1 if any has."""
+    from rvnn.workflows.reading import Use, read_options
+    from rvnn.workflows.service import check
+
+    checked = check(Use(model, data, read_options(na_value, sep, decimal, header_row, encoding, sheet)))
+    show_check(checked, as_json=json)
+    raise Exit(int(len(checked.failed) > 0))
+
+
+@app.command()
+def update(
+    model: o.Model,
+    data: o.Data,
+    output: Annotated[Path, Option("--output", "-o", metavar="NEW", help="The model file to write.")],
+    memory: Annotated[float | None, Option(metavar="N", help="Old rows fade by e with every N new ones.")] = None,
+    no_targets: Annotated[bool, Option("--no-targets", help="Follow the covariance alone.")] = False,
+    target: o.Target = None,
+    absent_as_lost: o.AbsentAsLost = False,
+    na_value: o.NaValue = None,
+    sep: o.Sep = None,
+    decimal: o.Decimal = None,
+    header_row: o.HeaderRow = None,
+    encoding: o.Encoding = None,
+    sheet: o.Sheet = None,
+) -> None:
+    """Learn from new rows, with or without their targets, and save the result as a new model."""
+    from rvnn.workflows.reading import Use, read_options
+    from rvnn.workflows.service import update
+
+    options = read_options(na_value, sep, decimal, header_row, encoding, sheet)
+    done = update(Use(model, data, options, absent_as_lost, target=target), output, memory, use_targets=not no_targets)
+    say(f"Learned from {done.n_rows:,} rows, {done.n_labelled:,} of them with a target. Saved {output}.")

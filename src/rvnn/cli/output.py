@@ -10,12 +10,29 @@ if TYPE_CHECKING:
     from rvnn.workflows.demo import Demo
     from rvnn.workflows.repair import Repaired
     from rvnn.workflows.scores import Summary
+    from rvnn.workflows.service import Checked
 
 MOST_LINES = 30
+SIZES = {
+    "lost": "{:.0%} of its values are missing",
+    "stuck": "it reads {:.6g}",
+    "shifted": "by {:+.3g}",
+    "noisy": "with a standard deviation of {:.3g}",
+    "other units": "it reads {:.3g} times what the others foretell",
+}
+
+
+def printable(text: object) -> str:
+    r"""Spell out control characters, which a name in a file could use to take over the terminal.
+
+    >>> print(printable("a\x1b[2J"))
+    a\x1b[2J
+    """
+    return "".join(each if each.isprintable() or each == "\n" else repr(each)[1:-1] for each in str(text))
 
 
 def say(text: str) -> None:
-    print(text, file=sys.stderr)
+    print(printable(text), file=sys.stderr)
 
 
 def show_score(summary: "Summary", where: str, *, as_json: bool) -> None:
@@ -30,7 +47,7 @@ def show_score(summary: "Summary", where: str, *, as_json: bool) -> None:
     size = "{:,} rows of {:,} features" if len(shape) == 2 else "{:,} windows of {:,} channels by {:,} samples"
     print(f"{size.format(*shape)}; {summary.missing:.1%} of the values are missing.")
     if score is not None:
-        print(f"{metric.title()} on {where}: {score:.3f} (always answering {trivial}: {baseline:.3f})")
+        print(f"{metric.title()} on {printable(where)}: {score:.3f} (always answering {trivial}: {baseline:.3f})")
 
 
 def repair_summary(repaired: "Repaired") -> str:
@@ -44,10 +61,28 @@ def repair_summary(repaired: "Repaired") -> str:
         * bool(n_limited)
     ]
     if len(changed):
-        lines.append(changed.loc[changed.sum(axis=1).nlargest(MOST_LINES).index].to_string())
+        lines.append(changed.loc[changed.sum(axis=1).nlargest(MOST_LINES).index].rename(index=printable).to_string())
     if len(changed) > MOST_LINES:
         lines.append(f"{len(changed) - MOST_LINES} more columns had fewer changes. --changes lists them all.")
     return "\n".join(lines)
+
+
+def show_check(checked: "Checked", *, as_json: bool) -> None:
+    sensors, failed = checked.sensors.reset_index(), checked.failed
+    if as_json:
+        facts = {"rows": checked.n_rows, "failed": failed.index.tolist(), "outside": checked.outside}
+        listing = json.loads(sensors.to_json(orient="records"))
+        print(json.dumps(facts | {"share_outside": checked.share_outside, "sensors": listing}))
+        return
+    shown = checked.sensors if len(sensors) <= MOST_LINES else failed
+    for name, each in shown.iterrows():
+        fault = "" if each.status == "ok" else f" since row {each.since}: {SIZES[each.status].format(each['size'])}"
+        print(printable(f"{name:{shown.index.str.len().max()}}  {each.status}{fault}"))
+    print(
+        f"{len(failed)} of {len(sensors):,} sensors {'has' if len(failed) == 1 else 'have'} failed in {checked.n_rows:,} rows."
+    )
+    if checked.outside:
+        print(checked.outside_text())
 
 
 def show_demo(demo: "Demo", missing: float, outliers: float) -> None:

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from rvnn.estimators.diagnostics import Diagnostics
 from rvnn.estimators.parameters import PUBLISHED
+from rvnn.estimators.service import InService
 from rvnn.model.fitted import Answers
 from rvnn.persist import Saved, write_model
 
@@ -34,6 +34,11 @@ PARAMETERS = """
     regularize : input noise, dropout, weight decay, label smoothing and a falling learning rate
     ensemble : five readouts, each with one fold held out
     closed_form : wide ridge readouts, blended with the network on held-out rows
+    kernel : kernel readouts behind the learned filter h(Ĉ + E_s + E_l)
+    ranks : for tables, a second kernel readout, on ranks; it sees flagged values and gaps where they tell something
+    bands : for recordings, readouts of each case's own covariance in octaves and in narrow bands
+    waveform : for recordings, readouts of the whitened waveform
+    screen_targets : leave out the rows whose target looks like a slip; the regressor's only
     calibrate : scale the network's probabilities on held-out rows; no effect on regression
     summarize : for recordings, pool a temporal filter bank over time; otherwise each time sample is an input channel
     learning_rate, batch_size : of Adam
@@ -52,11 +57,12 @@ PARAMETERS = """
     repair_ : CovarianceRepair, or None
     gamma_sparse_, gamma_low_rank_ : the weights used; infinite where a correction was held at zero
     held_out_score_, baseline_score_ : accuracy or R² on held-out rows, and that of the commonest class or the mean
+    suspect_rows_ : the places of the rows that `screen_targets` left out
     history_ : dict of lists: "step", "loss" and, with early stopping, "held_out_loss"
 """
 
 
-class BaseRVNN(Diagnostics):
+class BaseRVNN(InService):
     def __init__(
         self,
         *,
@@ -76,6 +82,11 @@ class BaseRVNN(Diagnostics):
         regularize: bool = True,
         ensemble: bool = True,
         closed_form: bool = True,
+        kernel: bool = True,
+        ranks: bool = True,
+        bands: bool = True,
+        waveform: bool = True,
+        screen_targets: bool = True,
         calibrate: bool = True,
         summarize: bool = True,
         learning_rate: float = 8e-3,

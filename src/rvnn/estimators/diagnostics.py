@@ -12,6 +12,7 @@ from rvnn.estimators.repair import CovarianceRepair
 from rvnn.messages import InputError
 from rvnn.model.diagnostics import FrequencyResponse, filter_responses, matrices
 from rvnn.model.fitted import Model
+from rvnn.model.reference import assumed_reference
 from rvnn.model.repair import ZeroFill
 from rvnn.model.stability import Stability, bootstrap_error, compare
 
@@ -29,6 +30,7 @@ class Diagnostics(AcceptsGaps):
     gamma_low_rank_ = _of_training("gamma_low_rank", "The weight of ‖E_l‖_*, likewise.")
     held_out_score_ = _of_training("held_out_score", "Accuracy or R² on held-out rows.")
     baseline_score_ = _of_training("baseline_score", "That of always answering the commonest class or the mean.")
+    suspect_rows_ = _of_training("suspect_rows", "The places of the rows whose targets looked like slips.")
     history_ = _of_training("history", 'Lists of "step", "loss" and, with early stopping, "held_out_loss".')
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -79,6 +81,7 @@ class Diagnostics(AcceptsGaps):
         repair = CovarianceRepair(covariance=self.covariance, device=self.device)
         repair.inputs_, repair.stage_ = model.inputs, cast(Any, model.predictor.repair)
         repair.identifiers_ = np.zeros(len(model.inputs.nodes), bool)
+        repair.reference_ = model.reference or assumed_reference(len(model.inputs.nodes))
         show_inputs(repair, model.inputs)
         return repair
 

@@ -17,6 +17,11 @@ ADDITIONS = (
     "regularize",
     "ensemble",
     "closed_form",
+    "kernel",
+    "ranks",
+    "bands",
+    "waveform",
+    "screen_targets",
     "calibrate",
     "summarize",
 )

@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
@@ -16,8 +17,10 @@ from rvnn.estimators.parameters import own_generator
 from rvnn.messages import InputError, notice
 from rvnn.model.arrays import spread_over, to_numpy
 from rvnn.model.committee import CommitteeRepair
+from rvnn.model.health import find_faults, health_table
 from rvnn.model.inspection import completions, inspections
 from rvnn.model.recordings import RecordingRepair
+from rvnn.model.reference import Reference, learn_reference
 from rvnn.model.tables import TableRepair
 
 
@@ -50,6 +53,7 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
 
     inputs_: Inputs
     stage_: CommitteeRepair | TableRepair | RecordingRepair
+    reference_: Reference
     identifiers_: np.ndarray  # (n_features,): the columns that pass through as they are
 
     def __init__(
@@ -80,6 +84,7 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
         values, self.inputs_ = read_first(self, X, categorical=False)
         sample = values[spread_over(len(values), sample_size(values))]
         self.stage_ = to_numpy(fit_repair(sample, options, device))
+        self.reference_ = learn_reference(self.stage_, values)
         self.identifiers_ = np.array([*map(is_identifier, self.inputs_.names, sample.swapaxes(0, 1))])
         if names := np.array(self.inputs_.names, object)[self.identifiers_].tolist():
             notice(f"Taking {listed(names)} for identifiers or codes, which are left as they are, gaps included.")
@@ -136,6 +141,11 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
     def uncertainty(self, X: ArrayLike) -> np.ndarray:
         """The standard deviation of each replaced cell, in X's units; 0 elsewhere."""
         return self._gather(X, "uncertainty")
+
+    def health(self, X: ArrayLike) -> pd.DataFrame:
+        """Which sensors have failed in this batch; see `RVNNRegressor.health`."""
+        X = self._read(X)
+        return health_table(find_faults(self.stage_, self.reference_, self.inputs_, X), self.inputs_)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "stage_" in vars(self)

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_array, check_consistent_length
 
 from rvnn.data.epochs import as_epochs, event_names
 from rvnn.data.fingerprint import row_hashes, sketch
+from rvnn.data.names import listed
 from rvnn.devices import resolve_device
 from rvnn.estimators.inputs import note_odd_columns, read_first
 from rvnn.estimators.parameters import checked, own_generator
@@ -22,10 +23,14 @@ from rvnn.fitting.giveaways import GIVEAWAY_ROWS, warn_of_giveaways
 from rvnn.fitting.plain import covariance_rule
 from rvnn.fitting.settings import Settings
 from rvnn.fitting.splits import NEVER, assign_folds
+from rvnn.fitting.suspects import suspect_targets
 from rvnn.fitting.targets import class_factors, fit_classes, fit_quantities
-from rvnn.messages import InputError, checking_input
+from rvnn.fitting.twins import FEWEST_ROWS, MOST_ROWS, find_twins, warn_of_twins
+from rvnn.messages import InputError, checking_input, notice
 from rvnn.model.arrays import row_chunks, spread_over
 from rvnn.model.fitted import Model, Training
+from rvnn.model.inspection import mend_values
+from rvnn.model.reference import learn_reference
 from rvnn.model.targets import Classes, Quantities
 from rvnn.progress import progress_bar
 
@@ -33,6 +38,7 @@ from rvnn.progress import progress_bar
 @dataclass(frozen=True)
 class Fit:
     model: Model
+    judge: Model  # the same, able to predict each training row by members that never saw it
     X: np.ndarray  # the nodes' values
     fold: np.ndarray  # for each of X's rows, the member that never saw it, or `NEVER`
 
@@ -81,6 +87,28 @@ def _group_codes(groups: ArrayLike | None, rows: np.ndarray) -> np.ndarray | Non
     return None if groups is None else pd.factorize(np.asarray(groups).ravel()[rows], use_na_sentinel=False)[0]
 
 
+def screened_rows(values: np.ndarray, y: Any, names: Any) -> list[int]:
+    """The rows whose targets look like slips. They are named by `names`, or by their places."""
+    with checking_input():
+        y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y").reshape(len(values), -1)
+    if len(rows := suspect_targets(values, y)):
+        named = listed((rows if names is None else np.asarray(names)[rows]).tolist(), most=20)
+        notice(
+            f"Left out the rows {named}: their targets, {listed(y[rows].ravel().tolist())}, lie far from the others, "
+            "and nothing in the features foretells that."
+        )
+    return rows.tolist()
+
+
+def _note_twins(model: Model, data: Data, frame: Any) -> None:
+    """A run of rows is looked at, since a sample from all over would part the twins."""
+    places = slice(min(MOST_ROWS, max(FEWEST_ROWS, 2**18 // data.X.shape[1])))
+    with np.errstate(all="ignore"):
+        z = mend_values(model.predictor.repair, data.X[data.rows[places]]).fill.values.clip(-5, 5)
+    if (twins := find_twins(z, data.targets[places])) is not None:
+        warn_of_twins(twins, frame.iloc[data.rows[places]] if isinstance(frame, pd.DataFrame) else None)
+
+
 def _record(chain: Chain, data: Data, coding: Classes | Quantities, weights: np.ndarray) -> Training:
     """`weights` are the sample weights of `data.rows`, without the classes'."""
     judged, trained = chain.judged, chain.trained
@@ -89,7 +117,8 @@ def _record(chain: Chain, data: Data, coding: Classes | Quantities, weights: np.
         for outputs in (chain.held_out, np.tile(coding.prior, (len(judged), 1)))
     )
     seen = sketch(np.concatenate([row_hashes(data.X[data.rows[part]]) for part in row_chunks(data.X, len(data.rows))]))
-    return Training(trained.gamma_sparse, trained.gamma_low_rank, trained.history, held_out, baseline, seen)
+    record = Training(trained.gamma_sparse, trained.gamma_low_rank, trained.history, held_out, baseline, seen)
+    return replace(record, n_rows=len(data.rows), usual_novelty=chain.usual_novelty)
 
 
 def fit_model(
@@ -99,7 +128,9 @@ def fit_model(
     sample_weight: ArrayLike | None = None,
     groups: ArrayLike | None = None,
     channels: list[str] | None = None,
+    other_columns: pd.DataFrame | None = None,
 ) -> Fit:
+    """`other_columns` are those of X's rows that are no features. One may be named as a likely group."""
     parameters = estimator.get_params(deep=False)
     settings, rng = settings_of(parameters), own_generator(parameters["random_state"])
     if y is None and not as_epochs(X):
@@ -110,6 +141,9 @@ def fit_model(
     _check_targets(values, y, groups)
 
     given = _sample_weights(sample_weight, len(values))
+    screens = settings.screen_targets and not is_classifier(estimator)
+    suspects = screened_rows(values, y, X.index if isinstance(X, pd.DataFrame) else None) if screens else []
+    given = np.where(np.isin(np.arange(len(given)), suspects), 0, given)
     coding = fit_classes(y, given) if is_classifier(estimator) else fit_quantities(y, given)
     targets = coding.encode(y)
     weights = given * _row_factors(parameters["class_weight"], coding, targets)
@@ -129,5 +163,9 @@ def fit_model(
 
     folds = np.full(len(values), NEVER)
     folds[rows] = np.where(fold <= fold[chain.judged].max(initial=NEVER), fold, NEVER)
-    model = Model(inputs, coding, chain.predictor, chain.intervals, _record(chain, data, coding, given[rows]))
-    return Fit(model, values, folds)
+    reference = learn_reference(chain.predictor.repair, values)
+    training = replace(_record(chain, data, coding, given[rows]), suspect_rows=suspects)
+    model = Model(inputs, coding, chain.predictor, chain.intervals, training, reference=reference)
+    if groups is None and values.ndim == 2 and len(chain.judged):
+        _note_twins(model, data, X if other_columns is None else pd.concat([other_columns, X], axis=1))
+    return Fit(model, replace(model, predictor=chain.judge), values, folds)

@@ -9,6 +9,7 @@ from rvnn.data.names import fold, listed
 from rvnn.files.eeg import is_recording
 from rvnn.files.files import common_rate, open_tables
 from rvnn.files.opening import open_source
+from rvnn.files.records import STDIN
 from rvnn.files.sources import ReadOptions
 from rvnn.files.table import Table
 from rvnn.messages import InputError, collected_notices, notice
@@ -80,7 +81,7 @@ class Layout:
             remembered = replace(
                 self.options, **{key: value for key, value in vars(given).items() if value is not None}
             )
-            options = remembered if remembered != given and self._fits(path, remembered) else given
+            options = remembered if remembered != given and path != STDIN and self._fits(path, remembered) else given
             for table in open_tables(
                 path, replace(options, decimal=given.decimal), wanted, self.target, self.unlabelled
             ):

@@ -1,15 +1,19 @@
 """Open a table file by its suffix."""
 
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from rvnn.files.parquet import ParquetSource
+from rvnn.files.records import STDIN
 from rvnn.files.sources import PARQUET, ArraySource, ReadOptions, RecordSource, Source
 from rvnn.messages import InputError
 
 
 def open_source(path: Path, options: ReadOptions, wanted: Sequence[str] = ()) -> Source:
     """`wanted` are names that its header should hold."""
+    if path == STDIN:
+        return RecordSource(path, options, wanted, sys.stdin.buffer.read())
     if path.is_dir() or (path.suffix.lower() in PARQUET and path.is_file()):
         return ParquetSource(path)
     if not path.is_file():

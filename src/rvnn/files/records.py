@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import io
 import zlib
 from collections.abc import Iterator
 from contextlib import closing
@@ -22,10 +23,11 @@ from rvnn.messages import InputError
 SEPARATORS = (",", ";", "\t", "|", " ")
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # What spreadsheets write, the likeliest first.
 HEAD_ROWS = 100  # The separator and the header are looked for in this many rows.
+STDIN = Path("-")
 Record = tuple[int, list[str]]  # A row's number, from 1 as an editor shows it, and its cells.
 
 
-def _split(lines: Iterator[str] | list[str], separator: str, *, strict: bool) -> Iterator[list[str]]:
+def split_lines(lines: Iterator[str] | list[str], separator: str, *, strict: bool) -> Iterator[list[str]]:
     if separator == " ":
         lines = (line.strip().replace("\t", " ") for line in lines)
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
@@ -41,7 +43,7 @@ def best_separator(lines: list[str]) -> str:
     """
 
     def merit(separator: str) -> tuple[int, int]:
-        rows = [row for line in lines for row in _split([line[:2000]], separator, strict=False) if len(row) > 1]
+        rows = [row for line in lines for row in split_lines([line[:2000]], separator, strict=False) if len(row) > 1]
         return sum(len(cell) + 1 for row in rows for cell in row if read_number(cell)), len(rows)
 
     return max(SEPARATORS, key=merit)
@@ -54,8 +56,11 @@ class TextRecords:
     path: Path
     given_separator: str | None = None
     given_encoding: str | None = None
+    content: bytes | None = None  # of standard input, which cannot be opened twice
 
     def _open(self, mode: str, **options: str) -> IO:
+        if self.content is not None:
+            return io.BytesIO(self.content) if mode == "rb" else io.TextIOWrapper(io.BytesIO(self.content), **options)  # type: ignore
         return (gzip.open if self.path.suffix.lower() == ".gz" else open)(self.path, mode, **options)  # type: ignore
 
     @cached_property
@@ -95,7 +100,9 @@ class TextRecords:
     def __iter__(self) -> Iterator[Record]:
         number = 0
         try:
-            for number, cells in enumerate(_split(self._lines(), self.separator, strict=self.separator != "\t"), 1):
+            for number, cells in enumerate(
+                split_lines(self._lines(), self.separator, strict=self.separator != "\t"), 1
+            ):
                 check_columns(len(cells))
                 yield number, cells
         except csv.Error as error:

@@ -59,7 +59,7 @@ class Source:
 class RecordSource(Source):
     """Rows of text, from a delimited file or a sheet."""
 
-    def __init__(self, path: Path, options: ReadOptions, wanted: Sequence[str]) -> None:
+    def __init__(self, path: Path, options: ReadOptions, wanted: Sequence[str], content: bytes | None = None) -> None:
         self.path = path
         self.records: SheetRecords | TextRecords
         if path.suffix.lower() in WORKBOOKS:
@@ -67,7 +67,7 @@ class RecordSource(Source):
             if len(sheets := list(self.records.sheets)) > 1:
                 notice(f"Reading sheet {sheets[0]!r}. Use --sheet for {listed(sheets[1:])}.")
         else:
-            self.records = TextRecords(path, options.sep, options.encoding)
+            self.records = TextRecords(path, options.sep, options.encoding, content)
             self.separator = self.records.separator
             if not options.encoding and self.records.encoding == "cp1252":
                 notice(f"Reading {path} as Windows-1252. If letters look wrong, use --encoding.")

@@ -40,6 +40,7 @@ def csv_writer(file: IO[str], separator: str = ",", *, header: bool = True) -> W
                 safe.isetitem(place, pd.array([as_text(cell) for cell in frame.iloc[:, place].tolist()], object))
         names = [as_text(name) for name in frame.columns] if header else False
         safe.to_csv(file, sep=separator, header=names, index=False, lineterminator="\n")
+        file.flush()
         header = False
 
     return write

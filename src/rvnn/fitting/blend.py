@@ -11,6 +11,7 @@ from torch.nn import functional
 from rvnn.model.blend import Blend
 
 EVENNESS = 0.05  # Pulls the weights towards equal, since few held-out rows cannot tell close readouts apart.
+COPIES_WEIGHT = 0.3  # of all a row's damaged copies together, beside the row as it came
 LEAST_WEIGHT = 0.03
 
 
@@ -41,8 +42,10 @@ def fit_blend(outputs: list[Tensor], targets: Tensor, weights: Tensor, *, calibr
         return Blend([1.0], None if targets.is_floating_point() else [1.0])
     n_copies, sharpness = len(outputs[0]), None
     outputs, targets = [each.flatten(0, 1) for each in outputs], torch.cat([targets] * n_copies)
-    # The rows as they came count as much as all their damaged copies together.
-    weights = torch.cat([weights.double() / (n_copies - 1 if copy else 1) for copy in range(n_copies)])
+
+    weights = torch.cat(
+        [weights.double() * (COPIES_WEIGHT / (n_copies - 1) if copy else 1) for copy in range(n_copies)]
+    )
     if not targets.is_floating_point():
         sharpness = [
             fit_sharpness(each, targets, weights) if index or calibrate else 1.0 for index, each in enumerate(outputs)

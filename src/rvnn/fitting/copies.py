@@ -43,23 +43,24 @@ def _with_gaps(z: Tensor, generator: torch.Generator) -> Tensor:
     return z.masked_fill((since < length / 2) & (hit < 0.5) & (z.shape[2] >= 4), torch.nan)
 
 
-def _summary_copies(front_end: Summaries, z: Tensor, generator: torch.Generator) -> Iterator[View]:
+def _summary_copies(front_end: Summaries, mended: Mended, generator: torch.Generator) -> Iterator[tuple[View, Mended]]:
     """Summaries are costly, so the copies share a few sets of gaps, and differ in the channels that they hide."""
-    versions = []
+    z, versions = mended.trusted, []
     for index in count():
         if index < N_GAP_SETS:
             seen = _with_gaps(z, generator) if index else z
             versions.append((front_end.unfilled(seen), lost_channels(seen)))
         view, lost = versions[index % N_GAP_SETS]
-        yield front_end.filled(view, lost | _hide(z, generator) if index else lost)
+        lost = lost | _hide(z, generator) if index else lost
+        yield front_end.filled(view, lost), mended.losing(lost[:, :, None]) if index else mended
 
 
-def damaged_views(front_ends: list[FrontEnd], mended: Mended, generator: torch.Generator) -> Iterator[list[View]]:
-    """Yield the front ends' views of the cases as they came, then of one damaged copy after another."""
-    z, copy = mended.measured, mended
-    if isinstance(front_ends[0], Summaries):
-        yield from ([view] for view in _summary_copies(front_ends[0], mended.trusted, generator))
+def damaged_copies(front_end: FrontEnd, mended: Mended, generator: torch.Generator) -> Iterator[tuple[View, Mended]]:
+    """Yield the cases as they came, then one damaged copy after another, each with the front end's view of it."""
+    if isinstance(front_end, Summaries):
+        yield from _summary_copies(front_end, mended, generator)
+    copy = mended
     while True:
-        yield [front_end.view(copy) for front_end in front_ends]
-        hidden = _hide(z, generator)
-        copy = mended.losing(hidden if z.ndim == 2 else hidden[:, :, None])
+        yield front_end.view(copy), copy
+        hidden = _hide(mended.measured, generator)
+        copy = mended.losing(hidden if mended.measured.ndim == 2 else hidden[:, :, None])

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterator
 from copy import deepcopy
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from rvnn.fitting.examples import Examples
+from rvnn.fitting.plan import Schedule
 from rvnn.messages import InputError
 from rvnn.nn.correction import Covariance
 from rvnn.nn.network import VNN
@@ -33,24 +33,6 @@ class RVNN(nn.Module):
         """Every member's output. From (n_nodes, n_rows, channels) to (members, n_rows, n_outputs)."""
         members = self.network.members
         return self.network(x.repeat(1, members, 1), self.covariance()).unflatten(0, (members, -1))
-
-
-@dataclass(frozen=True)
-class Schedule:
-    steps: int
-    batch_size: int
-    learning_rate: float
-    early_stopping: bool
-    dtype: torch.dtype = torch.float32  # of the products; weights and their updates are always float32
-    decay: bool = False  # warm up for a tenth of the steps, then fall to zero
-    weight_decay: float = 0.0
-    dropout: float = 0.0
-    noise: float = 0.0
-    smoothing: float = 0.0
-
-    def rate(self, step: int) -> float:
-        share = (step + 0.5) / self.steps
-        return self.learning_rate * (min(share / 0.1, (1 - share) / 0.9) if self.decay else 1)
 
 
 def losses(outputs: Tensor, targets: Tensor, smoothing: float = 0.0) -> Tensor:

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from rvnn.fitting.examples import Examples
-from rvnn.fitting.loop import MOST_CHECKED, RVNN, Schedule, held_out_losses, train
-from rvnn.fitting.plan import Plan
+from rvnn.fitting.loop import MOST_CHECKED, RVNN, held_out_losses, train
+from rvnn.fitting.plan import Plan, Schedule
 from rvnn.fitting.settings import Settings
 from rvnn.model.arrays import CHUNK_CELLS, mapped
 from rvnn.model.gaussian import FactorGaussian
@@ -21,8 +21,6 @@ from rvnn.nn.penalties import L1Norm, Penalty, SymmetricNuclearNorm
 from rvnn.progress import Progress
 
 PATH = (1e-1, 1e-2, 1e-3)  # γ_l. γ_s is this over √N, which shrinks a gradient of pure noise about as much.
-PROBE_STEPS = 16
-LEAST_GAIN = 0.02  # A probe must lower the held-out loss by this share, and by two standard errors.
 
 
 @dataclass(frozen=True)
@@ -56,11 +54,9 @@ def _train_with_gammas(
     generator: torch.Generator,
     progress: Progress,
 ) -> _Trial:
-    """Train with the automatic corrections at zero, then try each γ of the path.
+    """Train with the automatic corrections at zero, then anew from the same start for each γ of the path.
 
-    A single network is trained anew, from the same start, for each γ. An ensemble costs too much for that, and
-    its members share the corrections, so none of its rows would stay held out. There each γ is a probe: the
-    network is frozen, and the corrections alone train without the first fold, which then judges them.
+    An ensemble's automatic corrections stay at zero: its members would share them, so no row could judge them.
     """
     members, n_nodes = fresh.network.members, examples.signals.shape[2]
     allowed = examples.fold != torch.arange(members, device=examples.fold.device)[:, None]
@@ -68,50 +64,20 @@ def _train_with_gammas(
         allowed &= examples.fold != 0
     start = generator.get_state()
 
-    def gammas(level: float) -> tuple[float, float]:
+    def trial(level: float) -> _Trial:
         sparse = level / n_nodes**0.5 if settings.gamma_sparse is None else settings.gamma_sparse
-        return sparse, level if settings.gamma_low_rank is None else settings.gamma_low_rank
+        low_rank = level if settings.gamma_low_rank is None else settings.gamma_low_rank
+        model, penalties = deepcopy(fresh), _penalties(sparse, low_rank)
+        history = train(model, examples, allowed, schedule, penalties, generator.set_state(start), progress)
+        return _Trial(model, sparse, low_rank, history)
 
-    def from_scratch(level: float) -> _Trial:
-        model = deepcopy(fresh)
-        history = train(
-            model, examples, allowed, schedule, _penalties(*gammas(level)), generator.set_state(start), progress
-        )
-        return _Trial(model, *gammas(level), history)
-
-    def probe(level: float) -> _Trial:
-        model = RVNN(plain.model.network.requires_grad_(False), deepcopy(plain.model.covariance))
-        brief = replace(
-            schedule, steps=PROBE_STEPS, batch_size=math.ceil(schedule.batch_size / 2), early_stopping=False
-        )
-        train(
-            model,
-            examples,
-            allowed & (examples.fold != 0),
-            brief,
-            _penalties(*gammas(level)),
-            generator,
-            lambda *_: None,
-        )
-        return _Trial(model, *gammas(level), plain.history)
-
-    best = plain = from_scratch(math.inf)
-    if (
-        not settings.searches_gamma
-        or not settings.order
-        or (members > 1 and not (allowed & (examples.fold != 0)).any(1).all())
-    ):
-        return plain
+    if not settings.searches_gamma or not settings.order or members > 1:
+        return trial(math.inf)
     held = (examples.fold == 0).nonzero()[:, 0]
     held = held[:: 1 + len(held) // MOST_CHECKED]
-    before, best_gain = held_out_losses(plain.model, examples, held), 0.0
-    for level in PATH:
-        trial = probe(level) if members > 1 else from_scratch(level)
-        gain = before - held_out_losses(trial.model, examples, held)
-        needed = max(LEAST_GAIN * before.mean(), 2 * gain.std(correction=0) / len(held) ** 0.5) if members > 1 else 0
-        if gain.mean() > max(best_gain, needed):
-            best, best_gain = trial, float(gain.mean())
-    return best
+    return min(
+        map(trial, (math.inf, *PATH)), key=lambda each: float(held_out_losses(each.model, examples, held).mean())
+    )
 
 
 def _graph(covariance: Tensor | FactorGaussian, spectrum: Spectrum) -> Covariance:

@@ -6,18 +6,38 @@ from dataclasses import dataclass, replace
 import psutil
 import torch
 
-from rvnn.fitting.loop import Schedule
 from rvnn.fitting.robust import WIDE
 from rvnn.fitting.settings import Settings
 
-POOL_ROWS, POOL_NUMBERS = 12_000, 2**25  # Damaged copies are added until the pool reaches one of these.
+POOL_ROWS, POOL_NUMBERS = 8000, 2**25  # Damaged copies are added until the pool reaches one of these.
+PANEL_ROWS, PANEL_CASES = 5000, 3000
 MOST_SUMMARIES = 120  # of one channel
+
+
+@dataclass(frozen=True)
+class Schedule:
+    steps: int
+    batch_size: int
+    learning_rate: float
+    early_stopping: bool
+    dtype: torch.dtype = torch.float32  # of the products; weights and their updates are always float32
+    decay: bool = False  # warm up for a tenth of the steps, then fall to zero
+    weight_decay: float = 0.0
+    dropout: float = 0.0
+    noise: float = 0.0
+    smoothing: float = 0.0
+
+    def rate(self, step: int) -> float:
+        share = (step + 0.5) / self.steps
+        return self.learning_rate * (min(share / 0.1, (1 - share) / 0.9) if self.decay else 1)
 
 
 @dataclass(frozen=True)
 class Plan:
     n_values: int  # of each node
     n_copies: int  # of each row, itself included
+    panel_rows: int  # behind the kernel and band readouts, the blend, the intervals and the held-out score
+    panel_copies: int
     alpha: float  # of the whitening filter before the network
     ridge_alphas: tuple[float, ...]  # and before the closed-form readouts
     schedule: Schedule
@@ -33,7 +53,7 @@ def has_bfloat16(device: torch.device) -> bool:
 def _n_copies(n_rows: int, row_size: int, settings: Settings) -> int:
     if not settings.simulate_damage:
         return 1
-    wanted = min(max(POOL_ROWS // n_rows, 2 if n_rows < 4 * POOL_ROWS else 1), 16)
+    wanted = min(max(POOL_ROWS // n_rows, 2 if n_rows < 4 * POOL_ROWS else 1), 12)
     return 1 + min(wanted, max(1, POOL_NUMBERS // (n_rows * row_size) - 1))
 
 
@@ -58,11 +78,13 @@ def plan_fit(shape: tuple[int, ...], n_values: int, n_trained: int, settings: Se
     if settings.regularize:
         noise = 0.4 if recordings else 0.2
         schedule = replace(schedule, decay=True, weight_decay=0.3, dropout=0.15, noise=noise, smoothing=0.1)
+    alpha, ridge_alphas = (10.0, (math.inf,)) if recordings else (1.0, (math.inf, 0.01))
     if not settings.whiten:
-        return Plan(n_values, n_copies, math.inf, (math.inf,), schedule)
-    if recordings:
-        return Plan(n_values, n_copies, 10.0, (math.inf,), schedule)
-    return Plan(n_values, n_copies, 1.0, (math.inf, 0.01), schedule)
+        alpha, ridge_alphas = math.inf, (math.inf,)
+    most = PANEL_CASES if recordings else PANEL_ROWS if settings.kernel else 4 * PANEL_ROWS
+    panel_rows = min(most, max(500, POOL_NUMBERS // (n_nodes * n_values)))
+    panel_copies = min(n_copies, 2 if recordings or n_rows > 1000 else 3)
+    return Plan(n_values, n_copies, panel_rows, panel_copies, alpha, ridge_alphas, schedule)
 
 
 def check_memory(shape: tuple[int, ...], members: int, settings: Settings) -> None:

@@ -1,5 +1,6 @@
 """Fit the repair of a table or of recordings."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -10,14 +11,21 @@ from rvnn.data.censoring import limits_of, substituted
 from rvnn.fitting.committee import RepairOptions, fit_committee
 from rvnn.fitting.marginals import fit_scaling
 from rvnn.fitting.plain import CovarianceRule, estimate_around
-from rvnn.fitting.robust import robust_covariance, usual_rounds
+from rvnn.fitting.robust import robust_covariance
 from rvnn.fitting.splits import inner_folds
+from rvnn.model.arrays import quantiles, spread_over
 from rvnn.model.committee import CommitteeRepair
+from rvnn.model.gaussian import Gaussian
 from rvnn.model.marginals import scores_of
+from rvnn.model.noise import FLOOR, NoiseModel, over_the_others, running_power, unexplained_power
+from rvnn.model.outliers import suspects
 from rvnn.model.recordings import RecordingRepair, distrust, instants
 from rvnn.model.time import flat
 
 SAMPLE_CELLS = 2**23  # Scalings and the covariance of recordings come from this many cells at most.
+NOISE_RATIO = 12.0  # Noise has at least this many times a channel's usual power...
+NOISE_SPREADS = 6.0  # ...and lies this many times as far above the median as the 80% quantile does, in logs.
+MARKER_STILLNESS = 0.9
 RESTING_SHARE = 0.3  # A channel that is flat in more of the training cases than this is a switch or a slow sensor.
 
 
@@ -42,21 +50,54 @@ def _some_instants(x: Tensor, most: int) -> tuple[Tensor, Tensor]:
     return x[places // n_times, :, places % n_times], places // n_times
 
 
+def _limit(excess: Tensor) -> Tensor:
+    """From (n_values, n_channels). Only the body of the distribution counts, since its tail may be the damage."""
+    middle, upper = quantiles(excess, 0.5, 0.8).nan_to_num(0)
+    return (middle + NOISE_SPREADS * (upper - middle)).clamp(min=math.log(NOISE_RATIO))
+
+
+def fit_noise(z: Tensor, gaussian: Gaussian) -> NoiseModel:
+    """From scores whose spikes are NaN."""
+    reach = min(max(3, z.shape[2] // 32), 8)
+    z = z[spread_over(len(z), max(50, 2**19 // z[0].numel()))]
+    power = running_power(z, reach)
+    usual = quantiles(instants(power[:, :, ::reach]), 0.5)[0].nan_to_num(0)
+    excess = power - usual[:, None]
+    limit = _limit(instants(over_the_others(excess).where(~excess.isnan(), torch.nan)[:, :, ::reach]))
+    unexplained = unexplained_power(z, gaussian) if z.shape[2] > 1 else z[:, :, 0]
+    usual_unexplained = quantiles(unexplained, 0.5)[0].nan_to_num(0)
+    # A channel that mostly rests has no usual power to be judged by.
+    limit = limit.where(usual > 2 * math.log(10 * FLOOR), torch.inf)
+    parts = usual, limit, usual_unexplained, _limit(unexplained - usual_unexplained).where(limit.isfinite(), torch.inf)
+    return NoiseModel(reach, *(part.double() for part in parts))
+
+
+def markers(x: Tensor) -> Tensor:
+    """Which channels are markers or triggers: they hold still at nearly every step, on few values or whole ones."""
+    step, rows = x.diff(dim=-1), instants(x)
+    still = (step == 0).sum((0, 2)) >= MARKER_STILLNESS * (~step.isnan()).sum((0, 2))
+    few = (rows[:: 1 + len(rows) // 50_000].sort(0).values.diff(dim=0) > 0).sum(0) < 8
+    return still & (few | ((rows % 1 == 0) | rows.isnan()).all(0)) & (step.abs() > 0).any(2).any(0)
+
+
 def fit_recording_repair(x: Tensor, rule: CovarianceRule | None, groups: np.ndarray | None) -> RecordingRepair:
-    """Fit to x. Instants are not judged against each other's channels, as a burst would look like damage."""
+    """Fit to x. Instants are not judged against each other's channels, as a shared burst would look like damage."""
     most = enough_rows(x.shape[1])
     scaling = fit_scaling(_some_instants(x, 10 * most)[0])
     scaling = replace(scaling, varying=scaling.varying | (x.diff(dim=-1).abs() > 0).any(2).any(0))
     z = scores_of(scaling, x)
     may_rest = flat(z).sum(0) > RESTING_SHARE * (~z.isnan()).any(-1).sum(0)
+    calm = z.masked_fill(
+        torch.cat([distrust(part.float(), may_rest)[0] for part in z.split(1 + 2**17 // z[0].numel())]), torch.nan
+    )
     if rule is None:
-        rows, cases = _some_instants(z.masked_fill(distrust(z.float(), may_rest)[0], torch.nan), most)
-        fold = inner_folds(len(rows), None if groups is None else groups[cases.numpy()])
-        unflagged, folds = torch.zeros_like(rows, dtype=torch.bool), torch.from_numpy(fold).to(z.device)
-        estimate = robust_covariance(rows, scaling, folds, unflagged, usual_rounds(rows) // 2, None)
+        rows, cases = _some_instants(calm, most)
+        fold = torch.from_numpy(inner_folds(len(rows), None if groups is None else groups[cases.numpy()]))
+        estimate = robust_covariance(rows, scaling, fold.to(z.device), suspects(rows, scaling), 5, None)
     else:
         estimate = estimate_around(rule(instants(z), scaling), _some_instants(z, most)[0], scaling, 0.01)
-    return RecordingRepair(scaling, estimate.gaussian, may_rest)
+    spared = markers(x) if scaling.turn is None else markers(x) | (scaling.turn > 0)
+    return RecordingRepair(scaling, estimate.gaussian, may_rest, fit_noise(calm.float(), estimate.gaussian), spared)
 
 
 def fit_repair(

@@ -25,6 +25,11 @@ class Settings:
     regularize: bool
     ensemble: bool
     closed_form: bool
+    kernel: bool
+    ranks: bool
+    bands: bool
+    waveform: bool
+    screen_targets: bool
     calibrate: bool
     summarize: bool
     learning_rate: float
@@ -47,4 +52,5 @@ class Settings:
 
     @property
     def holds_out(self) -> bool:
-        return self.early_stopping or self.searches_gamma or self.ensemble or self.closed_form or self.calibrate
+        blends = self.closed_form or self.kernel or self.bands or self.waveform
+        return blends or self.early_stopping or self.searches_gamma or self.ensemble or self.calibrate

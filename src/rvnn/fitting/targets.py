@@ -48,4 +48,5 @@ def fit_quantities(y: Any, weights: np.ndarray) -> Quantities:
     mean = np.asarray(np.average(y, 0, weights))
     reach = np.abs(y - mean)[weights > 0].max(0)
     centred = ((y - mean) / np.where(reach > 0, reach, 1)).clip(-1, 1)  # So that no square overflows.
-    return Quantities(mean, np.asarray(np.sqrt(np.average(centred**2, 0, weights)) * reach))
+    spread = np.asarray(np.sqrt(np.average(centred**2, 0, weights)) * reach)
+    return Quantities(mean, spread, np.where(y[weights > 0].min(0) >= 0, 0, -np.inf))

@@ -44,6 +44,8 @@ def mapped(stage: Stage, convert: Callable[[Array], Array]) -> Stage:
 
 
 def to_numpy(stage: Any) -> Any:
+    if isinstance(stage, np.ndarray):
+        return stage
     return mapped(stage, lambda x: x if isinstance(x, np.ndarray) else x.detach().cpu().contiguous().numpy())
 
 

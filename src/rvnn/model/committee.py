@@ -4,7 +4,8 @@ The Gaussian of the last form proposes the flags. A flag stands only if the whol
 Each column's fills weigh the experts as cells hidden on purpose did.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from rvnn.model.arrays import Array, copied, namespace
 from rvnn.model.bounds import Bounds, truncated_mean
@@ -30,6 +31,13 @@ class CommitteeRepair:
         """Of the scores."""
         return self.forms[0].gaussian
 
+    @cached_property
+    def _gaussians_alone(self) -> "CommitteeRepair":
+        """Each form's Gaussian takes its mixtures' weights."""
+        first = self.weights[:, : self.forms[0].n_experts].sum(1)
+        weights = namespace(first).stack([first, 1 - first][: len(self.forms)], axis=1)
+        return replace(self, forms=[replace(form, mixtures=None) for form in self.forms], weights=weights)
+
     def verdict(self, z: Array) -> Verdict:
         """On the last form's scale."""
         form = self.forms[-1]
@@ -47,9 +55,11 @@ class CommitteeRepair:
     def _upheld(self, z: Array, verdict: Verdict) -> Array:
         """The verdict's flags, less those on values that the committee expects."""
         xp, form, flagged = namespace(z), self.forms[-1], copied(verdict.flagged)
+        if self.weights.shape[1] == 1:
+            return flagged
         wild = (abs(form.own(z)) > FARTHEST_TRUSTED).any(1)  # Such a row makes any value look likely.
         rows = xp.nonzero(flagged.any(1) & ~wild)[0]
-        if self.weights.shape[1] == 1 or not len(rows):
+        if not len(rows):
             return flagged
         z, mean, proposed = z[rows], verdict.mean[rows], flagged[rows]
         hidden, own = proposed | (z != z), form.own(z)
@@ -87,11 +97,21 @@ class CommitteeRepair:
             hidden = hidden & ~cells
             given = form.gaussian.condition(form.own(values), hidden, every_cell=False)
             given = Conditional(given.mean, given.variance * verdict.stretch**2)
-        found = self.pooled(self.forecasts(values, hidden, given), xp.nonzero(hidden)[1])
+        if self.weights.shape[1] == 1:
+            found = Conditional(given.mean.clip(*self.support.scores(self.scaling))[hidden], given.variance[hidden])
+        else:
+            found = self.pooled(self.forecasts(values, hidden, given), xp.nonzero(hidden)[1])
         values[hidden], deviation[hidden] = found.mean, found.variance**0.5
         return Fill(values, deviation)
 
     def mend(self, z: Array, bounds: Bounds | None = None) -> Mended:
         verdict = self.verdict(z)
         residual = (self.forms[-1].own(z) - verdict.mean) / verdict.deviation
-        return Mended(z, self._upheld(z, verdict), residual, lambda hidden: self._fill(z, hidden, verdict, bounds))
+        flagged = self._upheld(z, verdict)
+
+        def fill(hidden: Array) -> Fill:
+            """Training's many damaged copies hide more cells, and are filled without the costly mixtures."""
+            repair = self._gaussians_alone if (hidden & ~flagged & (z == z)).any() else self
+            return repair._fill(z, hidden, verdict, bounds)
+
+        return Mended(z, flagged, residual, fill)

@@ -6,6 +6,7 @@ import numpy as np
 
 from rvnn.model.fitted import Model
 from rvnn.model.graph import frequency_response
+from rvnn.model.readouts.kernel import KernelReadout
 from rvnn.model.readouts.ridge import RidgeReadout
 from rvnn.model.stability import lipschitz
 
@@ -33,5 +34,9 @@ def filter_responses(model: Model) -> FrequencyResponse:
 
 
 def matrices(model: Model) -> list[np.ndarray]:
-    """Ĉ, E_s and E_l, in scores."""
-    return [part * model.network.spectrum.largest for part in model.network.graph.parts()]
+    """Ĉ, E_s and E_l, in scores: the network's, unless it has no correction and the first view's kernel readout has."""
+    base, sparse, low_rank = (part * model.network.spectrum.largest for part in model.network.graph.parts())
+    kernel = next((each for each in model.predictor.readouts if isinstance(each, KernelReadout)), None)
+    if kernel and kernel.graph and not (sparse.any() or low_rank.any()):
+        _, sparse, low_rank = kernel.graph.parts()
+    return [base, sparse, low_rank]

@@ -1,6 +1,6 @@
 """Everything that a fit leaves behind. It holds no training row."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -8,9 +8,11 @@ import numpy as np
 from rvnn.data.inputs import Inputs
 from rvnn.messages import InputError, notice
 from rvnn.model.arrays import row_chunks, to_numpy
+from rvnn.model.health import Fault, find_faults
 from rvnn.model.intervals import Intervals
-from rvnn.model.predictor import Predictor
+from rvnn.model.predictor import Predictor, novelty_of
 from rvnn.model.readouts.network import NetworkReadout
+from rvnn.model.reference import Reference, assumed_reference
 from rvnn.model.targets import Classes, Quantities
 
 
@@ -24,12 +26,17 @@ class Training:
     held_out_score: float | None
     baseline_score: float | None
     seen: np.ndarray  # a sketch of the training rows' hashes
+    suspect_rows: list[int] = field(default_factory=list)  # left out for their targets
+    n_rows: int | None = None  # that `fit` had
+    n_remembered: float | None = None  # the weight of all the rows so far, after fading
+    usual_novelty: float | None = None  # what 95% of the training rows stay under
 
 
 @dataclass(frozen=True)
 class Answers:
     outputs: np.ndarray  # probabilities or standardised targets, (n_cases, n_outputs)
-    doubt: np.ndarray  # (n_cases,)
+    doubt: np.ndarray  # (n_cases,): the mean variance of the repaired values
+    novelty: np.ndarray  # (n_cases,)
     empty: np.ndarray  # (n_cases,): nothing was observed, so the outputs are the prior
 
 
@@ -41,6 +48,7 @@ class Model:
     intervals: Intervals | None
     training: Training
     reading: dict[str, Any] | None = None  # how `rvnn fit` read its files
+    reference: Reference | None = None
 
     @property
     def network(self) -> NetworkReadout:
@@ -48,11 +56,19 @@ class Model:
 
     def answer(self, X: np.ndarray, fold: np.ndarray | None = None, *, warn: bool = False) -> Answers:
         """X holds the nodes' values: (n_rows, n_nodes) or (n_cases, n_channels, n_times)."""
-        found = Answers(np.empty((len(X), len(self.targets.prior))), np.empty(len(X)), np.empty(len(X), bool))
+        found = Answers(
+            np.empty((len(X), len(self.targets.prior))), np.empty(len(X)), np.empty(len(X)), np.empty(len(X), bool)
+        )
+        if X.ndim == 3 and len(self.predictor.usable(X.shape[2])) < np.count_nonzero(self.predictor.blend.weights):
+            notice(
+                f"The cases have {X.shape[2]} samples, and the model was fitted on {self.inputs.n_times}. "
+                "It predicts without its view of the waveform, which needs that length."
+            )
         for rows in row_chunks(X):
             with np.errstate(all="ignore"):
-                outputs, doubt = self.predictor.predict(X[rows], None if fold is None else fold[rows])
-            found.outputs[rows], found.doubt[rows] = to_numpy(outputs), to_numpy(doubt)
+                outputs, view = self.predictor.predict(X[rows], None if fold is None else fold[rows])
+            found.outputs[rows], found.doubt[rows] = to_numpy(outputs), to_numpy((view.doubt**2).mean(1))
+            found.novelty[rows] = to_numpy(novelty_of(view.values, self.network.spectrum))
             found.empty[rows] = ~np.isfinite(X[rows]).any(tuple(range(1, X.ndim)))
         if found.empty.any():
             found.outputs[found.empty] = self.targets.prior
@@ -71,8 +87,12 @@ class Model:
             raise InputError(
                 "Intervals come from held-out rows, and this fit held none out. Fit with early_stopping=True."
             )
-        half = self.intervals.half_width(answers.doubt, coverage)
+        half = self.intervals.half_width(answers.doubt, answers.novelty, coverage)
         return np.stack([self.targets.values(answers.outputs + sign * half) for sign in (-1, 1)], -1)
+
+    def faults(self, X: np.ndarray) -> dict[int, Fault]:
+        """The nodes whose sensors have failed in these rows."""
+        return find_faults(self.predictor.repair, self.reference or assumed_reference(X.shape[1]), self.inputs, X)
 
     def costs_of_losing(self, X: np.ndarray, y: Any, sets: list[Any], fold: np.ndarray | None = None) -> np.ndarray:
         """The rise in each row's loss when each set of nodes is missing: (n_sets, n_rows)."""

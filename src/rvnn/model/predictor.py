@@ -11,11 +11,12 @@ from rvnn.model.frontends import FrontEnd, View
 from rvnn.model.inspection import mend_values
 from rvnn.model.readouts import Readout
 from rvnn.model.repair import Repair
+from rvnn.model.whitening import Spectrum
 
 
-def doubt_of(view: View) -> Array:
-    """Each case's mean variance."""
-    return (view.doubt**2).mean(-1)
+def novelty_of(values: Array, spectrum: Spectrum) -> Array:
+    """How unlike the training cases each one is: its mean square once whitened. values: (n_cases, n_nodes, n_values)."""
+    return (spectrum.whiten(values.swapaxes(0, 1), 1.0) ** 2).mean((0, 2))
 
 
 def by_own_member(outputs: Array, fold: Array) -> Array:
@@ -43,8 +44,8 @@ class Predictor:
             )
         return places
 
-    def predict(self, X: np.ndarray, fold: np.ndarray | None = None) -> tuple[Array, Array]:
-        """Probabilities or standardised targets, (n_cases, n_outputs), and each case's doubt, (n_cases,).
+    def predict(self, X: np.ndarray, fold: np.ndarray | None = None) -> tuple[Array, View]:
+        """Probabilities or standardised targets, (n_cases, n_outputs), and the first front end's view.
 
         Given training cases' folds, each is predicted by the members that left it out.
         """
@@ -54,5 +55,5 @@ class Predictor:
         views = {place: self.front_ends[place].view(mended) for place in needed}
         answers = self.blend({place: each.outputs(views[each.front_end]) for place, each in readouts.items()})
         if fold is None:
-            return answers.mean(0), doubt_of(views[0])
-        return by_own_member(answers, namespace(answers).asarray(fold, device=answers.device)), doubt_of(views[0])
+            return answers.mean(0), views[0]
+        return by_own_member(answers, namespace(answers).asarray(fold, device=answers.device)), views[0]

@@ -4,11 +4,12 @@ import math
 from dataclasses import dataclass
 from functools import partial
 
-from rvnn.model.arrays import Array, like, namespace
+from rvnn.model.arrays import Array, copied, like, namespace
 from rvnn.model.gaussian import Gaussian
-from rvnn.model.marginals import Scaling
+from rvnn.model.marginals import LARGEST_SCORE, Scaling
+from rvnn.model.noise import NoiseModel
 from rvnn.model.repair import Fill, Mended
-from rvnn.model.time import bridge, flat, spikes
+from rvnn.model.time import bridge, flat, interpolate, spikes
 
 
 def instants(x: Array) -> Array:
@@ -28,12 +29,34 @@ class RecordingRepair:
     scaling: Scaling  # of each channel
     gaussian: Gaussian  # of the channels at one instant
     may_rest: Array  # (n_channels,): those for which a flat window is ordinary
+    noise: NoiseModel | None = None  # Models from release 0.1.0 have none, and fill in time by the bridge alone.
+    spared: Array | None = None  # (n_channels,): markers and angles, whose samples are never flagged
 
     def mend(self, z: Array) -> Mended:
         flagged, residual = distrust(z, self.may_rest)
+        if self.noise:
+            flagged |= self.noise.flags(namespace(z).where(flagged, math.nan, z), self.gaussian)
+        if self.spared is not None:
+            flagged &= ~self.spared[:, None] | (abs(z) >= LARGEST_SCORE)
         return Mended(z, flagged, residual, partial(self._fill, z))
 
+    def _along(self, x: Array, trusted: Array) -> tuple[Array, Array]:
+        """Mean and variance from the series' own past and future."""
+        mean, variance = bridge(x, trusted)
+        if self.noise is None:
+            return mean, variance
+        xp, (near, near_variance) = namespace(x), interpolate(x, trusted)
+        known = xp.isfinite(near_variance)
+        return xp.where(known, near, mean), xp.where(known, near_variance, variance)
+
     def _fill(self, z: Array, hidden: Array) -> Fill:
+        fill, cases = Fill(copied(z), namespace(z).zeros_like(z)), hidden.any(2).any(1)
+        if cases.any():
+            part = self._fill_damaged(z[cases], hidden[cases])
+            fill.values[cases], fill.deviation[cases] = part.values, part.deviation
+        return fill
+
+    def _fill_damaged(self, z: Array, hidden: Array) -> Fill:
         """Blend two predictions of each hidden sample, by their precision.
 
         One bridges the channel's own signal. The other is what the other channels say at that instant, plus a
@@ -46,7 +69,9 @@ class RecordingRepair:
         # The bridge's variance holds while the other channels are there. When they go, so does their word.
         lost_word = across_variance - xp.min(across_variance, axis=-1, keepdims=True)
         across_variance = xp.where(xp.isfinite(offset_variance), offset_variance + lost_word, across_variance)
-        along, along_variance = bridge(z, ~hidden)
+        along, along_variance = self._along(z, ~hidden)
         weight = across_variance / (across_variance + along_variance + 1e-30)
+        if self.noise:  # With every channel gone, the others have no word at all.
+            weight = xp.where(hidden.all(1, keepdims=True), 1.0, weight)
         filled = (1 - weight) * (across + offset) + weight * along
         return Fill(xp.where(hidden, filled, z), xp.minimum(across_variance, along_variance) ** 0.5 * hidden)

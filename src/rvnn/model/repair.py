@@ -8,6 +8,7 @@ from typing import Protocol
 
 from rvnn.model.arrays import Array, like, namespace
 from rvnn.model.marginals import LARGEST_SCORE, Scaling
+from rvnn.model.spectra import Spectra, spectra_of
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,11 @@ class Mended:
     def fill(self) -> Fill:
         """Computed when first asked for: some front ends need only the flags."""
         return self.filler(self.untrusted)
+
+    @cached_property
+    def spectra(self) -> Spectra:
+        """Of recordings. Several front ends share it."""
+        return spectra_of(self.trusted)
 
     def losing(self, lost: Array) -> "Mended":
         """As if these cells were missing too."""

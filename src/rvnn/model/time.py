@@ -77,6 +77,25 @@ def nearest_trusted(trusted: Array) -> tuple[Array, Array]:
     return running_max(xp.where(trusted, time, -1)), n_times - 1 - xp.flip(backwards, axis=-1)
 
 
+def interpolate(x: Array, trusted: Array) -> tuple[Array, Array]:
+    """Predict each sample from the two on each side, by each series' own least-squares weights for doing so.
+
+    Returns mean and variance. The variance is infinite where one of those four is not trusted, or the series has
+    too few whole runs of five to learn from.
+    """
+    xp, level = namespace(x), masked_mean(x, trusted)
+    x = xp.where(trusted, x - level, math.nan)
+    sums = xp.stack([shifted(x, -lag, math.nan) + shifted(x, lag, math.nan) for lag in (1, 2)], axis=-1)
+    flanked = (sums == sums).all(-1)
+    whole, sums, x = flanked & trusted, zero_for_nan(sums), zero_for_nan(x)
+    inputs = sums * whole[..., None]
+    gram = inputs.mT @ inputs
+    ridge = (1e-4 * gram[..., :1, :1] + 1e-12) * like(x, xp.eye(2))
+    mean = (sums @ xp.linalg.solve(gram + ridge, inputs.mT @ x[..., None]))[..., 0]
+    variance = masked_mean((x - mean) ** 2, whole) + 1e-12
+    return level + mean, xp.where(flanked & (count(whole, x) >= SHORTEST_FLAT), variance, math.inf)
+
+
 def bridge(x: Array, trusted: Array) -> tuple[Array, Array]:
     """Predict each untrusted sample from the nearest trusted one on each side. Returns mean and variance.
 

@@ -19,6 +19,7 @@ _RENAMED = {  # Records whose fields are those of the stage.
     "Intervals": "intervals",
     "Columns": "columns",
 }
+_LATER_ADDITIONS = "mixture", "kernel", "ranks", "bands", "waveform", "screen_targets"
 _LARGEST_REPAIRED, _LARGEST_PLAIN = 12.0, 1e5  # where signals were clipped
 
 
@@ -113,4 +114,6 @@ def upgrade(description: dict[str, Any]) -> dict[str, Any]:
         training=_stage("training", **{name: state[f"{name}_"] for name in results}, seen=state["_seen"]),
         reading=state["_recipe"],
     )
-    return {"parameters": _plain(description["parameters"]), "model": model}
+    parameters = _entries(description["parameters"])
+    parameters |= dict.fromkeys(_LATER_ADDITIONS, parameters["closed_form"])  # A published model stays one if refitted.
+    return {"parameters": {"dict": list(map(list, parameters.items()))}, "model": model}

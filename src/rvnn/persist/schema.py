@@ -25,25 +25,32 @@ from rvnn.model import (
     intervals,
     marginals,
     mixture,
+    noise,
     outliers,
     predictor,
     recordings,
+    reference,
     repair,
+    spectra,
     tables,
     targets,
     temporal,
     whitening,
 )
-from rvnn.model.frontends import cells, summaries
-from rvnn.model.readouts import network, ridge
+from rvnn.model.frontends import bands, cells, ranks, summaries, waveform
+from rvnn.model.readouts import kernel, network, ridge
 
 STAGES: dict[str, tuple[type, str]] = {
-    "model": (fitted.Model, "inputs targets predictor intervals training reading"),
+    "model": (fitted.Model, "inputs targets predictor intervals training reading reference"),
+    "reference": (reference.Reference, "n_rows mean variance wander missing repeats longest_run"),
     "inputs": (Inputs, "n_features feature_names columns n_times channel_names sampling_rate limits"),
     "columns": (Columns, "names levels"),
     "classes": (targets.Classes, "labels prior"),
-    "quantities": (targets.Quantities, "mean spread"),
-    "training": (fitted.Training, "gamma_sparse gamma_low_rank history held_out_score baseline_score seen"),
+    "quantities": (targets.Quantities, "mean spread floor"),
+    "training": (
+        fitted.Training,
+        "gamma_sparse gamma_low_rank history held_out_score baseline_score seen suspect_rows n_rows n_remembered usual_novelty",
+    ),
     "predictor": (predictor.Predictor, "repair front_ends readouts blend"),
     "scaling": (marginals.Scaling, "centre spread varying safe_low safe_high turn turn_start"),
     "warp": (marginals.Warp, "origin width scaling"),
@@ -53,11 +60,17 @@ STAGES: dict[str, tuple[type, str]] = {
     "mixtures": (mixture.Mixtures, "sizes log_weights means covariances"),
     "zero fill": (repair.ZeroFill, "scaling"),
     "table repair": (tables.TableRepair, "scaling gaussian residuals"),
-    "recording repair": (recordings.RecordingRepair, "scaling gaussian may_rest"),
+    "recording repair": (recordings.RecordingRepair, "scaling gaussian may_rest noise spared"),
+    "noise": (noise.NoiseModel, "reach usual limit usual_unexplained limit_unexplained"),
     "dense gaussian": (gaussian.DenseGaussian, "location covariance"),
     "factor gaussian": (gaussian.FactorGaussian, "location loadings noise"),
     "residuals": (outliers.ResidualModel, "size width tail deviation low high share calm"),
     "cells": (cells.Cells, "largest n_times"),
+    "ranks": (ranks.Ranks, "knots levels telling_flags telling_gaps"),
+    "bands": (bands.Bands, "bands"),
+    "band": (bands.Band, "low high whitener thinness"),
+    "whitener": (spectra.Whitener, "filter mixing noise"),
+    "waveform": (waveform.Waveform, "low high whitener largest n_times"),
     "summaries": (summaries.Summaries, "bank scaling factors"),
     "temporal bank": (temporal.TemporalBank, "lags partners kernels levels softness"),
     "block factors": (blocks.BlockFactors, "loadings noise"),
@@ -69,8 +82,11 @@ STAGES: dict[str, tuple[type, str]] = {
     "node head": (network.NodeHead, "gain bias slope first second output n_skip"),
     "linear": (network.Linear, "weight bias"),
     "ridge": (ridge.RidgeReadout, "front_end alpha frequencies linear waves intercept"),
+    "kernel": (kernel.KernelReadout, "front_end origin filter centres weights classify target_warp graph sums"),
+    "target warp": (kernel.TargetWarp, "warp variance low high"),
+    "sums": (kernel.Sums, "root kernel_ridge line_ridge"),
     "blend": (blend.Blend, "weights sharpness"),
-    "intervals": (intervals.Intervals, "growth scores"),
+    "intervals": (intervals.Intervals, "growth scores usual_novelty"),
 }
 
 

@@ -13,7 +13,10 @@ from rvnn.files.layout import Layout
 from rvnn.files.table import Table
 from rvnn.messages import notice
 from rvnn.model.fitted import Answers, Model
+from rvnn.model.inspection import inspect
+from rvnn.model.shapley import explain
 from rvnn.model.targets import Classes
+from rvnn.workflows.service import Watch
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,8 @@ class Job:
     interval: float | None
     lost_ok: bool
     device: str
+    n_reasons: int | None = None  # how many of the largest shares in each answer to add
+    flags: bool = False  # whether to add the names of the distrusted cells
 
     def reader(self, table: Table) -> Reader:
         return Reader(table, self.layout, labelled=False, carry=self.carry, lost_ok=self.lost_ok)
@@ -45,6 +50,21 @@ class Job:
             for place, column in enumerate(part.reshape(len(outputs), -1).T)
         }
 
+    def _reasons(self, model: Model, X: np.ndarray) -> dict[str, np.ndarray]:
+        shares, columns = explain(model, X).shares, {}
+        for rank, places in enumerate(np.argsort(-np.abs(shares), 1, kind="stable").T[: self.n_reasons], 1):
+            columns[f"feature_{rank}"] = np.array(model.inputs.names, object)[places]
+            columns[f"share_{rank}"] = shares[np.arange(len(X)), places]
+        return columns
+
+    def _answer_columns(self, model: Model, X: np.ndarray, answers: Answers) -> pd.DataFrame:
+        columns = self._columns(answers) | (self._reasons(model, X) if self.n_reasons else {})
+        if self.flags:
+            flagged = inspect(model.predictor.repair, X).flagged.reshape(*X.shape[:2], -1).any(2)
+            nodes = np.array(model.inputs.nodes, object)
+            columns["distrusted"] = np.array(["; ".join(nodes[row]) for row in flagged], object)
+        return pd.DataFrame(columns)
+
     def _frame(self, batch: Batch, answers: pd.DataFrame, reader: Reader) -> pd.DataFrame:
         about = batch.about.reset_index(drop=True)
         rows = ["first_row", "last_row"] if reader.window and not reader.table.source.case_length else []
@@ -52,14 +72,16 @@ class Job:
         names = column_names([*rows, *answers.columns, *reader.carry])[len(rows) + answers.shape[1] :]
         return pd.concat([carried.set_axis(names, axis=1), about[rows], answers], axis=1)
 
-    def frames(self, reader: Reader) -> Iterator[tuple[pd.DataFrame, int]]:
-        """The predictions of each batch, and the last row that it reaches."""
+    def frames(self, reader: Reader, watch: Watch) -> Iterator[tuple[pd.DataFrame, int]]:
+        """The predictions of each batch, and the last row that it reaches. The rows are shown to `watch`."""
         model, n_empty = placed_model(self.model, self.device), 0
         for batch in reader:
-            answers = model.answer(model.inputs.encode(batch.X))
+            X = model.inputs.encode(batch.X)
+            answers = model.answer(X)
             n_empty += int(answers.empty.sum())
+            watch.add(X, batch.about["first_row"].to_numpy())
             yield (
-                self._frame(batch, pd.DataFrame(self._columns(answers)), reader),
+                self._frame(batch, self._answer_columns(model, X, answers), reader),
                 int(batch.about["last_row"].iloc[-1]),
             )
         if n_empty:

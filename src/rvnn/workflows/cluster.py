@@ -13,6 +13,7 @@ from rvnn.files.sources import PARQUET, ReadOptions
 from rvnn.files.table import Table
 from rvnn.messages import InputError, collected_notices, notice
 from rvnn.workflows.answers import Job
+from rvnn.workflows.service import Watch
 
 CONNECT_SECONDS = 10
 WORKER_SECONDS = 60
@@ -22,7 +23,10 @@ TASKS_A_WORKER = 4
 def _predict_part(job: Job, root: Path, part: Path, options: ReadOptions) -> tuple[list[pd.DataFrame], list[str]]:
     with collected_notices() as notices:
         source = ParquetSource(root, [part])
-        frames = [frame for frame, _ in job.frames(job.reader(Table(part, source, options)))] if source.columns else []
+        watch = Watch(job.model)
+        batches = job.frames(job.reader(Table(part, source, options)), watch) if source.columns else ()
+        frames = [frame for frame, _ in batches]
+        watch.report()
     return frames, notices
 
 

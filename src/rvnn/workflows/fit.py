@@ -93,9 +93,15 @@ def _layout(tables: list[Table], given: FitRequest) -> Layout:
     )
 
 
+def _other_columns(tables: list[Table], layout: Layout) -> list[str]:
+    """Those of a lone table that are neither features nor the target. One may turn out to be the group."""
+    used = {*layout.features, layout.target}
+    return [] if len(tables) > 1 or layout.window else [name for name in tables[0].columns if name not in used][:20]
+
+
 def _read(tables: list[Table], layout: Layout, given: FitRequest) -> tuple[Examples, np.ndarray | None, str]:
     """The examples to train on, the groups to hold out whole, and a name for those."""
-    readers = [Reader(table, layout, labelled=True) for table in tables]
+    readers = [Reader(table, layout, labelled=True, carry=_other_columns(tables, layout)) for table in tables]
     examples = tidy_labels(gather(readers, given.max_rows, given.seed, labelled=True), layout)
     if not layout.classify and examples.about["y"].nunique() < 2:
         raise InputError(f"{layout.target!r} has only one value, so there is nothing to learn.")
@@ -131,10 +137,15 @@ def fit(given: FitRequest) -> Fitted:
     estimator = _estimator(layout, given)
     examples, groups, held_out = _read(tables, layout, given)
 
-    found = fit_model(estimator, examples.X, examples.y, None, groups, layout.features if layout.window else None)
+    names = _other_columns(tables, layout)
+    others = examples.about[[f"id {place}" for place in range(len(names))]].set_axis(names, axis=1) if names else None
+    found = fit_model(
+        estimator, examples.X, examples.y, None, groups, layout.features if layout.window else None, others
+    )
     inputs = replace(found.model.inputs, sampling_rate=layout.rate)
     model = estimator.model_ = replace(found.model, inputs=inputs, reading=layout.to_dict())
-    findings = examine(model, found.X, examples.about, given.device, found.fold) if given.report else None
+    judge = replace(model, predictor=found.judge.predictor)
+    findings = examine(judge, found.X, examples.about, given.device, found.fold) if given.report else None
     estimator.set_params(verbose=False).save(given.output)
     summary = summarise(model, found.X, model.training.held_out_score, model.training.baseline_score)
     return Fitted(summary, held_out, str(layout.target), len(model.targets.prior), findings)

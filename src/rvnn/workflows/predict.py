@@ -6,12 +6,17 @@ from pathlib import Path
 
 import pandas as pd
 
+from rvnn.files.piping import piped_tables
+from rvnn.files.records import STDIN
 from rvnn.files.writing import check_outputs, check_table_destination, table_writer
 from rvnn.messages import InputError
 from rvnn.progress import progress_bar
 from rvnn.workflows.answers import Job
 from rvnn.workflows.cluster import on_cluster
 from rvnn.workflows.reading import Use, layout_of, open_model
+from rvnn.workflows.service import Watch
+
+WATCHED_ROWS = 200
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,8 @@ class PredictRequest:
     step: int | None = None
     scheduler: str | None = None
     verbose: bool = False
+    n_reasons: int | None = None
+    flags: bool = False
 
 
 @dataclass(frozen=True)
@@ -39,18 +46,36 @@ def _job(request: PredictRequest) -> Job:
     if request.step and not layout.window:
         raise InputError("--step is the distance between windows, but this model was trained on a table.")
     layout = replace(layout, step=request.step or layout.step)
-    return Job(model, layout, request.carry, request.interval, use.absent_as_lost, use.device)
+    return Job(
+        model, layout, request.carry, request.interval, use.absent_as_lost, use.device, request.n_reasons, request.flags
+    )
 
 
 def _here(job: Job, use: Use) -> Iterator[tuple[pd.DataFrame, float]]:
     readers = [job.reader(table) for table in job.layout.open(use.data, use.options)]
     done, total = 0, sum(reader.table.n_rows for reader in readers)
     for reader in readers:
-        for frame, row in job.frames(reader):
+        watch = Watch(job.model)
+        for frame, row in job.frames(reader, watch):
             if len(readers) > 1:
                 frame.insert(0, "source" if "file" in frame else "file", str(reader.table.path))
             yield frame, (done + row) / total
         done += reader.table.n_rows
+        watch.report()
+
+
+def _piped(job: Job, use: Use) -> Iterator[tuple[pd.DataFrame, float]]:
+    """Each row is answered as it arrives. The sensors are checked on every stretch of `WATCHED_ROWS`."""
+    watch = Watch(job.model)
+    for table, done in piped_tables(job.layout, use.options):
+        for frame, _ in job.frames(job.reader(table), watch):
+            if job.layout.window:
+                frame[["first_row", "last_row"]] += done
+            yield frame, 0
+        if watch.n_seen >= WATCHED_ROWS:
+            watch.report()
+            watch = Watch(job.model)
+    watch.report()
 
 
 def predict(request: PredictRequest) -> Predicted:
@@ -58,7 +83,11 @@ def predict(request: PredictRequest) -> Predicted:
     check_outputs([request.output], [use.model, *use.data])
     check_table_destination(request.output)
     job, n_rows = _job(request), 0
-    frames = on_cluster(job, use.data, use.options, request.scheduler) if request.scheduler else _here(job, use)
+    frames = (
+        on_cluster(job, use.data, use.options, request.scheduler)
+        if request.scheduler
+        else (_piped if use.data == [STDIN] else _here)(job, use)
+    )
     with progress_bar(request.verbose) as progress, table_writer(request.output) as write:
         progress("Reading", 0)
         for frame, share in frames:

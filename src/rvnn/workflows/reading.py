@@ -91,14 +91,14 @@ def _as_classes(y: pd.Series, targets: Classes, layout: Layout) -> pd.Series:
     return y
 
 
-def read_examples(model: Model, use: Use, *, need_target: bool) -> Examples:
+def read_examples(model: Model, use: Use, *, need_target: bool, ignore_target: bool = False) -> Examples:
     """The nodes' values, with the labels spelled as the model spells them. Without a target, y is NaN."""
     layout = layout_of(model)
     layout = replace(layout, target=use.target or layout.target)
     if need_target and not layout.target:
         raise InputError("This model was saved from Python, so it does not know its target's name. Use --target.")
     tables = layout.open(use.data, use.options)
-    labelled = need_target or bool(use.target) or _has_targets(tables, layout.target)
+    labelled = not ignore_target and (need_target or bool(use.target) or _has_targets(tables, layout.target))
     if labelled and not layout.classify and len(model.targets.prior) > 1:
         raise InputError("This model predicts several targets, and --target names one. Score it in Python.")
     readers = [Reader(table, layout, labelled=labelled, lost_ok=use.absent_as_lost) for table in tables]

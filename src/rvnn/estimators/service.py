@@ -1,0 +1,104 @@
+"""What a fitted network offers in service: health, explanations and updates."""
+
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from rvnn.data.names import listed
+from rvnn.estimators.diagnostics import Diagnostics
+from rvnn.messages import InputError, notice
+from rvnn.model.fitted import Model
+from rvnn.model.health import Fault, health_table
+from rvnn.model.shapley import explain, ranking
+from rvnn.model.targets import Classes
+
+
+def _coded_targets(model: Model, y: Any, n_rows: int) -> np.ndarray:
+    if pd.isna(np.asarray(y)).any():
+        raise InputError("Some targets are missing. Leave those rows out, or update with them and no y.")
+    targets = model.targets.encode(y)
+    if len(targets) != n_rows or not np.isfinite(targets).all():
+        raise InputError(f"y must hold a finite target for each of the {n_rows} rows.")
+    if isinstance(model.targets, Classes) and (targets < 0).any():
+        unknown = pd.unique(np.asarray(y).reshape(-1)[targets < 0]).tolist()
+        raise InputError(f"The model has never seen the label {listed(unknown)}. To add a class, fit it again.")
+    return targets
+
+
+def _failed_sensors(model: Model, X: np.ndarray) -> dict[int, Fault]:
+    """When most sensors seem to have shifted, it is the process that has, and that is to be learned."""
+    faults = model.faults(X)
+    if sum(each.status in ("shifted", "noisy") for each in faults.values()) > len(model.inputs.nodes) / 3:
+        faults = {place: each for place, each in faults.items() if each.status not in ("shifted", "noisy")}
+    if named := [f"{listed([model.inputs.nodes[place]])} ({each.status})" for place, each in faults.items()]:
+        notice(f"Not learning these sensors' faults as normal: {', '.join(named[:10])}.")
+    return faults
+
+
+def updated(model: Model, X: np.ndarray, y: Any, memory: float | None, *, screen_targets: bool) -> Model:
+    """From the nodes' values. The model itself is frozen, so an update that fails has changed nothing."""
+    from rvnn.estimators.training import screened_rows
+    from rvnn.fitting.update import check_learns, update_model
+
+    if memory is not None and not (isinstance(memory, Real) and memory > 0):
+        raise InputError(f"memory must be None or a positive number of rows, not {memory!r}.")
+    targets = None
+    if y is not None:
+        check_learns(model, X)
+        targets = _coded_targets(model, y, len(X))
+        if screen_targets and not isinstance(model.targets, Classes):
+            slips = screened_rows(X, y, None)
+            X, targets = np.delete(X, slips, 0), np.delete(targets, slips, 0)
+    return update_model(model, X, targets, _failed_sensors(model, X), memory)
+
+
+class InService(Diagnostics):
+    screen_targets: bool
+
+    def health(self, X: ArrayLike) -> pd.DataFrame:
+        """Which sensors have failed in this batch, which should be in the order of time and have 50 rows or more.
+
+        Returns a frame with one row for each feature, in order. `status` is "ok", "lost", "stuck", "shifted",
+        "noisy" or "other units". `size` is then the share missing, the stuck value, the shift, the noise's
+        standard deviation, or the factor. `since` is the place of the row or case at which the fault began.
+        """
+        return health_table(self._fitted().faults(self._read(X)), self.model_.inputs)
+
+    def update(self, X: ArrayLike, y: ArrayLike | None = None, *, memory: float | None = None) -> Self:
+        """Learn from new rows, in place and on the CPU. If that fails, the model stays as it was.
+
+        Without y, the covariance follows the rows, apart from sensors that `health` finds to have failed. With y,
+        the kernel readouts, the blend and the intervals do too. An old row's weight falls by a factor of e with
+        every `memory` new rows: by default half as many as `fit` had, or this batch if larger. `math.inf` forgets
+        nothing.
+        """
+        self.model_ = updated(self._fitted(), self._read(X), y, memory, screen_targets=self.screen_targets)
+        return self
+
+    def explain(self, X: ArrayLike, output: Any = None) -> pd.DataFrame:
+        """Each feature's share in each row's answer, as a frame with X's rows and columns.
+
+        The answer is the probability of the class `output`, by default the predicted one; or the target at the
+        place `output`, by default the first. A row's shares add up to its answer less its baseline, which is in
+        `attrs["baseline"]`: the class's share in training, or the mean target. They are Shapley values, with an
+        absent feature taken as missing: exact up to five observed features, and estimated beyond.
+        """
+        values, targets = self._read(X), self.model_.targets
+        choices = targets.labels.tolist() if isinstance(targets, Classes) else list(range(len(targets.prior)))
+        if output is not None and output not in choices:
+            raise InputError(f"output must be one of {listed(choices)}, not {output!r}.")
+        found = explain(self._placed(), values, None if output is None else choices.index(output))
+        frame = pd.DataFrame(found.shares, X.index if isinstance(X, pd.DataFrame) else None, self.model_.inputs.names)
+        frame.attrs["baseline"] = found.baseline.tolist()
+        return frame
+
+    def feature_ranking(self, X: ArrayLike) -> pd.DataFrame:
+        """The features by their mean absolute share in `explain`, largest first: `importance`, and its `error`.
+
+        Correlated features share the credit, so the order is steadier than that of `feature_importance`. The error
+        is the standard error over at most 300 of these rows; it does not cover fitting the model again.
+        """
+        return ranking(self._placed(), self._read(X))

@@ -1,0 +1,218 @@
+"""Change a fitted model from new rows, without the old ones."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rvnn.data.censoring import substituted
+from rvnn.data.fingerprint import row_hashes, sketch
+from rvnn.devices import as_tensors
+from rvnn.fitting.blend import EVENNESS, best_shares
+from rvnn.fitting.following import follow_committee, follow_gaussian
+from rvnn.fitting.intervals import MOST_SCORES, thinned
+from rvnn.fitting.kernel import centre_similarity, draw_centres, penalty, root_of, solve, weighted_rows
+from rvnn.fitting.repair import as_tensor, sample_size
+from rvnn.messages import InputError
+from rvnn.model.arrays import row_chunks, spread_over, to_numpy
+from rvnn.model.committee import CommitteeRepair
+from rvnn.model.fitted import Model
+from rvnn.model.frontends import View
+from rvnn.model.gaussian import DenseGaussian, FactorGaussian, Gaussian
+from rvnn.model.graph import DenseGraph
+from rvnn.model.health import Fault
+from rvnn.model.inspection import inspect, mend_values
+from rvnn.model.intervals import Intervals
+from rvnn.model.predictor import Predictor
+from rvnn.model.readouts.kernel import KernelReadout, matern
+from rvnn.model.readouts.network import NetworkReadout
+from rvnn.model.recordings import RecordingRepair
+from rvnn.model.reference import Reference, as_rows, learn_reference
+from rvnn.model.repair import Repair
+from rvnn.model.tables import TableRepair
+from rvnn.model.targets import Classes, Quantities
+from rvnn.model.whitening import Spectrum
+
+MOST_LEARNED = 5000  # rows of one update that the readouts learn from; they then stand for all of it
+BLEND_EVIDENCE = 100  # With this many rows to judge by, the blend moves half of the way to what they prefer.
+JUDGED_SHARE = 1 / 3  # The last rows of an update judge readouts that have learned only the first.
+
+
+def masked(X: np.ndarray, faults: dict[int, Fault]) -> np.ndarray:
+    X = np.array(X, float)
+    for place, fault in faults.items():
+        X[fault.rows.start :, place] = np.nan
+    return X
+
+
+def _follow_repair(repair: Repair, X: np.ndarray, share: float) -> Repair:
+    X = X[spread_over(len(X), sample_size(X))]
+    if isinstance(repair, CommitteeRepair):
+        return to_numpy(follow_committee(as_tensors(repair, "cpu"), as_tensor(X, "cpu"), share))
+    if not isinstance(repair, TableRepair | RecordingRepair):
+        return repair
+    z = as_tensor(repair.scaling.scores(as_rows(np.where(inspect(repair, X).flagged, np.nan, X))[0]), "cpu")
+    return replace(repair, gaussian=to_numpy(follow_gaussian(as_tensors(repair.gaussian, "cpu"), z, z.isnan(), share)))
+
+
+def _follow_network(network: NetworkReadout, repair: Repair, X: np.ndarray, share: float) -> NetworkReadout:
+    """The filters run on the new covariance, with the taps that they have."""
+    graph, largest = network.graph, network.spectrum.largest
+    gaussian: Gaussian | None = getattr(repair, "gaussian", None)
+    if isinstance(graph, DenseGraph) and isinstance(gaussian, DenseGaussian):
+        return replace(network, graph=replace(graph, base=gaussian.covariance / largest))
+    if isinstance(graph, DenseGraph):
+        z = np.nan_to_num(repair.scaling.scores(as_rows(X)[0])).clip(-12, 12)
+        return replace(
+            network, graph=replace(graph, base=(1 - share) * graph.base + share * z.T @ z / len(z) / largest)
+        )
+    if not isinstance(gaussian, FactorGaussian):
+        return network
+    new = Spectrum.of(gaussian)
+    turn, strengths = new.axes.T @ graph.axes, (new.eigenvalues - new.rest) / largest
+    moved = replace(
+        graph,
+        axes=new.axes,
+        strengths=strengths,
+        noise=gaussian.noise / largest,
+        low_rank=turn @ graph.low_rank @ turn.T,
+    )
+    return replace(network, graph=moved)
+
+
+def _follow_reference(old: Reference, new: Reference, failed: list[int], share: float) -> Reference:
+    shares = np.where(np.isin(np.arange(len(old.missing)), failed) | (new.missing == 1), 0, share)
+    mean, variance = (a + shares * (b - a) for a, b in ((old.mean, new.mean), (old.variance, new.variance)))
+    return replace(old, mean=mean, variance=variance)
+
+
+def _renew_centres(
+    readout: KernelReadout, x: Tensor, share: float, generator: torch.Generator
+) -> tuple[KernelReadout, Tensor]:
+    """Move this share of the centres among the new rows. Also returns the old rows' moments under the new centres.
+
+    An old row's similarity to a new centre is interpolated from its similarities to the old ones.
+    """
+    old, root = readout.centres[0], readout.sums.root  # type: ignore[union-attr]
+    count = min(int(share * len(old)), len(x) // 3)
+    if count:
+        fresh = draw_centres((x - readout.origin) @ readout.filter[0], count, generator)
+        kept = torch.randperm(len(old), generator=generator)[count:]
+        carried = root[:, : len(old)] @ torch.linalg.solve(centre_similarity(old), matern(old, fresh))
+        root = torch.cat([root[:, kept], carried, root[:, len(old) :]], 1)
+        readout = replace(readout, centres=torch.cat([old[kept], fresh])[None])
+    return readout, root.T @ root
+
+
+def _learn(
+    readout: KernelReadout, x: Tensor, targets: Tensor, weight: float, kept: float, share: float, n_first: int
+) -> tuple[KernelReadout, np.ndarray]:
+    """The readout after all the rows, and its outputs on the last ones when it had learned the `n_first` alone."""
+    readout, old = _renew_centres(as_tensors(readout, "cpu"), x, share, torch.Generator().manual_seed(0))
+    sums, warp = readout.sums, readout.target_warp
+    assert sums
+    rows = weighted_rows(readout, x, warp.warp.scores(targets) if warp else targets, torch.full_like(x[:, 0], weight))
+    prior = penalty(readout.centres[0], sums.kernel_ridge, sums.line_ridge)
+    early = kept * old + rows[:n_first].T @ rows[:n_first]
+    outputs = replace(readout, weights=solve(early, prior)[None]).outputs(View(x[n_first:, :, None], x))
+    moments = early + rows[n_first:].T @ rows[n_first:]
+    if warp:
+        warp = replace(warp, low=warp.low.minimum(targets.amin(0)), high=warp.high.maximum(targets.amax(0)))
+    learned = replace(
+        readout, weights=solve(moments, prior)[None], target_warp=warp, sums=replace(sums, root=root_of(moments))
+    )
+    return to_numpy(learned), to_numpy(outputs)
+
+
+def _views(predictor: Predictor, X: np.ndarray, front_ends: set[int]) -> dict[int, View]:
+    parts = [mend_values(predictor.repair, X[rows]) for rows in row_chunks(X)]
+    views = {place: [predictor.front_ends[place].view(each) for each in parts] for place in front_ends}
+    return {
+        place: View(np.concatenate([view.values for view in each]), np.concatenate([view.doubt for view in each]))
+        for place, each in views.items()
+    }
+
+
+def _learn_targets(predictor: Predictor, X: np.ndarray, targets: np.ndarray, kept: float, share: float) -> Predictor:
+    """The kernel readouts learn the rows. The others stay as they are, and keep the weight that they still earn."""
+    places = spread_over(len(X), MOST_LEARNED)
+    weight, X, targets = len(X) / len(places), X[places], targets[places]
+    n_first, blend = len(X) - max(1, int(JUDGED_SHARE * len(X))), predictor.blend
+    views = _views(predictor, X, {each.front_end for each in predictor.readouts})
+    readouts, errors = list(predictor.readouts), []
+    for place, readout in enumerate(readouts):
+        view = views[readout.front_end]
+        if isinstance(readout, KernelReadout):
+            readouts[place], outputs = _learn(
+                readout, *(as_tensor(each, "cpu") for each in (view.flat, targets)), weight, kept, share, n_first
+            )  # type: ignore[call-arg]
+        else:
+            outputs = readout.outputs(View(view.values[n_first:], view.doubt[n_first:]))
+        errors.append((blend.answer(place, outputs).mean(0) - targets[n_first:]).ravel())
+    preferred, n_judged = best_shares(np.array(errors) @ np.array(errors).T, EVENNESS), len(X) - n_first
+    weights = blend.weights + (preferred - blend.weights) * n_judged / (n_judged + BLEND_EVIDENCE)
+    return replace(predictor, readouts=readouts, blend=replace(blend, weights=weights.tolist()))
+
+
+def _learn_errors(intervals: Intervals, scores: np.ndarray, share: float) -> Intervals:
+    """Mix in the scores of rows that were predicted before they were learned."""
+    n_new = round(MOST_SCORES * share)
+    parts = (intervals.scores, MOST_SCORES - n_new), (scores, n_new)
+    mixed = np.concatenate([np.quantile(each, (np.arange(n) + 1) / (n + 1), 0, method="weibull") for each, n in parts])
+    count = min(MOST_SCORES, len(intervals.scores) + len(scores))
+    return replace(
+        intervals, scores=thinned(np.sort(mixed, 0)[np.linspace(0, len(mixed) - 1, count).round().astype(int)])
+    )
+
+
+def check_learns(model: Model, X: np.ndarray) -> None:
+    if not any(isinstance(each, KernelReadout) for each in model.predictor.readouts):
+        raise InputError(
+            "This model kept no sums to learn targets from: it is from release 0.1.0 (file format 1), or was fitted "
+            "with kernel=False or as published. Fit it again, or update it without targets."
+        )
+    if X.ndim == 3 and X.shape[2] != model.inputs.n_times:
+        raise InputError(f"To learn targets, cases need the training length, {model.inputs.n_times} samples.")
+
+
+def update_model(
+    model: Model, X: np.ndarray, targets: np.ndarray | None, faults: dict[int, Fault], memory: float | None
+) -> Model:
+    """`targets` are class codes, or standardised values. An old row's weight falls by e with every `memory` new ones."""
+    training, predictor, intervals, coding = model.training, model.predictor, model.intervals, model.targets
+    n_old = training.n_remembered or len(training.seen)
+    kept = math.exp(-len(X) / (memory or max(len(X), (training.n_rows or n_old) / 2)))
+    share = min(len(X) / (len(X) + kept * n_old), len(X) / (len(X) + 2))
+    sound = masked(X, faults)
+    with np.errstate(all="ignore"):
+        repair = _follow_repair(predictor.repair, sound, share)
+        readouts = [
+            _follow_network(each, repair, sound, share) if isinstance(each, NetworkReadout) else each
+            for each in predictor.readouts
+        ]
+        predictor = replace(predictor, repair=repair, readouts=readouts)
+        reference = model.reference and _follow_reference(
+            model.reference, learn_reference(repair, sound), list(faults), share
+        )
+        if targets is not None:
+            # Targets can teach the readouts what a shifted sensor now means. The other faults have no meaning.
+            X = masked(X, {place: fault for place, fault in faults.items() if fault.status != "shifted"})
+            rows = np.isfinite(substituted(X)).reshape(len(X), -1).any(1)
+            X, targets = X[rows], targets[rows]
+        if targets is not None and len(X):
+            if isinstance(coding, Quantities):
+                coding = coding.allowing(targets)
+                answers = model.answer(X)
+                scores = intervals and np.abs(answers.outputs - targets) / intervals.size(
+                    answers.doubt, answers.novelty
+                )
+                intervals = intervals and _learn_errors(intervals, scores, max(share, len(X) / (len(X) + 300)))  # type: ignore[arg-type]
+            wanted = np.eye(len(coding.prior))[targets] if isinstance(coding, Classes) else targets
+            predictor = _learn_targets(predictor, X, wanted, kept, share)
+            training = replace(training, seen=sketch(np.r_[training.seen, row_hashes(X)]))
+    training = replace(training, n_rows=training.n_rows or n_old, n_remembered=kept * n_old + len(sound))
+    return replace(
+        model, predictor=predictor, intervals=intervals, targets=coding, training=training, reference=reference
+    )

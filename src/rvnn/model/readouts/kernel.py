@@ -1,0 +1,74 @@
+"""A kernel readout behind a learned covariance filter.
+
+The view passes through h(Ĉ + E_s + E_l), with h(λ) = (λ + α)^-1/2. Its outputs are linear in the filtered row, and
+in that row's Matérn similarity to some centres. A centre is a blur of several training rows, and never one of them.
+"""
+
+from dataclasses import dataclass
+
+from rvnn.model.arrays import Array, like, namespace
+from rvnn.model.frontends import View
+from rvnn.model.graph import DenseGraph
+from rvnn.model.marginals import Warp
+
+SOFTNESS = 0.06  # Least squares can give a class a share below zero, which is bent back over about this range.
+
+
+def distances(a: Array, b: Array) -> Array:
+    """From (..., n, d) and (..., m, d) to (..., n, m)."""
+    squared = a @ (-2 * b.mT)
+    squared += (a * a).sum(-1)[..., :, None]
+    squared += (b * b).sum(-1)[..., None, :]
+    return namespace(a).sqrt(abs(squared))
+
+
+def matern(a: Array, b: Array) -> Array:
+    """The Matérn 3/2 kernel, (1 + r) exp(-r), at distances r."""
+    r = distances(a, b)
+    similarity = namespace(r).exp(-r)
+    r += 1
+    similarity *= r
+    return similarity
+
+
+@dataclass(frozen=True)
+class TargetWarp:
+    """Skewed targets are learned on a warped scale. The arrays are (n_outputs,)."""
+
+    warp: Warp
+    variance: Array  # of the errors on that scale; without it, the way back would give a median, not a mean
+    low: Array  # what the way back is clipped to
+    high: Array
+
+
+@dataclass(frozen=True)
+class Sums:
+    """What `update` goes on from."""
+
+    root: Array  # R, where RᵀR sums the products of (features, targets) over the cases so far
+    kernel_ridge: float
+    line_ridge: float
+
+
+@dataclass(frozen=True)
+class KernelReadout:
+    front_end: int
+    origin: Array  # (n_inputs,)
+    filter: Array  # (members, n_inputs, width): h of the corrected covariance, up to a rotation and a scale
+    centres: Array  # (members, n_centres, width)
+    weights: Array  # (members, n_centres + width + 1, n_outputs)
+    classify: bool
+    target_warp: TargetWarp | None = None
+    graph: DenseGraph | None = None  # the view's Ĉ, E_s and E_l, where they were learned
+    sums: Sums | None = None
+
+    def features(self, view: View) -> Array:
+        """(members, n_cases, n_centres + width + 1)."""
+        xp, filtered = namespace(self.filter), (like(self.filter, view.flat) - self.origin) @ self.filter
+        return xp.concat([matern(filtered, self.centres), filtered, xp.ones_like(filtered[:, :, :1])], axis=2)
+
+    def outputs(self, view: View) -> Array:
+        xp, outputs = namespace(self.filter), self.features(view) @ self.weights
+        if back := self.target_warp:
+            return back.warp.mean(outputs, back.variance).clip(back.low, back.high)
+        return xp.log((outputs + (outputs**2 + SOFTNESS**2) ** 0.5) / 2 + 1e-12) if self.classify else outputs

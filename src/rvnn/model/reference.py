@@ -1,0 +1,97 @@
+"""How sound sensors behaved in training: what `health` compares a batch with."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rvnn.data.censoring import substituted
+from rvnn.model.arrays import row_chunks, spread_over
+from rvnn.model.committee import CommitteeRepair
+from rvnn.model.outliers import FARTHEST_TRUSTED
+from rvnn.model.recordings import RecordingRepair
+from rvnn.model.repair import Repair
+
+CLIP = 4.0  # A residual counts for at most this many deviations, so that a few spikes do not fail a sensor.
+MOST_CELLS, FEWEST_ROWS = 400_000, 500  # Residuals are taken on an even sample of this size.
+N_BLOCKS = 12
+
+
+@dataclass(frozen=True)
+class Reference:
+    """The arrays are (n_nodes,), or (2, n_nodes) for the clipped residual and for its absolute value."""
+
+    n_rows: int
+    mean: np.ndarray
+    variance: np.ndarray
+    wander: np.ndarray  # the variance of its means over long stretches of rows, beyond what chance gives
+    missing: np.ndarray  # the share of the cells
+    repeats: np.ndarray  # the chance that a value equals the one before it, or the commonest value's share
+    longest_run: np.ndarray  # of one value
+
+
+def as_rows(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """An even sample of a table's rows or of recordings' instants, in order, and the row or case of each."""
+    length = X.shape[2] if X.ndim == 3 else 1
+    most = max(FEWEST_ROWS, MOST_CELLS // X.shape[1])
+    cases, times = np.divmod(spread_over(len(X) * length, min(most, 64 * len(X), 5000)), length)
+    return substituted(np.asarray(X[cases, :, times] if X.ndim == 3 else X[cases], float)), cases
+
+
+def _residuals(repair: Repair, z: np.ndarray) -> np.ndarray:
+    if isinstance(repair, CommitteeRepair):
+        verdict = repair.verdict(z)
+        return (repair.forms[-1].own(z) - verdict.mean) / verdict.deviation
+    if not isinstance(repair, RecordingRepair):
+        return repair.mend(z).residual + 0 * z
+    given = repair.gaussian.condition(z, ~(np.abs(z) < FARTHEST_TRUSTED))
+    return (z - given.mean) / given.variance**0.5
+
+
+def residual_signs(repair: Repair, rows: np.ndarray) -> np.ndarray:
+    """Each cell's clipped residual against the rest of its row, and its absolute value: (2, n_rows, n_nodes)."""
+    with np.errstate(all="ignore"):
+        parts = [_residuals(repair, repair.scaling.scores(rows[part])) for part in row_chunks(rows)]
+    residuals = np.concatenate(parts).clip(-CLIP, CLIP)
+    return np.stack([residuals, np.abs(residuals)])
+
+
+def mean_of(values: np.ndarray, axis: int) -> np.ndarray:
+    """Ignoring NaN; 0 where there is nothing else."""
+    return np.nansum(values, axis) / np.maximum((~np.isnan(values)).sum(axis), 1)
+
+
+def longest_run(marks: np.ndarray) -> slice:
+    """Of consecutive True.
+
+    >>> longest_run(np.array([True, False, True, True]))
+    slice(2, 4, None)
+    """
+    edges = np.flatnonzero(np.diff(np.r_[0, marks, 0])).reshape(-1, 2)
+    return slice(*edges[np.diff(edges).argmax()].tolist()) if len(edges) else slice(0, 0)
+
+
+def _repetition(column: np.ndarray) -> tuple[float, int]:
+    values = column[np.isfinite(column)]
+    if len(values) < 2:
+        return 1.0, len(column)
+    same = values[1:] == values[:-1]
+    run = longest_run(same)
+    return max(same.mean(), np.unique(values, return_counts=True)[1].max() / len(values)), run.stop - run.start + 1
+
+
+def learn_reference(repair: Repair, X: np.ndarray) -> Reference:
+    rows = as_rows(X)[0]
+    signs = residual_signs(repair, rows)
+    mean = mean_of(signs, 1)
+    variance = mean_of((signs - mean[:, None]) ** 2, 1)
+    blocks = np.array_split(signs - mean[:, None], min(N_BLOCKS, len(rows)), axis=1)
+    wander = np.mean([mean_of(block, 1) ** 2 - variance / block.shape[1] for block in blocks], 0).clip(min=0)
+    repeats, runs = np.array([_repetition(column) for column in rows.T]).T
+    return Reference(len(rows), mean, variance, wander, np.isnan(rows).mean(0), repeats, runs)
+
+
+def assumed_reference(n_nodes: int) -> Reference:
+    """For a model from release 0.1.0, which kept none: residuals near a Gaussian's, with room for being wrong."""
+    ones = np.ones(n_nodes)
+    mean, variance, wander = (np.outer(pair, ones) for pair in ((0, 0.8), (1, 0.4), (0.02, 0.02)))
+    return Reference(100, mean, variance, wander, 0.2 * ones, 0.7 * ones, ones)

@@ -1,0 +1,115 @@
+"""Check a model's sensors on new data, and update it."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from rvnn.data.names import listed
+from rvnn.files.writing import check_outputs
+from rvnn.messages import notice
+from rvnn.model.arrays import spread_over
+from rvnn.model.fitted import Model
+from rvnn.model.health import SHORTEST, health_table
+from rvnn.persist import Saved, read_model, write_model
+from rvnn.workflows.reading import Use, open_model, read_examples
+
+OUTSIDE_SHARE = 0.3  # If more of the rows than this lie past what 95% of the training rows did, they lie outside.
+WATCHED_CELLS = 200_000
+
+
+@dataclass(frozen=True)
+class Checked:
+    n_rows: int
+    sensors: pd.DataFrame  # as from `health`, but `since` is a row of the data, from 1
+    share_outside: float | None  # of the rows, with failed sensors left out; None for a model from release 0.1.0
+
+    @property
+    def failed(self) -> pd.DataFrame:
+        return self.sensors[self.sensors["status"] != "ok"]
+
+    @property
+    def outside(self) -> bool:
+        return (self.share_outside or 0) > OUTSIDE_SHARE
+
+    def outside_text(self) -> str:
+        return (
+            f"{self.share_outside:.0%} of the rows lie outside what the model has seen, where about 5% would by "
+            "chance. Its answers there are extrapolations; `rvnn update` can teach it these rows."
+        )
+
+
+@dataclass(frozen=True)
+class Updated:
+    n_rows: int
+    n_labelled: int
+
+
+def check_rows(model: Model, X: np.ndarray, first_rows: np.ndarray) -> Checked:
+    faults = model.faults(X)
+    sensors, share = health_table(faults, model.inputs), None
+    sensors["since"] = pd.array([None if pd.isna(each) else first_rows[each] for each in sensors["since"]], "Int64")
+    if model.training.usual_novelty:
+        some = np.array(X[spread_over(len(X), 500)], float)
+        some[:, list(faults)] = np.nan
+        share = float(np.mean(model.answer(some).novelty > model.training.usual_novelty))
+    return Checked(len(X), sensors, share)
+
+
+def note_health(model: Model, X: np.ndarray, first_rows: np.ndarray) -> None:
+    if len(X) < 2 * SHORTEST:
+        return
+    checked = check_rows(model, X, first_rows)
+    named = [f"{listed([name])} is {each.status}" for name, each in checked.failed.iterrows()]
+    if named:
+        named = [each.replace("is other", "is in other") for each in named]
+        notice(f"A sensor seems to have failed: {', '.join(named[:6])}{', ...' * (len(named) > 6)}. See `rvnn check`.")
+    if checked.outside:
+        notice(checked.outside_text())
+
+
+class Watch:
+    """Keeps an even sample of the rows that stream past, to check their sensors afterwards."""
+
+    def __init__(self, model: Model) -> None:
+        self.model, self.stride, self.n_seen = model, 1, 0
+        self.X: list[np.ndarray] = []
+        self.rows: list[np.ndarray] = []
+
+    def add(self, X: np.ndarray, first_rows: np.ndarray) -> None:
+        kept = slice(-self.n_seen % self.stride, None, self.stride)
+        self.X.append(X[kept].copy())
+        self.rows.append(first_rows[kept])
+        self.n_seen += len(X)
+        while sum(map(len, self.X)) > max(100, WATCHED_CELLS // X[0].size):
+            self.X, self.rows = [np.concatenate(self.X)[::2]], [np.concatenate(self.rows)[::2]]
+            self.stride *= 2
+
+    def report(self) -> None:
+        if self.X:
+            note_health(self.model, np.concatenate(self.X), np.concatenate(self.rows))
+
+
+def check(use: Use) -> Checked:
+    model = open_model(use)
+    examples = read_examples(model, replace(use, absent_as_lost=True), need_target=False, ignore_target=True)
+    return check_rows(model, examples.X, examples.about["first_row"].to_numpy())
+
+
+def update(use: Use, output: Path, memory: float | None, *, use_targets: bool) -> Updated:
+    """Rows with no target are learned first, for the covariance alone."""
+    from rvnn.estimators.service import updated
+
+    check_outputs([output], [use.model, *use.data])
+    saved = read_model(use.model)
+    model, screens = saved.model, saved.parameters.get("screen_targets", True)
+    examples = read_examples(model, use, need_target=False, ignore_target=not use_targets)
+    labelled = examples.about["y"].notna().to_numpy()
+    if not labelled.all():
+        model = updated(model, examples.X[~labelled], None, memory, screen_targets=screens)
+    if labelled.any():
+        y = examples.about["y"].to_numpy()[labelled]
+        model = updated(model, examples.X[labelled], y, memory, screen_targets=screens)
+    write_model(output, Saved(saved.parameters, model))
+    return Updated(len(labelled), int(labelled.sum()))
