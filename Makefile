@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test bench scores reproduce
+.PHONY: demo docs test bench scores reproduce
 
 demo: .venv/ready
 	$(BIN)/rvnn demo
@@ -13,8 +13,12 @@ test: .venv/ready-dev
 	$(BIN)/lint-imports
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
+docs: .venv/ready-dev
+	$(BIN)/python docs/build.py
+
 bench: .venv/ready-dev
 	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.release
 
 scores: .venv/ready-dev
 	$(BIN)/python -m benchmarks.scores

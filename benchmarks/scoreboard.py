@@ -34,6 +34,11 @@ def our_score(task: Any, folds: list[Any], **parameters: Any) -> float:
     return np.mean([fit(task, fold, **parameters).score(fold.X_test, fold.y_test) for fold in folds])
 
 
+def our_skill(task: Any, folds: list[Any], **parameters: Any) -> float:
+    """R² of the target or of the class probabilities, as on the field suite."""
+    return np.mean([part("field").skill(task, fold, fit(task, fold, **parameters), fold.X_test) for fold in folds])
+
+
 def peer_score(name: str, task: Any, folds: list[Any]) -> float:
     prepare, model = part("peers").TABLE_PEERS[name]
     pairs = [(fold, *prepare(fold)) for fold in folds]
@@ -42,9 +47,9 @@ def peer_score(name: str, task: Any, folds: list[Any]) -> float:
     )
 
 
-def best_peers(condition: str) -> pd.DataFrame:
+def best_peers(condition: str, file: str = "peers.csv") -> pd.DataFrame:
     """The recorded peer and score that is best on each task."""
-    recorded = pd.read_csv(FOLDER / "peers.csv")
+    recorded = pd.read_csv(FOLDER / file)
     return recorded[recorded.condition == condition].sort_values("score").groupby("task").last()
 
 

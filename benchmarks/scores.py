@@ -1,6 +1,6 @@
 """How well rvnn predicts and repairs."""
 
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -10,25 +10,14 @@ from matplotlib.ticker import PercentFormatter
 from scipy.stats import gmean
 from sklearn.metrics import log_loss
 
-from benchmarks.faults import FAULTS, typing
+from benchmarks.ablation import ablation, recording_ablation
+from benchmarks.faults import FAULTS
 from benchmarks.scoreboard import FOLDER, best_peers, error_ratio, fit, main, our_score, part, peer_score, show
+from benchmarks.suites import field, fill, service, trials
 from rvnn import CovarianceRepair
 from rvnn.datasets import damage_table, make_low_rank_regression
 
 PEERS = {"clean+svm": "clean, then SVM", "boosting": "gradient boosting", "mean+linear": "mean fill, then linear"}
-ABLATIONS = {
-    "nothing": {},
-    "repair": {"repair": False},
-    "robust covariance": {"covariance": "sample"},
-    "all covariance filters": {"order": 0, "whiten": False},
-    "polynomial filters": {"order": 0},
-    "E_s": {"correction": "low_rank"},
-    "E_l": {"correction": "sparse"},
-    "simulated damage": {"simulate_damage": False},
-    "uncertainty channel": {"uncertainty": False},
-    "closed-form readouts": {"closed_form": False},
-    "ensemble": {"ensemble": False, "correction": False},
-}
 
 
 @cache
@@ -56,13 +45,6 @@ def recordings() -> None:
     _conditions(part("tasks").RECORDINGS)
 
 
-def ablation() -> None:
-    """The error ratio on damaged tables with one part removed."""
-    names = tuple(part("tasks").TABLES)
-    table = pd.DataFrame({name: _ratios(names, "damaged", **each).ratio for name, each in ABLATIONS.items()}).T
-    show(table.assign(all=gmean(table, 1), without_tecator=gmean(table.drop(columns="tecator"), 1)))
-
-
 def faults() -> None:
     """The error ratio under other damage, against the better of two peers. One fold of each table."""
     tasks, rows = part("tasks"), {}
@@ -72,19 +54,6 @@ def faults() -> None:
             best = max(peer_score(peer, task, folds) for peer in ("clean+svm", "boosting"))
             rows.setdefault(fault.__name__, {})[name] = error_ratio(our_score(task, folds), best)
     show((table := pd.DataFrame(rows).T).assign(all=gmean(table, 1)))
-
-
-def corrections() -> None:
-    """Where E_s and E_l might help: the error ratio against no correction, with 120 training rows. One fold."""
-    tasks, rows = part("tasks"), {}
-    choices = {"auto": {}} | {f"γ_l = {g}": {"gamma_sparse": g / 10, "gamma_low_rank": g} for g in (0.1, 0.001)}
-    for damage in tasks.damage, typing:
-        for load in tasks.TABLES.values():
-            fold = next(tasks.folds(task := load(), "damaged", damage=damage))
-            score = partial(our_score, task, [fold], max_samples=120)
-            ratios = error_ratio(np.array([score(**each) for each in choices.values()]), score(correction=False))
-            rows.setdefault(damage.__name__, []).append(ratios)
-    show(pd.DataFrame({name: gmean(ratios) for name, ratios in rows.items()}, list(choices)))
 
 
 def _calibration_error(probabilities: np.ndarray, y: np.ndarray) -> float:
@@ -148,4 +117,20 @@ def picture() -> None:
 
 
 if __name__ == "__main__":
-    main([tables, recordings, repair, calibration, faults, ablation, corrections, picture], __doc__)
+    main(
+        [
+            field,
+            fill,
+            trials,
+            service,
+            tables,
+            recordings,
+            repair,
+            calibration,
+            faults,
+            picture,
+            ablation,
+            recording_ablation,
+        ],
+        __doc__,
+    )

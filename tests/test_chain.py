@@ -11,7 +11,7 @@ from test_model_file import MODELS
 from rvnn import RVNNClassifier, RVNNRegressor, load
 from rvnn.devices import as_tensors
 from rvnn.estimators.training import fit_model
-from rvnn.fitting import repair
+from rvnn.fitting import committee, repair
 from rvnn.model.gaussian import FactorGaussian
 
 
@@ -32,7 +32,11 @@ def test_a_channels_offset_changes_nothing(rhythms):
 def test_repairs_inner_folds_keep_groups_whole(factors, rhythms, monkeypatch, recordings):
     X, y = rhythms() if recordings else factors(60, 4)
     groups, folds, estimate = np.arange(60) % 10, [], repair.robust_covariance
-    monkeypatch.setattr(repair, "robust_covariance", lambda *a, **k: (folds.append(a[2]), estimate(*a, **k))[1])
+    monkeypatch.setattr(
+        repair if recordings else committee,
+        "robust_covariance",
+        lambda *a, **k: (folds.append(a[2]), estimate(*a, **k))[1],
+    )
     RVNNRegressor(max_epochs=1).fit(X, y, groups=groups)
     by_row = groups.repeat(len(folds[0]) // 60)
     assert pd.Series(folds[0]).groupby(by_row).nunique().max() == 1 and len(folds[0].unique()) == 5

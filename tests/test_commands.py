@@ -136,20 +136,23 @@ def test_repair_changes_only_the_damaged_cells(rvnn, factors):
     found, changes = pd.read_csv("out.csv", dtype=str), pd.read_csv("list.csv")
     assert (found.who == "'" + frame.who).all() and (found != frame).iloc[:, :8].sum().sum() == 3
     assert float(found.x1[X[:, 1].argmin()]) < X[:, 1].min()
-    assert changes[["row", "column"]].values.tolist() == [[11, "x2"], [21, "x5"]]
+    assert changes.reason[changes.column == "x1"].tolist() == ["below limit"]
+    changes = changes[changes.column != "x1"].reset_index()
+    assert changes[["row", "column", "reason"]].values.tolist() == [[11, "x2", "missing"], [21, "x5", "outlier"]]
     assert (
         changes.new.tolist() == [float(found.x2[10]), float(found.x5[20])] == pytest.approx(X[[10, 20], [2, 5]], abs=1)
     )
-    assert changes.old[1] == 900 and changes.outlyingness[1] > 100
+    assert changes.old[1] == "900" and changes.outlyingness[1] > 100
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_an_interruption_leaves_no_half_written_file(rvnn, sheet, fitted, number):
     code = f"""
 import signal, sys, pandas, rvnn.cli
 write = pandas.DataFrame.to_csv
 pandas.DataFrame.to_csv = lambda *given, **named: (write(*given, **named), signal.raise_signal({int(number)}))
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 rvnn.cli.main()"""
     Path("out.csv").write_text("precious")
     done = subprocess.run(
@@ -163,7 +166,8 @@ def test_the_mice_file(rvnn, public_data):
     data = public_data / "raw" / "Data_Cortex_Nuclear.csv"
     drops = [word for name in ("MouseID", "Genotype", "Treatment", "Behavior") for word in ("--drop", name)]
     outcome = rvnn("fit", data, "--target", "class", *drops, "-o", "model", "--json")
-    assert json.loads(outcome.out)["score"] >= 0.9 and "Note" not in outcome.err
+    assert json.loads(outcome.out)["score"] >= 0.9 and outcome.err.count("Note") == 1
+    assert "The start of 'MouseID' looks like the group" in outcome.err
     assert len(table(rvnn("predict", "model", data).out)) == 1080
     notices = rvnn("fit", data, "--target", "class", "-o", "model", "--max-rows", 200).err
     assert "'Genotype', 'Treatment', 'Behavior' together" in notices

@@ -110,9 +110,8 @@ def test_repair_of_a_log_uses_time(rvnn, log):
     broken.loc[1185, NAMES], broken.loc[100, "Cz"] = np.nan, 50
     broken.to_csv("log.csv", index=False)
     found = pd.read_csv(io.StringIO(rvnn("repair", "log.csv", "--window", 64, "--group", "label").out))
-    # With every channel lost, only the instants on either side are left to go on.
-    truth = frame[NAMES].loc[1185]
-    assert (found[NAMES].loc[1185] - truth).abs().sum() < 0.5 * (frame[NAMES].mean() - truth).abs().sum()
+    truth, line = frame[NAMES].loc[1185], frame[NAMES].loc[[1184, 1186]].mean()
+    assert (found[NAMES].loc[1185] - truth).abs().sum() <= (line - truth).abs().sum()
     assert abs(found.Cz[100] - frame.Cz[100]) < 0.6 and (found != frame).sum().sum() == 7
 
 

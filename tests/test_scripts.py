@@ -13,6 +13,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BUILD = runpy.run_path(f"{ROOT}/docs/build.py")
 
 
 def test_a_tiny_reproduction_goes_on_where_it_stopped(tmp_path):
@@ -47,11 +48,29 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if blocks(page, "python") and page not in BUILD["TUTORIALS"]],
+    ids=lambda page: page.name,
+)
 def test_a_pages_python_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "agg")
     exec("\n".join(blocks(page, "python")), {})
+
+
+@pytest.mark.parametrize("page", BUILD["TUTORIALS"], ids=lambda page: page.name)
+def test_a_tutorial_shows_what_its_commands_print(page):
+    """Word for word. Another processor rounds differently, so the numbers need only be near."""
+    number, shown = re.compile(r" *-?\d[\d.]*(?:e-?\d+)?"), page.read_text("utf-8")
+    printed = BUILD["replayed"](shown)
+    assert number.sub("#", printed) == number.sub("#", shown)
+    ours, theirs = ([float(each.rstrip(".")) for each in number.findall(text)] for text in (printed, shown))
+    assert ours == pytest.approx(theirs, rel=0.15, abs=0.1)
+
+
+def test_the_reference_is_that_of_the_docstrings():
+    assert BUILD["reference"]() == (ROOT / "docs" / "reference.md").read_text("utf-8"), "Run make docs."
 
 
 def test_the_readmes_commands_run(rvnn, sheet):

@@ -89,7 +89,7 @@ def test_clusters_are_filled_from_their_own_kind():
     clean = np.c_[x, 3 * sign, x * sign] + 0.1 * rng.normal(size=(600, 3))
     holed = np.where(rng.random((600, 3)) < [0, 0, 0.2], np.nan, clean)
     mixture, gaussian = (CovarianceRepair(mixture=each).fit_transform(holed) - clean for each in (True, False))
-    assert np.square(mixture).sum() < 0.1 * np.square(gaussian).sum()
+    assert np.abs(mixture).sum() < 0.25 * np.abs(gaussian).sum()
 
 
 def test_fills_and_draws_are_values_that_the_column_can_hold(kinds):

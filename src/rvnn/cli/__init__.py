@@ -1,25 +1,29 @@
 """The `rvnn` command. Results go to stdout; notices and errors go to stderr, one line each."""
 
+import io
 import signal
 import sys
 import traceback
 import warnings
 
 from rvnn.cli.commands import app
+from rvnn.cli.output import say
 from rvnn.messages import InputError
 
 BAD_INPUT = 2
 OUR_FAULT = 70  # EX_SOFTWARE, of sysexits.h
 
 
-def run(arguments: list[str]) -> int:
-    """Run one command, and return its exit status."""
+def run(arguments: list[str] | None) -> int:
+    """Run one command, and return its exit status. With None, Typer takes the process's own, and expands wildcards on
+    Windows, whose shells do not.
+    """
     shown: set[str] = set()
 
     def notice(message: Warning | str, *_: object, **__: object) -> None:
         if str(message) not in shown:
             shown.add(str(message))
-            print(f"Note: {message}", file=sys.stderr)
+            say(f"Note: {message}")
 
     with warnings.catch_warnings():
         warnings.simplefilter("always", UserWarning)
@@ -29,13 +33,11 @@ def run(arguments: list[str]) -> int:
         except SystemExit as end:
             return int(end.code or 0)
         except MemoryError as error:
-            print(f"Error: {str(error) or 'Out of memory. Use fewer rows or columns.'}", file=sys.stderr)
+            say(f"Error: {str(error) or 'Out of memory. Use fewer rows (--max-rows) or columns (--drop).'}")
         except OSError as error:
-            print(
-                f"Error: {error.strerror}: {error.filename}" if error.filename else f"Error: {error}", file=sys.stderr
-            )
+            say(f"Error: {error.strerror or error.args[0]}: {error.filename}" if error.filename else f"Error: {error}")
         except InputError as error:
-            print(f"Error: {error}", file=sys.stderr)
+            say(f"Error: {error}")
         except Exception:
             traceback.print_exc()
             print(
@@ -47,5 +49,9 @@ def run(arguments: list[str]) -> int:
 
 def main() -> None:
     # Exiting by an exception lets a half-written file be removed.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    sys.exit(run(sys.argv[1:]))
+    for name in {"SIGTERM", "SIGHUP"} & set(dir(signal)):
+        if signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:  # as under nohup
+            signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    sys.exit(run(None))

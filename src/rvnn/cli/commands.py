@@ -53,6 +53,10 @@ def fit(
     task: Annotated[o.Task | None, Option(help="By default, chosen from the target's values.")] = None,
     window: o.Window = None,
     step: o.Step = None,
+    epoch: Annotated[
+        tuple[float, float] | None, Option(metavar="START STOP", help="Cut one trial around each event, in seconds.")
+    ] = None,
+    rate: Annotated[float | None, Option(min=1e-9, metavar="HZ", help="A log's rows a second, for --epoch.")] = None,
     unlabelled: Annotated[str | None, Option(metavar="LABEL", help="The label of EEG time with none.")] = None,
     skip_label: Annotated[list[str] | None, o.repeated("--skip-label", "LABEL", "Leave out this label's rows.")] = None,
     match_case: Annotated[bool, Option("--match-case", help="Labels such as Aa and AA differ.")] = False,
@@ -85,6 +89,8 @@ def fit(
         task=task,
         window=window,
         step=step,
+        epoch=epoch,
+        rate=rate,
         unlabelled=unlabelled,
         skip_label=skip_label,
         match_case=match_case,

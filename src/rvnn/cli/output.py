@@ -4,7 +4,7 @@ import json
 import sys
 from typing import TYPE_CHECKING
 
-from rvnn.messages import notice
+from rvnn.messages import notice, printable
 
 if TYPE_CHECKING:
     from rvnn.workflows.demo import Demo
@@ -22,15 +22,6 @@ SIZES = {
 }
 
 
-def printable(text: object) -> str:
-    r"""Spell out control characters, which a name in a file could use to take over the terminal.
-
-    >>> print(printable("a\x1b[2J"))
-    a\x1b[2J
-    """
-    return "".join(each if each.isprintable() or each == "\n" else repr(each)[1:-1] for each in str(text))
-
-
 def say(text: str) -> None:
     print(printable(text), file=sys.stderr)
 
@@ -42,12 +33,18 @@ def show_score(summary: "Summary", where: str, *, as_json: bool) -> None:
         notice(f"The model is no better than always answering {trivial}.")
     if as_json:
         facts = {"metric": metric, "score": score, "baseline": baseline, "missing": summary.missing}
-        print(json.dumps(facts | {"rows": shape[0], "features": shape[1]}))
+        print(json.dumps(facts | {"rows": shape[0], "features": shape[1]} | summary.by_class))
         return
     size = "{:,} rows of {:,} features" if len(shape) == 2 else "{:,} windows of {:,} channels by {:,} samples"
     print(f"{size.format(*shape)}; {summary.missing:.1%} of the values are missing.")
     if score is not None:
         print(f"{metric.title()} on {printable(where)}: {score:.3f} (always answering {trivial}: {baseline:.3f})")
+    if summary.by_class:
+        print(
+            "The classes are unbalanced. Balanced accuracy: {balanced_accuracy:.3f}; AUC: {auc:.3f}".format(
+                **summary.by_class
+            )
+        )
 
 
 def repair_summary(repaired: "Repaired") -> str:
@@ -78,9 +75,7 @@ def show_check(checked: "Checked", *, as_json: bool) -> None:
     for name, each in shown.iterrows():
         fault = "" if each.status == "ok" else f" since row {each.since}: {SIZES[each.status].format(each['size'])}"
         print(printable(f"{name:{shown.index.str.len().max()}}  {each.status}{fault}"))
-    print(
-        f"{len(failed)} of {len(sensors):,} sensors {'has' if len(failed) == 1 else 'have'} failed in {checked.n_rows:,} rows."
-    )
+    print(f"{len(failed)} of {len(sensors):,} sensors failed in {checked.n_rows:,} rows.")
     if checked.outside:
         print(checked.outside_text())
 

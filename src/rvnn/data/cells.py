@@ -1,8 +1,9 @@
 """Read numbers as people and spreadsheets write them."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -114,15 +115,27 @@ def _read_text(cells: np.ndarray, missing: frozenset[str]) -> np.ndarray:
     return fields
 
 
+@partial(np.frompyfunc, nin=1, nout=1)
+def _plain(cell: object) -> object:
+    """A boolean as a number, and every kind of missing as None."""
+    if isinstance(cell, bool | np.bool_):
+        return int(cell)
+    return None if cell is np.ma.masked or pd.isna(cell) is True else cell
+
+
 def read_cells(frame: pd.DataFrame, codes: Sequence[str] = ()) -> Cells:
     """Read columns of text or numbers. `codes` are more spellings of missing."""
     fields = np.zeros((4, *frame.shape))
     typed = np.array([pd.api.types.is_numeric_dtype(dtype) for dtype in frame.dtypes], bool)
     fields[:2, :, typed] = frame.loc[:, typed].to_numpy(float, na_value=np.nan)
     if (text := frame.loc[:, ~typed].to_numpy(object)).size:
+        if pd.api.types.infer_dtype(text.ravel(), skipna=True) != "string":
+            text = _plain(text)
         fields[:, :, ~typed] = _read_text(text.ravel(), MISSING | set(map(fold, codes))).reshape(4, *text.shape)
     cells = Cells(fields[0], fields[1], fields[2], fields[3] > 0)
     if numbers := _code_values(codes):
+        with np.errstate(over="ignore"):
+            numbers += np.array(numbers, np.float32).tolist()  # as a column of float32 holds them
         fields[:2, np.isin(cells.values(), numbers) & (cells.bound == 0)] = np.nan
     return cells
 
@@ -133,13 +146,27 @@ def _code_values(codes: Iterable[str]) -> list[float]:
     return [reading.comma if np.isnan(reading.point) else reading.point for reading in readings]
 
 
-def read_labels(column: pd.Series, codes: Sequence[str] = ()) -> pd.Series:
-    """Read a column as text, with None for missing. Whole numbers are spelt one way: "1.0" is "1"."""
-    missing, numbers = MISSING | {fold(code) for code in codes}, _code_values(codes)
+def meaningful(spellings: Iterable[object]) -> set[str]:
+    """The marks of missing that are values among these spellings: - beside +, and NA beside EU and AS."""
+    present = {text for text in (tidy(str(each)) for each in spellings) if fold(text) not in MISSING}
+    signs = {"-", "–", "--"} if any(re.fullmatch(r"[-+/±]+", text) for text in present) else set()
+    return signs | ({"NA"} if len(present) > 1 and all(re.fullmatch("[A-Z]{2}", text) for text in present) else set())
+
+
+def read_labels(column: pd.Series, codes: Sequence[str] = (), values: Collection[str] = ()) -> pd.Series:
+    """Read a column as text, with None for missing. Whole numbers are spelt one way: "1.0" is "1".
+
+    `values` are labels even if they look missing, unless they are among the `codes`.
+    """
+    coded, numbers = {fold(code) for code in codes}, _code_values(codes)
 
     def label(cell: object) -> str | None:
         text = tidy(str(cell))
-        if fold(text) in missing or (numbers and set(_code_values([text])) & set(numbers)):
+        if (
+            (fold(text) in MISSING and text not in values)
+            or fold(text) in coded
+            or (numbers and set(_code_values([text])) & set(numbers))
+        ):
             return None
         return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)
 

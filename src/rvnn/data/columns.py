@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from rvnn.data.cells import read_cells, read_labels
+from rvnn.data.cells import meaningful, read_cells, read_labels
 from rvnn.data.identifiers import spelt_as_codes
 from rvnn.data.names import Names, listed
 from rvnn.messages import InputError, notice
@@ -52,10 +52,14 @@ class Columns:
             elif dtype.kind in "mM":
                 levels.append([])
             else:
-                cells = read_cells(frame.iloc[:, [place]])
-                numeric = cells.number.sum() >= cells.word.sum() and not spelt_as_codes(frame.iloc[:, place])
+                cells, column = read_cells(frame.iloc[:, [place]]), frame.iloc[:, place]
+                numeric = cells.number.sum() >= cells.word.sum() and not spelt_as_codes(column)
                 numeric &= not isinstance(dtype, pd.CategoricalDtype)
-                levels.append(None if numeric else categories(read_labels(frame.iloc[:, place])) or [])
+                levels.append(
+                    None
+                    if numeric
+                    else categories(read_labels(column, values=meaningful(column.dropna().unique()[:100]))) or []
+                )
         columns = cls([str(name) for name in frame.columns], levels)
         warn_left_out([name for name, each in zip(columns.names, levels, strict=True) if each == []])
         if not columns.nodes:
@@ -93,8 +97,8 @@ class Columns:
         blocks = dict(zip(numeric, cells.values().T, strict=True))
         for place, levels in enumerate(self.levels):
             if levels:
-                labels, known = read_labels(frame.iloc[:, place]), Names(levels)
-                spellings = {label: level for label in labels.dropna().unique() if (level := _level(known, label))}
+                labels, known = read_labels(frame.iloc[:, place], values=levels), Names(levels)
+                spellings = {label: level for label in labels.dropna().unique() if (level := known.find_label(label))}
                 labels = labels.map(spellings).astype(object)
                 indicators = labels.to_numpy()[:, None] == np.array(_shown(levels), object)
                 blocks[place] = np.where(labels.isin(levels).to_numpy()[:, None], indicators, np.nan)
@@ -103,10 +107,3 @@ class Columns:
 
 def _shown(levels: list[str]) -> list[str]:
     return levels[1:] if len(levels) == 2 else levels
-
-
-def _level(levels: Names, label: str) -> str | None:
-    try:
-        return levels.find(label)
-    except ValueError:  # It differs from two categories only in letter case.
-        return None

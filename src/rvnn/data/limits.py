@@ -4,7 +4,10 @@ from rvnn.messages import InputError
 
 MAX_COLUMNS = 100_000
 MAX_CLASSES = 1_000
-MAX_LINE = 2**24  # characters in a line of a text file
+MAX_LINE = 2**24  # characters in a row of a text file, over however many lines
+LONG_CELL, MAX_LONG_CELLS = 2**12, 2**25  # characters in a long cell, and in all of a file's long cells
+MAX_SHEET_CELLS = 10_000_000  # from A1 to a sheet's last row and column
+MAX_WORKBOOK = 2**28  # bytes, unpacked
 MAX_HEADER = 2**25  # bytes in a model file's header
 
 

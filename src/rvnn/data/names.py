@@ -51,6 +51,12 @@ class Names:
             raise InputError(f"{name!r} could be any of {listed(matches)}. Use the exact letter case.")
         return matches[0] if matches else None
 
+    def find_label(self, label: str) -> str | None:
+        """A category may also differ by a final full stop. None if it matches several, or none."""
+        stem = fold(label).rstrip(".")
+        matches = self._folded.get(fold(label)) or [*self._folded.get(stem, []), *self._folded.get(f"{stem}.", [])]
+        return label if label in self.names else matches[0] if len(matches) == 1 else None
+
     def require(self, name: str, option: str) -> str:
         if (found := self.find(name)) is not None:
             return found

@@ -22,7 +22,8 @@ PARAMETERS = """
     hidden : the channels of each layer of covariance filters
     order : the K of each filter
     correction : True, "sparse", "low_rank", or False for the plain VNN
-    gamma_sparse, gamma_low_rank : the weights of ‖E_s‖₁ and ‖E_l‖_*, or "auto" to choose them on held-out rows
+    gamma_sparse, gamma_low_rank : the weights of ‖E_s‖₁ and ‖E_l‖_*, or "auto". A single network then chooses them on
+        held-out rows. An ensemble leaves the corrections to the kernel readouts, at fixed weights
     covariance : "robust", "sample", a matrix in X's units, or a scikit-learn covariance estimator
     repair : flag outliers, and fill them and the gaps from the rest of the row
     mixture : let repair warp skewed columns and use mixtures; otherwise it takes the rows for one Gaussian
@@ -49,16 +50,7 @@ PARAMETERS = """
     mixed_precision : take the training's large products in bfloat16, where the hardware has it
     device : "cpu" or "cuda"
     verbose : show a progress bar
-    random_state : None, an integer or a NumPy generator
-
-    Attributes
-    ----------
-    covariance_, sparse_correction_, low_rank_correction_, corrected_covariance_ : (n_features, n_features)
-    repair_ : CovarianceRepair, or None
-    gamma_sparse_, gamma_low_rank_ : the weights used; infinite where a correction was held at zero
-    held_out_score_, baseline_score_ : accuracy or R² on held-out rows, and that of the commonest class or the mean
-    suspect_rows_ : the places of the rows that `screen_targets` left out
-    history_ : dict of lists: "step", "loss" and, with early stopping, "held_out_loss"
+    random_state : None, an integer or a NumPy generator. One seed gives one result on one machine and thread count
 """
 
 
@@ -104,7 +96,10 @@ class BaseRVNN(InService):
 
     @classmethod
     def published(cls, **overrides: Any) -> Self:
-        """The published method: every addition of ours is off, unless `overrides` switch it on again."""
+        """The published method: every addition of ours is off, unless `overrides` switch it on again.
+
+        It also has hidden=(32, 32), covariance="sample", readout="mean", learning_rate=0.003 and early stopping.
+        """
         return cls(**(PUBLISHED | overrides))  # type: ignore[arg-type]
 
     def fit(
@@ -116,6 +111,7 @@ class BaseRVNN(InService):
     ) -> Self:
         """Fit to X and y. Rows of one group, such as a subject, stay together whenever rows are held out.
 
+        Through `cross_val_score`, groups arrive only by metadata routing.
         With `mne.Epochs`, y defaults to the names of their events.
         """
         from rvnn.estimators.training import fit_model

@@ -12,8 +12,7 @@ from rvnn.model.targets import Classes
 
 class RVNNClassifier(ClassifierMixin, BaseRVNN):
     __doc__ = f"""A robust covariance neural network for two or more classes.
-    {PARAMETERS}    classes_ : (n_classes,)
-    """
+    {PARAMETERS}"""
 
     @property
     def classes_(self) -> np.ndarray:

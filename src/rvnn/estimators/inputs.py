@@ -42,10 +42,20 @@ def _check_lengths(X: Any) -> None:
             )
 
 
+def _with_nan(X: Any) -> Any:
+    """With NaN for each of NumPy's and pandas' other marks of missing."""
+    if np.ma.isMaskedArray(X):
+        return np.ma.filled(X if X.dtype.kind == "f" else X.astype(float), np.nan)
+    if isinstance(X, list | tuple | np.ndarray) and (cells := np.asarray(X)).dtype == object:
+        return np.where(pd.isna(cells), np.nan, cells)
+    return X
+
+
 def _as_floats(estimator: BaseEstimator, X: Any, fewest: int) -> np.ndarray:
     """X itself where it can be: memory maps and float32 are not copied."""
     _check_lengths(X)
     with checking_input():
+        X = _with_nan(X)
         X = check_array(
             X,
             dtype=[np.float64, np.float32],

@@ -11,9 +11,11 @@ from rvnn.data.names import listed
 from rvnn.estimators.diagnostics import Diagnostics
 from rvnn.messages import InputError, notice
 from rvnn.model.fitted import Model
-from rvnn.model.health import Fault, health_table
+from rvnn.model.health import MOST_BLAMED, Fault, health_table
 from rvnn.model.shapley import explain, ranking
 from rvnn.model.targets import Classes
+
+MOST_DRIFT, MOST_GAIN = 1.5, 4.0  # in standard deviations, and as a factor
 
 
 def _coded_targets(model: Model, y: Any, n_rows: int) -> np.ndarray:
@@ -28,11 +30,23 @@ def _coded_targets(model: Model, y: Any, n_rows: int) -> np.ndarray:
     return targets
 
 
-def _failed_sensors(model: Model, X: np.ndarray) -> dict[int, Fault]:
-    """When most sensors seem to have shifted, it is the process that has, and that is to be learned."""
+def _is_drift(model: Model, place: int, fault: Fault) -> bool:
+    """Whether a sensor is off by so little that targets can calibrate it again."""
+    spread = model.predictor.repair.scaling.spread[place]
+    if fault.status == "other units":
+        return 1 / MOST_GAIN < fault.size < MOST_GAIN
+    return fault.status == "shifted" and abs(fault.size) < MOST_DRIFT * spread
+
+
+def _failed_sensors(model: Model, X: np.ndarray, *, labelled: bool) -> dict[int, Fault]:
+    """When many sensors seem to have shifted, it is the process that has, and that is to be learned."""
     faults = model.faults(X)
-    if sum(each.status in ("shifted", "noisy") for each in faults.values()) > len(model.inputs.nodes) / 3:
-        faults = {place: each for place, each in faults.items() if each.status not in ("shifted", "noisy")}
+    vague = {
+        place for place, each in faults.items() if each.status in ("shifted", "noisy") or _is_drift(model, place, each)
+    }
+    if len(vague) > max(2, min(len(model.inputs.nodes) / 3, MOST_BLAMED - 1)):
+        faults = {place: each for place, each in faults.items() if place not in vague}
+    faults = {place: each for place, each in faults.items() if not (labelled and _is_drift(model, place, each))}
     if named := [f"{listed([model.inputs.nodes[place]])} ({each.status})" for place, each in faults.items()]:
         notice(f"Not learning these sensors' faults as normal: {', '.join(named[:10])}.")
     return faults
@@ -52,7 +66,7 @@ def updated(model: Model, X: np.ndarray, y: Any, memory: float | None, *, screen
         if screen_targets and not isinstance(model.targets, Classes):
             slips = screened_rows(X, y, None)
             X, targets = np.delete(X, slips, 0), np.delete(targets, slips, 0)
-    return update_model(model, X, targets, _failed_sensors(model, X), memory)
+    return update_model(model, X, targets, _failed_sensors(model, X, labelled=y is not None), memory)
 
 
 class InService(Diagnostics):
@@ -71,7 +85,8 @@ class InService(Diagnostics):
         """Learn from new rows, in place and on the CPU. If that fails, the model stays as it was.
 
         Without y, the covariance follows the rows, apart from sensors that `health` finds to have failed. With y,
-        the kernel readouts, the blend and the intervals do too. An old row's weight falls by a factor of e with
+        the kernel readouts, the blend and the intervals do too, and a sensor that has only drifted is learned.
+        An old row's weight falls by a factor of e with
         every `memory` new rows: by default half as many as `fit` had, or this batch if larger. `math.inf` forgets
         nothing.
         """

@@ -41,6 +41,7 @@ class Fit:
     judge: Model  # the same, able to predict each training row by members that never saw it
     X: np.ndarray  # the nodes' values
     fold: np.ndarray  # for each of X's rows, the member that never saw it, or `NEVER`
+    held_out: tuple[np.ndarray, np.ndarray]  # the held-out rows' outputs, and their coded targets
 
 
 def settings_of(parameters: dict[str, Any]) -> Settings:
@@ -64,7 +65,7 @@ def _sample_weights(sample_weight: ArrayLike | None, n_rows: int) -> np.ndarray:
 def _check_targets(X: np.ndarray, y: Any, groups: ArrayLike | None) -> None:
     with checking_input():
         check_consistent_length(X, y, groups)
-    if (missing := pd.isna(np.asarray(y))).any():
+    if (missing := pd.isna(np.asarray(y)) | (y.mask if np.ma.isMaskedArray(y) else False)).any():
         raise InputError(f"Input y contains NaN: {missing.sum()} targets are missing. Leave those rows out.")
 
 
@@ -135,7 +136,16 @@ def fit_model(
     settings, rng = settings_of(parameters), own_generator(parameters["random_state"])
     if y is None and not as_epochs(X):
         raise InputError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
+    offered = [epochs.selection.copy() for epochs in as_epochs(X)]
     values, inputs = read_first(estimator, X)
+    if offered:  # Lazy epochs drop their bad ones as they are read, and what was given for those must go too.
+        kept = np.concatenate(
+            [np.isin(old, epochs.selection) for old, epochs in zip(offered, as_epochs(X), strict=True)]
+        )
+        y, sample_weight, groups = (
+            np.asarray(each)[kept] if np.shape(each)[:1] == kept.shape else each
+            for each in (y, sample_weight, groups)  # type: ignore[arg-type]
+        )
     inputs = replace(inputs, channel_names=channels or inputs.channel_names)
     y = event_names(as_epochs(X)) if y is None else y
     _check_targets(values, y, groups)
@@ -168,4 +178,4 @@ def fit_model(
     model = Model(inputs, coding, chain.predictor, chain.intervals, training, reference=reference)
     if groups is None and values.ndim == 2 and len(chain.judged):
         _note_twins(model, data, X if other_columns is None else pd.concat([other_columns, X], axis=1))
-    return Fit(model, replace(model, predictor=chain.judge), values, folds)
+    return Fit(model, replace(model, predictor=chain.judge), values, folds, (chain.held_out, targets[chain.judged]))

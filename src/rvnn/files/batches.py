@@ -11,13 +11,14 @@ from rvnn.data.names import fold
 from rvnn.data.windows import cut, stream_windows
 from rvnn.files.layout import Layout
 from rvnn.files.table import Table
+from rvnn.files.trials import event_starts, stream_trials
 from rvnn.messages import InputError
 
 
 @dataclass(frozen=True)
 class Batch:
     X: pd.DataFrame | np.ndarray  # rows of features, or (n_windows, n_channels, n_times)
-    about: pd.DataFrame  # first_row, last_row, group, y, and "id 0", "id 1", ...
+    about: pd.DataFrame  # first_row, last_row, group, y, skipped, perhaps event and onset, and "id 0", "id 1", ...
 
 
 class Reader:
@@ -26,7 +27,9 @@ class Reader:
     def __init__(
         self, table: Table, layout: Layout, *, labelled: bool, carry: Sequence[str] = (), lost_ok: bool = False
     ) -> None:
-        self.table, self.layout = table, layout
+        self.table, self.layout, table.odd_labels = table, layout, layout.odd_labels
+        self.by_event = layout.event_offset is not None and not table.source.case_length
+        self.marker = table.names.require(str(layout.target), "the events") if self.by_event else None
         self.columns = layout.match(table, lost_ok=lost_ok)
         self.target = table.names.require(layout.target, "--target") if labelled and layout.target else None
         self.group = table.names.find(layout.group) if layout.group else None
@@ -45,15 +48,13 @@ class Reader:
         frame = self.table.read(chunk, list(self.numbers.values()), list(self.text.values()))
         return frame.set_axis([*self.numbers, *self.text], axis=1).reindex(columns=self.layout.features)
 
-    def _targets(self, chunk: pd.DataFrame, column: str) -> pd.Series:
-        labels, layout = self.table.labels(chunk, column), self.layout
-        y = (
-            labels
-            if layout.named_classes
-            else pd.Series(substituted(self.table.numbers(chunk, [column]))[:, 0], chunk.index)
-        )
-        skipped = set(map(fold, layout.skip_labels))
-        return y.mask(labels.map(fold, na_action="ignore").isin(skipped) | y.isin([np.inf, -np.inf]))
+    def _add_targets(self, about: pd.DataFrame, chunk: pd.DataFrame, column: str) -> None:
+        table, layout = self.table, self.layout
+        y = labels = table.labels(chunk, column, classes=layout.classify)
+        if not layout.named_classes:
+            y = pd.Series(substituted(table.numbers(chunk, [column], classes=layout.classify))[:, 0], chunk.index)
+        about["skipped"] = labels.map(fold, na_action="ignore").isin(set(map(fold, layout.skip_labels)))
+        about["y"] = y.mask(about["skipped"] | y.isin([np.inf, -np.inf]))
 
     def _rows(self) -> Iterator[Batch]:
         done = 0
@@ -61,7 +62,11 @@ class Reader:
             rows = np.arange(done + 1, done + len(chunk) + 1)
             about = pd.DataFrame({"first_row": rows, "last_row": rows}, chunk.index)
             about["group"] = self.table.labels(chunk, self.group) if self.group else None
-            about["y"] = self._targets(chunk, self.target) if self.target else np.nan
+            about["y"], about["skipped"] = np.nan, False
+            if self.target:
+                self._add_targets(about, chunk, self.target)
+            if self.marker:
+                about["event"] = self.table.labels(chunk, self.marker, classes=True)
             done += len(chunk)
             yield Batch(self.features(chunk), about.assign(**{f"id {k}": chunk[c] for k, c in enumerate(self.carry)}))
 
@@ -76,10 +81,14 @@ class Reader:
 
     def _windows(self, window: int, step: int) -> Iterator[Batch]:
         n_channels, found = len(self.columns), False
-        for windows in stream_windows(self._instants(), ["group", "stretch"], window, step):
+        for windows in stream_windows(self._instants(), ["group", "stretch", "skipped"], window, step):
             frame, starts, found = windows.frame, windows.starts, True
             about = frame.iloc[starts, n_channels:].drop(columns="stretch")
             about["last_row"] += window - 1
+            if (onsets := self.table.source.onsets) is not None:
+                about["onset"] = onsets[(about["first_row"] - 1) // window]
+            elif self.table.source.rate:
+                about["onset"] = (about["first_row"] - 1) / self.table.source.rate
             if not self.layout.stepwise:
                 about["y"] = pd.DataFrame(cut(frame[["y"]].to_numpy(), starts, window)[:, 0]).mean(axis=1).to_numpy()
             yield Batch(cut(frame.iloc[:, :n_channels].to_numpy(), starts, window), about)
@@ -92,5 +101,31 @@ class Reader:
             )
             raise InputError(f"A window is {window} rows long, but {self.table.path} {cause}. Use a shorter --window.")
 
+    def _events(self) -> Iterator[tuple[np.ndarray, pd.DataFrame]]:
+        before = None
+        for batch in self._rows():
+            marks = batch.about["event"]
+            starts = marks.notna().to_numpy() if self.table.source.marks_events else event_starts(marks, before)
+            before = marks.iloc[-1]
+            yield np.asarray(batch.X, float), batch.about[starts]
+
+    def _trials(self, window: int, offset: int) -> Iterator[Batch]:
+        found = False
+        for X, about in stream_trials(self._events(), offset, window):
+            rows, found = about["first_row"], True
+            yield Batch(
+                X,
+                about.assign(
+                    onset=(rows - 1) / self.layout.rate, first_row=rows + offset, last_row=rows + offset + window - 1
+                ),
+            )
+        if not found:
+            raise InputError(
+                f"{self.table.path} has no events. They come from annotations, a trigger channel, a BIDS _events.tsv "
+                f"beside the file, or a marker column named {self.layout.target!r}."
+            )
+
     def __iter__(self) -> Iterator[Batch]:
+        if self.by_event and self.window:
+            return self._trials(self.window, self.layout.event_offset or 0)
         return self._windows(self.window, self.step) if self.window and self.step else self._rows()

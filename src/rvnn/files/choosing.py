@@ -88,28 +88,47 @@ def identifiers(table: Table, names: Sequence[str]) -> list[str]:
     return [name for name, values in pairs if is_identifier(name, values) or spelt_as_codes(head[name].head(5000))]
 
 
-def choose_task(tables: list[Table], target: str, task: str | None) -> tuple[bool, bool, bool]:
+def choose_task(tables: list[Table], target: str, task: str | None, *, events: bool = False) -> tuple[bool, bool, bool]:
     """Whether to classify, whether the classes are text, and whether the target holds still for stretches."""
     columns = [table.names.require(target, "--target") for table in tables]
     counts = pd.DataFrame([table.counts.loc[column] for table, column in zip(tables, columns, strict=True)]).sum()
-    if counts["words"] > counts["numbers"]:
+    if counts["words"] > counts["numbers"] or (events and counts["words"]):
         if task == "regress":
             raise InputError(f"{target!r} holds text, so it cannot be regressed on. Use --task classify.")
         return True, True, True
+    pieces = [
+        (table, chunk[[column]], column)
+        for table, column in zip(tables, columns, strict=True)
+        for chunk in table.source.chunks()
+    ]
     values = np.concatenate(
-        [
-            substituted(table.numbers(chunk, [column]))[:, 0]
-            for table, column in zip(tables, columns, strict=True)
-            for chunk in table.source.chunks()
-        ]
+        [substituted(table.numbers(chunk, [column], classes=True))[:, 0] for table, chunk, column in pieces]
     )
     values = values[~np.isnan(values)]
     distinct = np.unique(values)
     few = len(distinct) <= 2 or (
         (distinct % 1 == 0).all() and len(distinct) <= min(MOST_NUMBERED_CLASSES, len(values) / 3)
     )
-    classify = task == "classify" if task else bool(few)
-    if not classify:
+    if not (task == "classify" if task else few or events):
         warn_of_codes(values[:, None], [target])
-    named = classify and bool(counts["words"] or (distinct % 1 != 0).any())
-    return classify, named, classify or bool(np.count_nonzero(np.diff(values)) < len(values) / 200)
+        return False, False, bool(np.count_nonzero(np.diff(values)) < len(values) / 200)
+    # As numbers, 007 and +1 would come back as 7 and 1.
+    spelt = any(re.match(r"\s*(0\d|\+)", str(cell)) for _, chunk, column in pieces for cell in chunk[column].unique())
+    return True, bool(counts["words"] or (distinct % 1 != 0).any() or spelt), True
+
+
+def clock_rate(table: Table) -> float:
+    """Rows a second, from a log's column of times."""
+    head = next(table.source.chunks())
+    for name in filter(_CLOCK.search, table.columns):
+        if table.numeric[name]:
+            seconds = table.numbers(head, [name])[:, 0] / (1000 if re.search(r"(?i)(\b|_)ms\b|milli", name) else 1)
+        else:
+            times = pd.to_datetime(head[name], errors="coerce", format="mixed", utc=True)
+            seconds = (times - times.min()).dt.total_seconds().to_numpy()
+        rows = np.flatnonzero(np.isfinite(seconds))
+        if len(rows) > 1 and (np.diff(seconds[rows]) >= 0).mean() > 0.99 and seconds[rows[-1]] > seconds[rows[0]]:
+            rate = float(f"{(rows[-1] - rows[0]) / (seconds[rows[-1]] - seconds[rows[0]]):.4g}")
+            notice(f"By its column {name!r}, {table.path} has {rate:g} rows a second. Use --rate to say otherwise.")
+            return rate
+    raise InputError(f"--epoch is in seconds, and {table.path} has no column of times. Give --rate, in rows a second.")

@@ -3,17 +3,18 @@
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from rvnn.data.epochs import picked, signal_channels
-from rvnn.data.names import fold, tidy
+from rvnn.data.names import fold
 from rvnn.disk import check_destination, replacing
-from rvnn.messages import InputError
+from rvnn.files.edf import EdfHeader, check_continuous, export_edf, read_edf_header
+from rvnn.messages import InputError, notice
 
 SUFFIXES = (
     *(".edf", ".bdf", ".gdf", ".fif", ".fif.gz", ".vhdr", ".ahdr", ".set", ".eeg", ".cnt", ".mff", ".ds", ".sqd"),
@@ -26,7 +27,7 @@ def is_recording(path: Path) -> bool:
     return path.name.lower().endswith(SUFFIXES)
 
 
-def _mne() -> ModuleType:
+def import_mne() -> ModuleType:
     try:
         import mne
     except ImportError:
@@ -34,49 +35,69 @@ def _mne() -> ModuleType:
     return mne
 
 
-@dataclass(frozen=True)
-class Span:
-    onset: float  # seconds from the first sample
-    duration: float
-    label: str
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    if not path.exists():
+        raise InputError(f"{path} does not exist.")
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "This filename")
+            yield
+    except InputError:
+        raise
+    except Exception as error:  # MNE's readers raise whatever their parsing runs into.
+        raise InputError(f"{path} cannot be read as a recording: {error or type(error).__name__}") from None
+
+
+def open_epochs(path: Path) -> Any:
+    """The file's `mne.Epochs`, or None if it is continuous."""
+    mne = import_mne()
+    with _reading(path):
+        if path.suffix.lower() == ".set":
+            try:
+                mne.io.read_raw_eeglab(path, verbose="error")
+            except TypeError:  # MNE's way of saying that the file holds several trials.
+                return mne.read_epochs_eeglab(path, verbose="warning")
+        elif ".fif" in path.suffixes and mne.what(path) == "epochs":
+            return mne.read_epochs(path, verbose="warning")
+    return None
+
+
+def _open_edf(path: Path, header: EdfHeader) -> Any:
+    read = import_mne().io.read_raw
+    if not header.samples:
+        raise InputError(f"{path} holds annotations alone. Name its recording too.")
+    if header.may_pause:
+        check_continuous(path)
+    # MNE resamples slow channels in whatever slice it is asked for, which puts an edge artefact at each end of each.
+    if mixed := len(set(header.samples)) > 1:
+        notice(f"The channels of {path} have different sampling rates. All are resampled to the highest.")
+    try:
+        return read(path, preload=mixed, verbose="warning")
+    except Exception as error:
+        if "latin1" not in str(error):
+            raise
+        return read(path, preload=mixed, encoding="latin1", verbose="warning")
 
 
 class Recording:
     """A file that `mne.io.read_raw` reads. Samples are loaded as they are asked for."""
 
     def __init__(self, path: Path) -> None:
-        mne = _mne()
-        if not path.exists():
-            raise InputError(f"{path} does not exist.")
-        header = path.with_suffix(".vhdr") if path.suffix == ".eeg" and path.with_suffix(".vhdr").exists() else path
-        try:
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "This filename")
-                self.raw = mne.io.read_raw(header, verbose="warning")
-        except Exception as error:  # MNE's readers raise whatever their parsing runs into.
-            raise InputError(f"{path} cannot be read as a recording: {error or type(error).__name__}") from None
+        mne = import_mne()
+        start = path.with_suffix(".vhdr") if path.suffix == ".eeg" and path.with_suffix(".vhdr").exists() else path
+        with _reading(path):
+            header = read_edf_header(path)
+            self.raw = _open_edf(path, header) if header else mne.io.read_raw(start, verbose="warning")
         self.path, self.rate, self.n_rows = path, float(self.raw.info["sfreq"]), int(self.raw.n_times)
         self.channels = signal_channels(self.raw.info)
-
-    @property
-    def spans(self) -> list[Span]:
-        """The annotations that last some time, and do not mark it as bad."""
-        spans = [
-            Span(each["onset"] - self.raw.first_time, each["duration"], tidy(each["description"]))
-            for each in self.raw.annotations
-        ]
-        return [
-            span
-            for span in spans
-            if span.duration > 0 and not fold(span.label).startswith(("bad", "edge", "new segment"))
-        ]
 
     def rows(self, onset: float, duration: float) -> slice:
         return slice(*(int(np.clip(np.round(time * self.rate), 0, self.n_rows)) for time in (onset, onset + duration)))
 
     def read(self, channels: Sequence[str | None], start: int, stop: int) -> np.ndarray:
         """(n_rows, n_channels)."""
-        data = picked(self.raw.get_data(start=start, stop=stop, verbose="error"), self.raw.info, channels)
+        data = picked(self.raw.get_data(start=start, stop=stop, verbose="warning"), self.raw.info, channels)
         for each in self.raw.annotations:
             if fold(each["description"]).startswith("bad"):
                 rows = self.rows(each["onset"] - self.raw.first_time, each["duration"])
@@ -101,7 +122,7 @@ class Recording:
         )
         with replacing(path) as scratch:
             if path.suffix.lower() == ".edf":
-                raw.export(scratch, fmt="edf", physical_range="channelwise", verbose="error")
+                export_edf(raw, scratch)
             else:
                 raw.save(scratch, fmt="double", verbose="error")
 

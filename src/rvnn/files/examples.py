@@ -34,12 +34,12 @@ def gather(readers: list[Reader], most_rows: int | None, seed: int, *, labelled:
     if len(lengths := {reader.window for reader in readers}) > 1:
         raise InputError(f"The files' cases have unequal lengths: {listed(lengths)}. Crop them to one length.")
     most_rows = most_rows or MOST_CELLS // (len(first.columns) * (first.window or 1))
-    total = sum(reader.table.n_rows // (reader.step or 1) for reader in readers)
+    total = sum(reader.table.n_rows // (reader.step or 1) for reader in readers if not reader.by_event)
     parts, unit, n_unlabelled = [], "windows" if first.window else "rows", 0
     for reader in readers:
         for batch in reader:
             keep = batch.about["y"].notna().to_numpy() | (not labelled)
-            n_unlabelled += int((~keep).sum())
+            n_unlabelled += int((~keep & ~batch.about["skipped"].to_numpy(bool)).sum())
             keep = keep & (rng.random(len(keep)) * total < most_rows)
             parts.append(Examples(batch.X, batch.about.assign(file=reader.table.path)).take(keep))
     if total > most_rows and not quiet:
@@ -103,6 +103,9 @@ def held_out_groups(examples: Examples, layout: Layout, *, log: bool) -> tuple[E
         return examples, None, instead
     by_class = pd.Series(classes).groupby(classes)
     stretch = classes * N_STRETCHES + (by_class.cumcount() * N_STRETCHES // by_class.transform("size")).to_numpy()
+    in_time = np.arange(len(about)) * N_STRETCHES // len(about)
+    if layout.event_offset is not None and (pd.Series(in_time).groupby(classes).nunique() > 1).all():
+        stretch = in_time  # Events of all classes alternate, so stretches of one class would overlap everywhere.
     keep, ends = np.ones(len(about), bool), (None, 0, -1)
     for place, (file, first, last) in enumerate(about[["file", "first_row", "last_row"]].to_numpy()):
         if file == ends[0] and first <= ends[1] and stretch[place] != ends[2]:

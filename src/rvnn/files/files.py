@@ -1,60 +1,21 @@
 """Open the files that a command names: tables, recordings, and tables that list recordings."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
 from pathlib import Path, PureWindowsPath
 
 import numpy as np
-import pandas as pd
 
 from rvnn.data.epochs import check_rate
-from rvnn.data.names import Names, listed
-from rvnn.files.eeg import Recording, Span, is_recording
+from rvnn.data.names import listed
+from rvnn.files.eeg import is_recording, open_epochs
+from rvnn.files.events import Span, from_hypnogram, pair_hypnograms
 from rvnn.files.opening import open_source
-from rvnn.files.sources import ReadOptions, Source
+from rvnn.files.recordings import SUBJECT, EpochsSource, Labelling, Listing, RecordingSource
+from rvnn.files.sources import ReadOptions
 from rvnn.files.table import Table
 from rvnn.messages import InputError
 
-SUBJECT = "subject"
 EEG_SECONDS = 2
-
-
-@dataclass
-class Listing:
-    """What a table of labels says about one recording."""
-
-    subject: str | None
-    spans: list[Span] = field(default_factory=list)
-
-
-class RecordingSource(Source):
-    """A recording as a table: a row for each instant, with its label and, if it is listed with one, its subject."""
-
-    def __init__(self, path: Path, target: str, unlabelled: str | None, listing: Listing | None) -> None:
-        self.recording, self.target, self.unlabelled = Recording(path), target, unlabelled
-        self.channels, self.rate = self.recording.channels, self.recording.rate
-        self.spans = listing.spans if listing else self.recording.spans
-        self.subject = listing.subject if listing else None
-        self.labelled = Names(self.channels).find(target) is None  # A channel can be the target too.
-        self.columns = [*self.channels, *[target] * self.labelled, *[SUBJECT] * (self.subject is not None)]
-        for span in self.spans if listing else []:
-            if not 0 <= span.onset < (length := self.recording.n_rows / self.rate):
-                raise InputError(f"{span.label!r} starts at {span.onset:g} s, but {path} lasts {length:g} s.")
-
-    def chunks(self) -> Iterator[pd.DataFrame]:
-        recording = self.recording
-        # A short span inside a long one wins.
-        spans = sorted(self.spans, key=lambda span: -span.duration)
-        marks = [(recording.rows(span.onset, span.duration), span.label) for span in spans]
-        for start in range(0, recording.n_rows, self.chunk_rows):
-            stop = min(start + self.chunk_rows, recording.n_rows)
-            values = recording.read(recording.channels, start, stop)
-            frame = pd.DataFrame(values, range(start + 1, stop + 1), recording.channels)
-            labels = np.full(stop - start, self.unlabelled, object)
-            for rows, label in marks:
-                labels[max(rows.start - start, 0) : max(rows.stop - start, 0)] = label
-            extra = {self.target: labels, SUBJECT: self.subject}
-            yield pd.concat([frame, pd.DataFrame(extra, frame.index)[self.columns[frame.shape[1] :]]], axis=1)
 
 
 def _lists_recordings(table: Table) -> bool:
@@ -87,18 +48,29 @@ def read_listings(table: Table, target: str) -> dict[Path, Listing]:
     return listings
 
 
+def _open_recording(path: Path, options: ReadOptions, labelling: Labelling, listing: Listing | None) -> Table:
+    if (epochs := open_epochs(path)) is not None:
+        return Table(path, EpochsSource(epochs, labelling, listing), options)
+    return Table(path, RecordingSource(path, labelling, listing), options)
+
+
 def open_tables(
-    path: Path, options: ReadOptions, wanted: Sequence[str], target: str | None = None, unlabelled: str | None = None
+    paths: Sequence[Path], options_of: Callable[[Path], ReadOptions], wanted: Sequence[str], labelling: Labelling
 ) -> list[Table]:
-    """One table, or one for each recording that the file lists."""
-    target = target or "label"
-    listings: dict[Path, Listing | None] = {path: None}
-    if not is_recording(path):
-        table = Table(path, open_source(path, options, wanted), options)
-        if not _lists_recordings(table):
-            return [table]
-        listings = dict(read_listings(table, target))
-    return [Table(file, RecordingSource(file, target, unlabelled, each), options) for file, each in listings.items()]
+    """A table for each file, or for each recording that the file lists. A hypnogram labels its recording."""
+    hypnograms, tables = pair_hypnograms(list(paths)), []
+    for path in paths:
+        if path in hypnograms.values():
+            continue
+        options, listings = options_of(path), {path: Listing(None)}
+        if path in hypnograms:
+            listings = {path: Listing(None, from_hypnogram(hypnograms[path], path), checked=False)}
+        elif not is_recording(path):
+            table = Table(path, open_source(path, options, wanted), options)
+            listings = read_listings(table, labelling.target) if _lists_recordings(table) else {}
+            tables += [] if listings else [table]
+        tables += [_open_recording(file, options, labelling, listing) for file, listing in listings.items()]
+    return tables
 
 
 def window_of(tables: list[Table], window: int | None, rate: float | None) -> int | None:

@@ -48,7 +48,9 @@ def locate(head: list[Record], wanted: Sequence[str]) -> tuple[int | None, int]:
         if not numeric.any():
             header = int(np.argmax(full))
         elif full[:first].any():
-            header = int(np.argmax(filled[:first]))
+            # An instrument's own line above the header can be longer than the table is wide.
+            widths = np.array([len(row) for _, row in head[:first]])
+            header = int(np.argmax(filled[:first] * (1 + 10 * (np.abs(widths - len(head[first][1])) <= 1))))
         else:
             rising = [(steps > 0).all() for steps in np.diff(values[first : first + 5, numeric])]
             even = numeric.sum() > 2 and not np.diff(values[first, numeric], 2).any()
@@ -56,7 +58,9 @@ def locate(head: list[Record], wanted: Sequence[str]) -> tuple[int | None, int]:
                 return None, first
             header = first  # Rising numbers above rows that do not rise: wavelengths, or positions.
     start = header + 1
-    if start < len(head) and not numbers[start] and (words[start] > max(1, numeric.sum() / 2) or _dashes(head[start])):
+    while (
+        start < len(head) and not numbers[start] and (words[start] > max(1, numeric.sum() / 2) or _dashes(head[start]))
+    ):
         notice(f"Row {head[start][0]} holds no data, but units or the like. It is left out.")
         start += 1
     return header, start

@@ -9,6 +9,7 @@ from rvnn.data.names import fold, listed
 from rvnn.files.eeg import is_recording
 from rvnn.files.files import common_rate, open_tables
 from rvnn.files.opening import open_source
+from rvnn.files.recordings import Labelling
 from rvnn.files.records import STDIN
 from rvnn.files.sources import ReadOptions
 from rvnn.files.table import Table
@@ -32,6 +33,8 @@ class Layout:
     step: int | None = None
     rate: float | None = None
     options: ReadOptions = field(default_factory=ReadOptions)
+    event_offset: int | None = None  # With this, a window starts so many rows after each event.
+    odd_labels: list[str] = field(default_factory=list)  # categories and classes that look like marks of missing
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -76,17 +79,16 @@ class Layout:
     def open(self, paths: Sequence[Path], given: ReadOptions) -> list[Table]:
         """Open later files. An option from training applies unless it is given anew, or the file contradicts it."""
         given = replace(given, na_values=(*self.options.na_values, *given.na_values))
-        wanted, tables = [] if self.positional else self.features, []
-        for path in paths:
-            remembered = replace(
-                self.options, **{key: value for key, value in vars(given).items() if value is not None}
-            )
-            options = remembered if remembered != given and path != STDIN and self._fits(path, remembered) else given
-            for table in open_tables(
-                path, replace(options, decimal=given.decimal), wanted, self.target, self.unlabelled
-            ):
-                table.assume_decimal(self.options.decimal)
-                tables.append(table)
+        remembered = replace(self.options, **{key: value for key, value in vars(given).items() if value is not None})
+
+        def options_of(path: Path) -> ReadOptions:
+            fits = remembered != given and path != STDIN and self._fits(path, remembered)
+            return replace(remembered if fits else given, decimal=given.decimal)
+
+        labelling = Labelling(self.target or "label", self.unlabelled, self.event_offset is not None)
+        tables = open_tables(paths, options_of, [] if self.positional else self.features, labelling)
+        for table in tables:
+            table.assume_decimal(self.options.decimal)
         common_rate(tables, self.rate)
         return tables
 

@@ -1,28 +1,30 @@
-"""Split a text file or a workbook into rows of cells."""
+"""Split a text file into rows of cells."""
 
 import csv
 import gzip
 import io
+import math
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import IO
 
 import charset_normalizer
-from python_calamine import CalamineError, CalamineWorkbook
 
 from rvnn.data.cells import read_number
-from rvnn.data.limits import MAX_LINE, check_columns
-from rvnn.data.names import Names, listed
-from rvnn.messages import InputError
+from rvnn.data.limits import LONG_CELL, MAX_COLUMNS, MAX_LINE, MAX_LONG_CELLS, check_columns
+from rvnn.messages import InputError, notice
 
 SEPARATORS = (",", ";", "\t", "|", " ")
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # What spreadsheets write, the likeliest first.
 HEAD_ROWS = 100  # The separator and the header are looked for in this many rows.
+_FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
+_NUMBER = re.compile(r"\s*[-+]?(([\d.,]+(e[-+]?\d+)?%?)|inf)?\s*", re.IGNORECASE)
 STDIN = Path("-")
 Record = tuple[int, list[str]]  # A row's number, from 1 as an editor shows it, and its cells.
 
@@ -46,7 +48,36 @@ def best_separator(lines: list[str]) -> str:
         rows = [row for line in lines for row in split_lines([line[:2000]], separator, strict=False) if len(row) > 1]
         return sum(len(cell) + 1 for row in rows for cell in row if read_number(cell)), len(rows)
 
-    return max(SEPARATORS, key=merit)
+    merits = {separator: merit(separator) for separator in SEPARATORS}
+    best = max(SEPARATORS[:-1], key=merits.__getitem__)
+    # Text such as "sample 0" splits at spaces too, so a space must do clearly better than a separator on most lines.
+    lead = 1 if merits[best][1] <= len(lines) / 2 else 1.5 if best == "," else math.inf
+    return " " if merits[" "] > (lead * (merits[best][0] + (lead > 1)), merits[best][1]) else best
+
+
+def unguarded(cell: str) -> str:
+    """Without the quote that kept a spreadsheet from running the cell; see `writing.as_text`."""
+    return cell[1:] if cell[:1] == "'" and needs_guard(cell[1:]) else cell
+
+
+def needs_guard(cell: str) -> bool:
+    """Whether a spreadsheet would run the cell, or it would look guarded already."""
+    return bool(_FORMULA.match(cell)) and not _NUMBER.fullmatch(cell.lstrip("'"))
+
+
+def _stands_alone(line: str, separator: str) -> bool:
+    try:
+        next(split_lines([line], separator, strict=True), None)
+    except csv.Error:
+        return False
+    return True
+
+
+def _quoted(line: str, separator: str) -> str:
+    """The line with its quotes taken as plain letters."""
+    return (
+        separator.join('"{}"'.format(cell.replace('"', '""')) for cell in line.rstrip("\r\n").split(separator)) + "\n"
+    )
 
 
 @dataclass(frozen=True)
@@ -68,7 +99,8 @@ class TextRecords:
         if self.given_encoding:
             return self.given_encoding
         with self._open("rb") as file:
-            head = file.read(2**20).rstrip(bytes(range(128, 256)))  # No character is cut in two.
+            head = re.sub(rb"\0{4}(\0\0)*", b"", file.read(2**20))  # A power cut leaves NUL bytes, which are no UTF-16.
+        head = head.rstrip(bytes(range(128, 256)))  # No character is cut in two.
         fitting = charset_normalizer.from_bytes(head, cp_isolation=ENCODINGS, threshold=1)
         return min((match.encoding for match in fitting), key=ENCODINGS.index, default="utf_8")
 
@@ -81,7 +113,11 @@ class TextRecords:
                             f"Row {number} of {self.path} is longer than the limit, {MAX_LINE:,} characters."
                         )
                     if "\0" in line:
-                        raise UnicodeError
+                        if "\0" in (line := re.sub(r"^\0+|\0{2,}(?=[\r\n]*$)", "", line)):
+                            raise UnicodeError
+                        notice(
+                            f"Row {number} of {self.path} has NUL bytes, as a power cut leaves. It may be cut short."
+                        )
                     yield line.lstrip("\ufeff").rstrip("\x1a")
         except UnicodeError:
             raise InputError(
@@ -97,57 +133,52 @@ class TextRecords:
         with closing(self._lines()) as lines:  # type: ignore[type-var]
             return self.given_separator or best_separator([line[:2000] for line in islice(lines, HEAD_ROWS)])
 
-    def __iter__(self) -> Iterator[Record]:
-        number = 0
-        try:
-            for number, cells in enumerate(
-                split_lines(self._lines(), self.separator, strict=self.separator != "\t"), 1
+    def _whole_rows(self) -> Iterator[str]:
+        """Lines joined where a quoted cell runs over several.
+
+        A quote that is not closed on a full row, above another full row, is a letter: it must not swallow rows.
+        """
+        separator, parts, size, usual = self.separator, [], 0, -1  # type: ignore[var-annotated]
+        for line, following in pairwise(chain(self._lines(), [""])):
+            if parts:
+                ends = line.count('"') % 2 == 1
+            elif '"' not in line or _stands_alone(line, separator):
+                usual = line.count(separator) if line.strip() else usual
+                yield line
+                continue
+            elif (
+                line.count(separator) == usual
+                and (following.count(separator) == usual or not following.strip())
+                or (separator == "\t" and line.count('"') % 2 == 0)
             ):
+                yield _quoted(line, separator)
+                continue
+            else:
+                ends = line.count('"') % 2 == 0
+            parts.append(line)
+            if (size := size + len(line)) > MAX_LINE or len(parts) > MAX_COLUMNS:
+                raise csv.Error(
+                    f"a quoted cell runs on past the limit, {MAX_LINE:,} characters or {MAX_COLUMNS:,} lines"
+                )
+            if ends or not following:
+                yield "".join(parts)
+                parts, size = [], 0
+
+    def __iter__(self) -> Iterator[Record]:
+        number = long_text = 0
+        try:
+            for number, cells in enumerate(split_lines(self._whole_rows(), self.separator, strict=True), 1):
                 check_columns(len(cells))
-                yield number, cells
+                text = "".join(cells)
+                long_text += sum(len(cell) for cell in cells if len(cell) > LONG_CELL) if len(text) > LONG_CELL else 0
+                if long_text > MAX_LONG_CELLS:
+                    raise InputError(
+                        f"By row {number}, the long cells of {self.path} pass the limit of {MAX_LONG_CELLS:,} "
+                        "characters in all. Take out its columns of long text."
+                    )
+                yield number, list(map(unguarded, cells)) if "'" in text else cells
         except csv.Error as error:
             raise InputError(
                 f"Row {number + 1} of {self.path} cannot be split at {self.separator!r}: {error}. "
                 "Look for a stray quote, or name the separator with --sep."
             ) from None
-
-
-@dataclass(frozen=True)
-class SheetRecords:
-    """One sheet of a workbook. Without a name, the sheet with the most cells."""
-
-    path: Path
-    given_sheet: str | None = None
-
-    @cached_property
-    def sheets(self) -> dict[str, list[list]]:
-        """The sheets that hold anything, the chosen one first."""
-        try:
-            with self.path.open("rb") as file:
-                book = CalamineWorkbook.from_filelike(file)
-            names = book.sheet_names
-            if self.given_sheet is not None:
-                by_place = {str(place): name for place, name in enumerate(names, 1)}
-                if (name := Names(names).find(self.given_sheet) or by_place.get(self.given_sheet)) is None:
-                    raise InputError(
-                        f"{self.path} has no sheet {self.given_sheet!r}. Give --sheet one of {listed(names)}."
-                    )
-                names = [name]
-            sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
-        except CalamineError as error:
-            raise InputError(f"{self.path} cannot be read as a workbook: {error}.") from None
-        filled = [name for name in names if sheets[name]]
-        return {name: sheets[name] for name in sorted(filled, key=lambda name: -sum(map(len, sheets[name])))}
-
-    def __iter__(self) -> Iterator[Record]:
-        for number, row in enumerate(next(iter(self.sheets.values()), []), 1):
-            check_columns(len(row))
-            yield number, [_as_text(cell) for cell in row]
-
-
-def _as_text(cell: object) -> str:
-    """Spell a workbook's number so that it has one reading: 1.234 could be a thousand, 1.2340 cannot."""
-    if not isinstance(cell, float):
-        return str(cell)
-    text = repr(cell).removesuffix(".0")
-    return text + "0" if text[-4:-3] == "." and "e" not in text else text

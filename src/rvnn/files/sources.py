@@ -10,17 +10,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from rvnn.data.cells import read_number
-from rvnn.data.limits import check_columns
-from rvnn.data.names import fold, listed
+from rvnn.data.limits import MAX_COLUMNS, check_columns
+from rvnn.data.names import listed
 from rvnn.files.header import column_names, locate, n_filled
-from rvnn.files.records import HEAD_ROWS, Record, SheetRecords, TextRecords
+from rvnn.files.records import HEAD_ROWS, Record, TextRecords
+from rvnn.files.remarks import Remarks
+from rvnn.files.workbooks import SheetRecords
 from rvnn.messages import InputError, notice
 
-CHUNK_CELLS = 200_000
+CHUNK_CELLS, CHUNK_CHARACTERS = 200_000, 2**24
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 PARQUET = (".parquet", ".pq")
-SUMMARY_WORDS = ("total", "totals", "grand total", "sum", "mean", "average")
 REMARKS, SHORT = "are remarks, not data, and are left out", "end early; the rest is missing"
 EMPTY = "are empty, and are left out"
 
@@ -47,6 +47,8 @@ class Source:
     index: Sequence[str] = ()  # columns that name the rows, and are no features
     case_length: int | None = None  # where the rows are the instants of separate cases
     rate: float | None = None  # rows a second
+    onsets: np.ndarray | None = None  # of the cases, in seconds
+    marks_events = False  # Each labelled row is an event, whatever its label and the row before it.
 
     def chunks(self) -> Iterator[pd.DataFrame]:
         raise NotImplementedError
@@ -55,27 +57,47 @@ class Source:
     def chunk_rows(self) -> int:
         return max(16, CHUNK_CELLS // max(1, len(self.columns)))
 
+    def case_chunks(self, block: np.ndarray, extra: pd.DataFrame) -> Iterator[pd.DataFrame]:
+        """Cases, (n_cases, n_channels, n_times), one instant to a row, beside each one's row of `extra`."""
+        n_cases, n_channels, length = block.shape
+        size = max(1, self.chunk_rows // max(1, length))
+        for start in range(0, n_cases if length else 0, size):
+            cases, about = block[start : start + size], extra.iloc[start : start + size]
+            instants = pd.DataFrame(cases.transpose(0, 2, 1).reshape(len(cases) * length, n_channels))
+            frame = pd.concat([instants, about.loc[about.index.repeat(length)].reset_index(drop=True)], axis=1)
+            yield frame.set_axis(self.columns, axis=1).set_axis(frame.index + start * length + 1)
+
+
+def _take(records: Iterator[Record], most_rows: int, most_cells: int) -> list[Record]:
+    """The next rows, up to any of these limits or `CHUNK_CHARACTERS`."""
+    taken, n_cells, n_characters = [], 0, 0
+    for record in islice(records, most_rows):
+        taken.append(record)
+        n_cells, n_characters = n_cells + len(record[1]), n_characters + sum(map(len, record[1]))
+        if len(taken) > 1 and (n_cells > most_cells or n_characters > CHUNK_CHARACTERS):
+            break
+    return taken
+
+
+def _open_records(path: Path, options: ReadOptions, content: bytes | None) -> SheetRecords | TextRecords:
+    if path.suffix.lower() in WORKBOOKS:
+        book = SheetRecords(path, options.sheet)
+        if book.sheet.others:
+            notice(f"Reading sheet {book.sheet.name!r}. Use --sheet for {listed(book.sheet.others)}.")
+        return book
+    text = TextRecords(path, options.sep, options.encoding, content)
+    if not options.encoding and text.encoding == "cp1252":
+        notice(f"Reading {path} as Windows-1252. If letters look wrong, use --encoding.")
+    return text
+
 
 class RecordSource(Source):
     """Rows of text, from a delimited file or a sheet."""
 
     def __init__(self, path: Path, options: ReadOptions, wanted: Sequence[str], content: bytes | None = None) -> None:
-        self.path = path
-        self.records: SheetRecords | TextRecords
-        if path.suffix.lower() in WORKBOOKS:
-            self.records = SheetRecords(path, options.sheet)
-            if len(sheets := list(self.records.sheets)) > 1:
-                notice(f"Reading sheet {sheets[0]!r}. Use --sheet for {listed(sheets[1:])}.")
-        else:
-            self.records = TextRecords(path, options.sep, options.encoding, content)
-            self.separator = self.records.separator
-            if not options.encoding and self.records.encoding == "cp1252":
-                notice(f"Reading {path} as Windows-1252. If letters look wrong, use --encoding.")
-        head, size = [], 0
-        for record in islice(self._from_row(options.header_row or 1), HEAD_ROWS):
-            head.append(record)
-            if (size := size + len(record[1])) > 2 * CHUNK_CELLS:
-                break
+        self.path, self.records = path, _open_records(path, options, content)
+        self.separator = self.records.separator if isinstance(self.records, TextRecords) else None
+        head = _take(self._from_row(options.header_row or 1), HEAD_ROWS, 2 * CHUNK_CELLS)
         if not head:
             raise InputError(
                 f"{path} is empty" + (f" from --header-row {options.header_row} on." if options.header_row else ".")
@@ -90,20 +112,18 @@ class RecordSource(Source):
         if place is None and options.header_row is None:
             notice(f"{path} has no header, so columns are named 1, 2, ... If it has one, use --header-row.")
         self.header = [""] * max(len(cells) for _, cells in head[start:]) if place is None else head[place][1]
+        below = [cells for _, cells in head[start:]]
+        # R's write.table gives the row names no cell in the header.
+        row_names = 2 * sum(len(cells) == len(self.header) + 1 for cells in below) > len(below) and any(
+            cells[-1].strip() for cells in below if len(cells) > len(self.header)
+        )
+        self.remarks = Remarks.of([""] * row_names + self.header, head[start:])
+        self.header = self.remarks.header
         self.columns = column_names(self.header)
+        self.index = self.columns[:1] * row_names
 
     def _from_row(self, first: int) -> Iterator[Record]:
         return ((number, cells) for number, cells in self.records if number >= first and any(map(str.strip, cells)))
-
-    def _is_remark(self, cells: list[str], last: bool) -> bool:
-        """A repeated header, a comment, or a footer."""
-        if cells == self.header:
-            return True
-        if len(cells) < min(2, len(self.columns)) or (cells[0].startswith("# ") and len(cells) != len(self.columns)):
-            return not read_number(cells[0])
-        return last and (
-            fold(cells[0]).rstrip(":") in SUMMARY_WORDS or (n_filled(cells) == 1 and len(cells[0].split()) > 2)
-        )
 
     def _rows(self) -> Iterator[Record]:
         width = len(self.columns)
@@ -118,7 +138,7 @@ class RecordSource(Source):
             (number, cells), following = following, next(records, None)
             if following and following[0] > number + 1:
                 note(EMPTY, number + 1)
-            if self._is_remark(cells, last=following is None):
+            if cells in self.remarks:
                 note(REMARKS, number)
                 continue
             if len(cells) != width:
@@ -137,7 +157,7 @@ class RecordSource(Source):
 
     def chunks(self) -> Iterator[pd.DataFrame]:
         rows = self._rows()
-        while batch := list(islice(rows, self.chunk_rows)):
+        while batch := _take(rows, self.chunk_rows, 16 * MAX_COLUMNS):
             numbers, cells = zip(*batch, strict=True)
             yield pd.DataFrame(np.array(cells, object), list(numbers), self.columns, dtype=object)
 
@@ -170,10 +190,4 @@ class ArraySource(Source):
         self.block, self.extra = np.atleast_3d(block), pd.DataFrame(extra, range(len(block)))
 
     def chunks(self) -> Iterator[pd.DataFrame]:
-        n_cases, n_channels, length = self.block.shape
-        size = max(1, self.chunk_rows // max(1, length))
-        for start in range(0, n_cases if length else 0, size):
-            block, extra = self.block[start : start + size], self.extra.iloc[start : start + size]
-            instants = pd.DataFrame(block.transpose(0, 2, 1).reshape(len(block) * length, n_channels))
-            frame = pd.concat([instants, extra.loc[extra.index.repeat(length)].reset_index(drop=True)], axis=1)
-            yield frame.set_axis(self.columns, axis=1).set_axis(frame.index + start * length + 1)
+        return self.case_chunks(self.block, self.extra)

@@ -7,12 +7,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from rvnn.data.cells import read_cells, read_labels
+from rvnn.data.cells import meaningful, read_cells, read_labels, read_number
 from rvnn.data.names import Names, listed
 from rvnn.files.sources import ReadOptions, Source
 from rvnn.messages import InputError, notice
 
 MOST_NOTICES = 10
+MOST_SPELLINGS = 100
 
 
 class Table:
@@ -21,9 +22,11 @@ class Table:
     def __init__(self, path: Path, source: Source, options: ReadOptions) -> None:
         self.path, self.source, self.options = path, source, options
         self.columns, self.names, self.n_rows = source.columns, Names(source.columns), 0
+        self.odd_labels: Sequence[str] = ()  # A model's categories and classes that look like marks of missing.
         counts = np.zeros((5, len(self.columns)), int)
         self._words: dict[str, list[str]] = {}  # Each column's first few words, with their rows.
         self._two_ways: dict[str, tuple[int, str]] = {}  # Each column's first number with two readings.
+        self._spellings: dict[str, set[str]] = {}  # Some of each column's, if it holds words.
         for chunk in source.chunks():
             cells = read_cells(chunk, options.na_values)
             point, comma = ~np.isnan(cells.point), ~np.isnan(cells.comma)
@@ -32,6 +35,8 @@ class Table:
             ]
             self.n_rows += len(chunk)
             for place in np.flatnonzero(cells.word.any(0)):
+                if len(seen := self._spellings.setdefault(self.columns[place], set())) < MOST_SPELLINGS:
+                    seen.update(map(str, chunk.iloc[:, place].dropna().unique()[:MOST_SPELLINGS]))
                 found = self._words.setdefault(self.columns[place], [])
                 for row in np.flatnonzero(cells.word[:, place])[: 3 - len(found)]:
                     found.append(f"{str(chunk.iat[row, place])[:40]!r} in row {chunk.index[row]}")
@@ -90,12 +95,20 @@ class Table:
                 "the smallest measured value."
             )
 
-    def numbers(self, chunk: pd.DataFrame, columns: list[str]) -> np.ndarray:
-        """(n_rows, n_columns), NaN where a cell is missing or no number."""
-        return read_cells(chunk[columns], self.options.na_values).values(self.decimal_comma[columns].to_numpy())
+    def _codes(self, classes: bool) -> Sequence[str]:
+        """--na-value 0 is for readings that were not taken. A class named 0 is no such reading."""
+        codes = self.options.na_values
+        return [code for code in codes if not (classes and (zero := read_number(code)) and zero.point == 0)]
 
-    def labels(self, chunk: pd.DataFrame, column: str) -> pd.Series:
-        return read_labels(chunk[column], self.options.na_values)
+    def numbers(self, chunk: pd.DataFrame, columns: list[str], *, classes: bool = False) -> np.ndarray:
+        """(n_rows, n_columns), NaN where a cell is missing or no number."""
+        return read_cells(chunk[columns], self._codes(classes)).values(self.decimal_comma[columns].to_numpy())
+
+    def labels(self, chunk: pd.DataFrame, column: str, *, classes: bool = False) -> pd.Series:
+        values = meaningful(self._spellings.get(column, ()))
+        if "NA" in values & self._spellings.get(column, set()) and "na" not in map(str.lower, self.options.na_values):
+            notice(f"In {column!r}, NA is read as a code like the others. If it means missing, add --na-value NA.")
+        return read_labels(chunk[column], self._codes(classes), {*values, *self.odd_labels})
 
     def read(self, chunk: pd.DataFrame, numbers: list[str], labels: list[str]) -> pd.DataFrame:
         frame = pd.DataFrame(self.numbers(chunk, numbers), chunk.index, numbers)

@@ -1,7 +1,7 @@
 """Write tables."""
 
 import gzip
-import re
+import io
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -13,13 +13,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rvnn.disk import check_destination, replacing
+from rvnn.files.records import needs_guard
 from rvnn.files.sources import PARQUET, WORKBOOKS
-from rvnn.messages import InputError
+from rvnn.messages import InputError, printable
 
 Writer = Callable[[pd.DataFrame], None]
-
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-_NUMBER = re.compile(r"\s*[-+]?(([\d.,]+(e[-+]?\d+)?%?)|inf)?\s*", re.IGNORECASE)
 
 
 def as_text(cell: object) -> object:
@@ -28,7 +26,17 @@ def as_text(cell: object) -> object:
     >>> as_text("=1+1"), as_text("-1.5"), as_text(-2)
     ("'=1+1", '-1.5', -2)
     """
-    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
+    return f"'{cell}" if isinstance(cell, str) and needs_guard(cell) else cell
+
+
+class _Rows(io.TextIOBase):
+    """Takes rows that end in CR LF, under which `csv` quotes a cell that holds either, and ends them in LF."""
+
+    def __init__(self, file: IO[str]) -> None:
+        self.file, self.shown = file, file.isatty()
+
+    def write(self, row: str) -> int:
+        return self.file.write((printable(row[:-2]) if self.shown else row[:-2]) + "\n")
 
 
 def csv_writer(file: IO[str], separator: str = ",", *, header: bool = True) -> Writer:
@@ -39,7 +47,7 @@ def csv_writer(file: IO[str], separator: str = ",", *, header: bool = True) -> W
             if not pd.api.types.is_numeric_dtype(dtype):
                 safe.isetitem(place, pd.array([as_text(cell) for cell in frame.iloc[:, place].tolist()], object))
         names = [as_text(name) for name in frame.columns] if header else False
-        safe.to_csv(file, sep=separator, header=names, index=False, lineterminator="\n")
+        safe.to_csv(_Rows(file), sep=separator, header=names, index=False, lineterminator="\r\n")
         file.flush()
         header = False
 
@@ -63,14 +71,23 @@ def is_parquet(path: Path | None) -> bool:
     return path is not None and path.suffix.lower() in PARQUET
 
 
+def _same(a: Path, b: Path) -> bool:
+    return a.samefile(b) if a.exists() and b.exists() else str(a.resolve()).casefold() == str(b.resolve()).casefold()
+
+
 def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path]) -> None:
-    """Refuse outputs that cannot be written, or that would replace an input or each other."""
-    taken = [path.resolve() for path in inputs]
+    """Refuse outputs that cannot be written, that would replace an input or each other, or that would join an input."""
+    taken = list(inputs)
     for path in filter(None, outputs):
         check_destination(path)
-        if path.resolve() in taken:
+        if any(_same(path, other) for other in taken):
             raise InputError(f"{path} is named twice, and would be overwritten. Name another file to write.")
-        taken.append(path.resolve())
+        for folder in filter(Path.is_dir, inputs):
+            parts = folder.rglob("*") if path.exists() else ()
+            inside = any(_same(parent, folder) for parent in path.resolve().parents) and is_parquet(path)
+            if inside or any(is_parquet(part) and _same(path, part) for part in parts):
+                raise InputError(f"{path} would be part of the input {folder}, or overwritten there. Write elsewhere.")
+        taken.append(path)
 
 
 def check_table_destination(path: Path | None) -> None:

@@ -25,6 +25,7 @@ SCREEN_SCORE = (
 )
 SCREEN_SHARE = 0.04  # ...and is skipped if they are fewer than this; a Gaussian column has about 2%.
 INNER_REACH, OUTER_REACH = 0.2, 0.03  # the quantiles that set a warp, before and after outliers are taken out
+PLAINLY_BETTER = 0.85  # The warp is dropped if the error without it is under this share of that with it, as in spectra.
 RARE_SHARE = 0.015
 PROBED_SHARE = 0.12  # of the trusted cells, hidden on purpose to weigh the experts
 
@@ -79,7 +80,7 @@ def _least(x: Tensor) -> Tensor:
 def _fit_gaussians(
     z: Tensor, scaling: Scaling, warp: Warp | None, flagged: Tensor, fold: Tensor, options: RepairOptions
 ) -> list[CovarianceEstimate]:
-    """Of the scores, then of the warped ones. The last one sets the flags."""
+    """Of the scores, then of the warped ones, unless the warp bends ties that are linear. The last sets the flags."""
     if options.rule:
         return [estimate_around(options.rule(z, scaling), z, scaling, options.least_share)]
     rounds = usual_rounds(z)
@@ -87,7 +88,13 @@ def _fit_gaussians(
         return [robust_covariance(z, scaling, fold, flagged, rounds, options.least_share)]
     warped = robust_covariance(warp.scores(z), warp.scaling, fold, flagged, rounds * 2 // 3, options.least_share)
     plain = robust_covariance(z, scaling, fold, warped.flagged, rounds // 2, None, warp.values(warped.filled))
-    return [plain, warped]
+    trusted = ~warped.flagged & ~z.isnan()
+    errors = [
+        (z - each).abs().where(trusted, 0).sum(0) + 1e-9 for each in (plain.expected, warp.values(warped.expected))
+    ]
+    if (errors[0] / errors[1]).log().mean().exp() > PLAINLY_BETTER:
+        return [plain, warped]
+    return [robust_covariance(z, scaling, fold, warped.flagged, rounds, options.least_share, plain.filled)]
 
 
 def _probes(

@@ -14,9 +14,10 @@ from rvnn.fitting.front import Front, fit_front
 from rvnn.fitting.intervals import fit_intervals
 from rvnn.fitting.kernel import fit_kernel
 from rvnn.fitting.linear import fit_linear
+from rvnn.fitting.memory import check_memory, naming_exhaustion
 from rvnn.fitting.metric import GAMMA_LOW_RANK, GAMMA_SPARSE
 from rvnn.fitting.network import Trained, fit_network
-from rvnn.fitting.plan import Plan, check_memory, plan_fit
+from rvnn.fitting.plan import Plan, plan_fit
 from rvnn.fitting.ridge import fit_ridges
 from rvnn.fitting.settings import Settings
 from rvnn.model.arrays import chunks, to_numpy
@@ -128,6 +129,7 @@ def _conclude(
     return to_numpy(Chain(predictor, judge, intervals, usual_novelty, trained, places, held_out[0]))
 
 
+@naming_exhaustion()
 def fit_chain(data: Data, settings: Settings, generator: torch.Generator, progress: Progress) -> Chain:
     shape, members = (len(data.rows), *data.X.shape[1:]), data.members(settings)
     check_memory(shape, members, settings)

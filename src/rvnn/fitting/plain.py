@@ -40,7 +40,7 @@ def estimate_around(covariance: Tensor, z: Tensor, scaling: Scaling, least_share
         given = gaussian.condition(z, z.isnan() | flagged)
         residuals = fit_residual_model(z, flagged, given, least_share)
         flagged = revise_flags(z, flagged, given, residuals, scaling, lenient=True)
-    return CovarianceEstimate(gaussian, residuals, flagged, given.mean.where(z.isnan() | flagged, z), [])
+    return CovarianceEstimate(gaussian, residuals, flagged, given.mean.where(z.isnan() | flagged, z), given.mean, [])
 
 
 def _in_scores(matrix: Any, z: Tensor, scaling: Scaling) -> Tensor:

@@ -1,17 +1,14 @@
-"""The defaults that follow from the data's shape, and whether the fit they make has room in memory."""
+"""The defaults that follow from the data's shape."""
 
 import math
 from dataclasses import dataclass, replace
 
-import psutil
 import torch
 
-from rvnn.fitting.robust import WIDE
 from rvnn.fitting.settings import Settings
 
 POOL_ROWS, POOL_NUMBERS = 8000, 2**25  # Damaged copies are added until the pool reaches one of these.
 PANEL_ROWS, PANEL_CASES = 5000, 3000
-MOST_SUMMARIES = 120  # of one channel
 
 
 @dataclass(frozen=True)
@@ -50,7 +47,7 @@ def has_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
 
 
-def _n_copies(n_rows: int, row_size: int, settings: Settings) -> int:
+def n_copies_of(n_rows: int, row_size: int, settings: Settings) -> int:
     if not settings.simulate_damage:
         return 1
     wanted = min(max(POOL_ROWS // n_rows, 2 if n_rows < 4 * POOL_ROWS else 1), 12)
@@ -61,7 +58,7 @@ def plan_fit(shape: tuple[int, ...], n_values: int, n_trained: int, settings: Se
     """Plan for data of this shape, of which each member trains on about `n_trained` rows."""
     n_rows, n_nodes = shape[:2]
     recordings = len(shape) == 3
-    n_copies = _n_copies(n_rows, n_nodes * (n_values + 1), settings)
+    n_copies = n_copies_of(n_rows, n_nodes * (n_values + 1), settings)
     batch_size = min(settings.batch_size, n_trained * min(n_copies, 2))
     epoch = math.ceil(n_trained / batch_size)
     if settings.max_epochs is not None:
@@ -85,29 +82,3 @@ def plan_fit(shape: tuple[int, ...], n_values: int, n_trained: int, settings: Se
     panel_rows = min(most, max(500, POOL_NUMBERS // (n_nodes * n_values)))
     panel_copies = min(n_copies, 2 if recordings or n_rows > 1000 else 3)
     return Plan(n_values, n_copies, panel_rows, panel_copies, alpha, ridge_alphas, schedule)
-
-
-def check_memory(shape: tuple[int, ...], members: int, settings: Settings) -> None:
-    """Refuse a fit whose largest arrays would not fit, and name the setting behind the largest."""
-    n_rows, n_nodes = shape[:2]
-    n_values = 1 if len(shape) == 2 else max(16, 2 * MOST_SUMMARIES // n_nodes) if settings.summarize else shape[2]
-    row_size, width = n_nodes * (n_values + 1), sum(settings.hidden) * (settings.order + 2) + n_values
-    dense = settings.covariance is not None or n_nodes <= WIDE
-    needs = {
-        "Train on fewer rows, with max_samples (--max-rows)": 4
-        * n_rows
-        * row_size
-        * _n_copies(n_rows, row_size, settings),
-        "Use covariance='robust', which needs no matrix of that size": 80 * n_nodes**2 * dense,
-        "Lower batch_size or hidden": 12 * members * min(settings.batch_size, 2 * n_rows) * n_nodes * width,
-        "Use fewer hidden channels, or ensemble=False": (
-            32 * 128 * members * n_nodes * (n_values + settings.hidden[-1]) * (settings.readout == "node")
-        ),
-    }
-    device = torch.device(settings.device)
-    free = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available
-    if (total := sum(needs.values())) > free:
-        raise MemoryError(
-            f"This fit needs about {total / 2**30:,.1f} GiB of memory, and {free / 2**30:,.1f} GiB is free. "
-            f"{max(needs, key=needs.__getitem__)}."
-        )

@@ -10,6 +10,7 @@ from torch import Tensor
 from rvnn.data.censoring import limits_of, substituted
 from rvnn.fitting.committee import RepairOptions, fit_committee
 from rvnn.fitting.marginals import fit_scaling
+from rvnn.fitting.memory import naming_exhaustion
 from rvnn.fitting.plain import CovarianceRule, estimate_around
 from rvnn.fitting.robust import robust_covariance
 from rvnn.fitting.splits import inner_folds
@@ -100,6 +101,7 @@ def fit_recording_repair(x: Tensor, rule: CovarianceRule | None, groups: np.ndar
     return RecordingRepair(scaling, estimate.gaussian, may_rest, fit_noise(calm.float(), estimate.gaussian), spared)
 
 
+@naming_exhaustion()
 def fit_repair(
     X: np.ndarray, options: RepairOptions, device: str, groups: np.ndarray | None = None
 ) -> CommitteeRepair | RecordingRepair:

@@ -27,6 +27,7 @@ class CovarianceEstimate:
     residuals: ResidualModel
     flagged: Tensor  # (n_rows, n_features)
     filled: Tensor
+    expected: Tensor  # each cell's mean given the rest of its row, under the other folds' estimate
     by_fold: list[Gaussian]  # each fitted without one fold
 
     def held_out(self, z: Tensor, hidden: Tensor, fold: Tensor) -> Conditional:
@@ -171,4 +172,6 @@ def robust_covariance(
             residuals = fit_residual_model(z, flagged, given, least_share or 0.01, screening=screening)
         if least_share:
             flagged = revise_flags(z, flagged, given, residuals, scaling, lenient=iteration % 3 > 0 or last)
-    return CovarianceEstimate(em.pooled().shrunk(SHRINKAGES[level]), residuals, flagged, em.filled, gaussians)
+    return CovarianceEstimate(
+        em.pooled().shrunk(SHRINKAGES[level]), residuals, flagged, em.filled, given.mean, gaussians
+    )

@@ -17,6 +17,7 @@ from rvnn.fitting.kernel import centre_similarity, draw_centres, penalty, root_o
 from rvnn.fitting.repair import as_tensor, sample_size
 from rvnn.messages import InputError
 from rvnn.model.arrays import row_chunks, spread_over, to_numpy
+from rvnn.model.blend import Blend
 from rvnn.model.committee import CommitteeRepair
 from rvnn.model.fitted import Model
 from rvnn.model.frontends import View
@@ -37,13 +38,14 @@ from rvnn.model.whitening import Spectrum
 
 MOST_LEARNED = 5000  # rows of one update that the readouts learn from; they then stand for all of it
 BLEND_EVIDENCE = 100  # With this many rows to judge by, the blend moves half of the way to what they prefer.
+ERROR_EVIDENCE = 300  # Likewise for the intervals, since errors on new rows say more than those in `fit`.
 JUDGED_SHARE = 1 / 3  # The last rows of an update judge readouts that have learned only the first.
 
 
 def masked(X: np.ndarray, faults: dict[int, Fault]) -> np.ndarray:
     X = np.array(X, float)
     for place, fault in faults.items():
-        X[fault.rows.start :, place] = np.nan
+        X[fault.rows if fault.status != "lost" else slice(0), place] = np.nan
     return X
 
 
@@ -136,7 +138,9 @@ def _views(predictor: Predictor, X: np.ndarray, front_ends: set[int]) -> dict[in
 
 
 def _learn_targets(predictor: Predictor, X: np.ndarray, targets: np.ndarray, kept: float, share: float) -> Predictor:
-    """The kernel readouts learn the rows. The others stay as they are, and keep the weight that they still earn."""
+    """The kernel readouts learn the rows. Every readout is judged on them before, and on the last ones again after it
+    has had the chance to learn the first.
+    """
     places = spread_over(len(X), MOST_LEARNED)
     weight, X, targets = len(X) / len(places), X[places], targets[places]
     n_first, blend = len(X) - max(1, int(JUDGED_SHARE * len(X))), predictor.blend
@@ -144,16 +148,25 @@ def _learn_targets(predictor: Predictor, X: np.ndarray, targets: np.ndarray, kep
     readouts, errors = list(predictor.readouts), []
     for place, readout in enumerate(readouts):
         view = views[readout.front_end]
+        before = readout.outputs(view)
+        after = before[:, n_first:]
         if isinstance(readout, KernelReadout):
-            readouts[place], outputs = _learn(
-                readout, *(as_tensor(each, "cpu") for each in (view.flat, targets)), weight, kept, share, n_first
-            )  # type: ignore[call-arg]
-        else:
-            outputs = readout.outputs(View(view.values[n_first:], view.doubt[n_first:]))
-        errors.append((blend.answer(place, outputs).mean(0) - targets[n_first:]).ravel())
-    preferred, n_judged = best_shares(np.array(errors) @ np.array(errors).T, EVENNESS), len(X) - n_first
-    weights = blend.weights + (preferred - blend.weights) * n_judged / (n_judged + BLEND_EVIDENCE)
-    return replace(predictor, readouts=readouts, blend=replace(blend, weights=weights.tolist()))
+            x, y = as_tensor(view.flat, "cpu"), as_tensor(targets, "cpu")
+            readouts[place], after = _learn(readout, x, y, weight, kept, share, n_first)
+        pairs = (before, targets), (after, targets[n_first:])
+        errors.append(
+            np.concatenate([(blend.answer(place, outputs).mean(0) - truth).ravel() for outputs, truth in pairs])
+        )
+    return replace(predictor, readouts=readouts, blend=_learn_blend(blend, np.array(errors), kept, len(X)))
+
+
+def _learn_blend(blend: Blend, errors: np.ndarray, kept: float, n_rows: int) -> Blend:
+    """From each readout's errors, (n_readouts, n_errors). The blend remembers longer than a readout does, since a
+    readout that is stale has a lucky month now and then.
+    """
+    products = errors @ errors.T + (0 if blend.errors is None else kept**0.25 * blend.errors)
+    moved = (best_shares(products, EVENNESS) - blend.weights) * n_rows / (n_rows + BLEND_EVIDENCE)
+    return replace(blend, weights=(blend.weights + moved).tolist(), errors=products)
 
 
 def _learn_errors(intervals: Intervals, scores: np.ndarray, share: float) -> Intervals:
@@ -177,42 +190,44 @@ def check_learns(model: Model, X: np.ndarray) -> None:
         raise InputError(f"To learn targets, cases need the training length, {model.inputs.n_times} samples.")
 
 
+def _with_new_covariance(model: Model, X: np.ndarray, faults: dict[int, Fault], share: float) -> Model:
+    X = masked(X, faults)
+    repair = _follow_repair(model.predictor.repair, X, share)
+    readouts = [
+        _follow_network(each, repair, X, share) if isinstance(each, NetworkReadout) else each
+        for each in model.predictor.readouts
+    ]
+    reference = model.reference and _follow_reference(model.reference, learn_reference(repair, X), list(faults), share)
+    return replace(model, predictor=replace(model.predictor, repair=repair, readouts=readouts), reference=reference)
+
+
+def _with_new_errors(model: Model, X: np.ndarray, targets: np.ndarray, share: float) -> Model:
+    if not isinstance(model.targets, Quantities) or model.intervals is None:
+        return model
+    answers = model.answer(X)
+    scores = np.abs(answers.outputs - targets) / model.intervals.size(answers.doubt, answers.novelty)
+    intervals = _learn_errors(model.intervals, scores, max(share, len(X) / (len(X) + ERROR_EVIDENCE)))
+    return replace(model, intervals=intervals, targets=model.targets.allowing(targets))
+
+
+def _with_new_targets(model: Model, X: np.ndarray, targets: np.ndarray, kept: float, share: float) -> Model:
+    wanted = np.eye(len(model.targets.prior))[targets] if isinstance(model.targets, Classes) else targets
+    training = replace(model.training, seen=sketch(np.r_[model.training.seen, row_hashes(X)]))
+    return replace(model, predictor=_learn_targets(model.predictor, X, wanted, kept, share), training=training)
+
+
 def update_model(
     model: Model, X: np.ndarray, targets: np.ndarray | None, faults: dict[int, Fault], memory: float | None
 ) -> Model:
-    """`targets` are class codes, or standardised values. An old row's weight falls by e with every `memory` new ones."""
-    training, predictor, intervals, coding = model.training, model.predictor, model.intervals, model.targets
-    n_old = training.n_remembered or len(training.seen)
-    kept = math.exp(-len(X) / (memory or max(len(X), (training.n_rows or n_old) / 2)))
-    share = min(len(X) / (len(X) + kept * n_old), len(X) / (len(X) + 2))
-    sound = masked(X, faults)
+    """`targets` are class codes or standardised values. An old row's weight falls by e with every `memory` new ones."""
+    n_fitted = model.training.n_rows or len(model.training.seen)
+    kept = math.exp(-len(X) / (memory or max(len(X), n_fitted / 2)))
+    n_remembered = kept * (model.training.n_remembered or n_fitted) + len(X)
+    share = len(X) / max(n_remembered, len(X) + 2)
+    model = replace(model, training=replace(model.training, n_rows=n_fitted, n_remembered=n_remembered))
+    seen = np.isfinite(substituted(masked(X, faults))).reshape(len(X), -1).any(1)
     with np.errstate(all="ignore"):
-        repair = _follow_repair(predictor.repair, sound, share)
-        readouts = [
-            _follow_network(each, repair, sound, share) if isinstance(each, NetworkReadout) else each
-            for each in predictor.readouts
-        ]
-        predictor = replace(predictor, repair=repair, readouts=readouts)
-        reference = model.reference and _follow_reference(
-            model.reference, learn_reference(repair, sound), list(faults), share
-        )
-        if targets is not None:
-            # Targets can teach the readouts what a shifted sensor now means. The other faults have no meaning.
-            X = masked(X, {place: fault for place, fault in faults.items() if fault.status != "shifted"})
-            rows = np.isfinite(substituted(X)).reshape(len(X), -1).any(1)
-            X, targets = X[rows], targets[rows]
-        if targets is not None and len(X):
-            if isinstance(coding, Quantities):
-                coding = coding.allowing(targets)
-                answers = model.answer(X)
-                scores = intervals and np.abs(answers.outputs - targets) / intervals.size(
-                    answers.doubt, answers.novelty
-                )
-                intervals = intervals and _learn_errors(intervals, scores, max(share, len(X) / (len(X) + 300)))  # type: ignore[arg-type]
-            wanted = np.eye(len(coding.prior))[targets] if isinstance(coding, Classes) else targets
-            predictor = _learn_targets(predictor, X, wanted, kept, share)
-            training = replace(training, seen=sketch(np.r_[training.seen, row_hashes(X)]))
-    training = replace(training, n_rows=training.n_rows or n_old, n_remembered=kept * n_old + len(sound))
-    return replace(
-        model, predictor=predictor, intervals=intervals, targets=coding, training=training, reference=reference
-    )
+        if targets is None or not seen.any():
+            return _with_new_covariance(model, X, faults, share)
+        model = _with_new_covariance(_with_new_errors(model, X[seen], targets[seen], share), X, faults, share)
+        return _with_new_targets(model, masked(X, faults)[seen], targets[seen], kept, share)

@@ -9,6 +9,7 @@ from rvnn.model.arrays import Array, softmax
 class Blend:
     weights: list[float]  # one for each readout; they sum to 1
     sharpness: list[float] | None  # what each one's outputs are multiplied by before the softmax; None for regression
+    errors: Array | None = None  # the inner products of the readouts' errors in the updates so far
 
     def answer(self, place: int, outputs: Array) -> Array:
         """One readout's probabilities, or standardised targets."""

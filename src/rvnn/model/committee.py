@@ -57,7 +57,9 @@ class CommitteeRepair:
         xp, form, flagged = namespace(z), self.forms[-1], copied(verdict.flagged)
         if self.weights.shape[1] == 1:
             return flagged
-        wild = (abs(form.own(z)) > FARTHEST_TRUSTED).any(1)  # Such a row makes any value look likely.
+        # A row with a value that its column cannot hold is damaged, and would make any other value look likely.
+        low, high = self.support.scores(self.scaling)
+        wild = (flagged & ((abs(form.own(z)) > FARTHEST_TRUSTED) | (z < low) | (z > high))).any(1)
         rows = xp.nonzero(flagged.any(1) & ~wild)[0]
         if not len(rows):
             return flagged

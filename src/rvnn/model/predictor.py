@@ -15,7 +15,7 @@ from rvnn.model.whitening import Spectrum
 
 
 def novelty_of(values: Array, spectrum: Spectrum) -> Array:
-    """How unlike the training cases each one is: its mean square once whitened. values: (n_cases, n_nodes, n_values)."""
+    """How unlike the training cases each one is: the mean square of its values, (n_nodes, n_values), whitened."""
     return (spectrum.whiten(values.swapaxes(0, 1), 1.0) ** 2).mean((0, 2))
 
 

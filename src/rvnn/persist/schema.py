@@ -49,7 +49,8 @@ STAGES: dict[str, tuple[type, str]] = {
     "quantities": (targets.Quantities, "mean spread floor"),
     "training": (
         fitted.Training,
-        "gamma_sparse gamma_low_rank history held_out_score baseline_score seen suspect_rows n_rows n_remembered usual_novelty",
+        "gamma_sparse gamma_low_rank history held_out_score baseline_score seen "
+        "suspect_rows n_rows n_remembered usual_novelty",
     ),
     "predictor": (predictor.Predictor, "repair front_ends readouts blend"),
     "scaling": (marginals.Scaling, "centre spread varying safe_low safe_high turn turn_start"),
@@ -85,7 +86,7 @@ STAGES: dict[str, tuple[type, str]] = {
     "kernel": (kernel.KernelReadout, "front_end origin filter centres weights classify target_warp graph sums"),
     "target warp": (kernel.TargetWarp, "warp variance low high"),
     "sums": (kernel.Sums, "root kernel_ridge line_ridge"),
-    "blend": (blend.Blend, "weights sharpness"),
+    "blend": (blend.Blend, "weights sharpness errors"),
     "intervals": (intervals.Intervals, "growth scores usual_novelty"),
 }
 

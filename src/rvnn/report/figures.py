@@ -7,11 +7,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from rvnn.report.plots import BLUE, GREY, MOST_NAMES, ORANGE, plain
+from rvnn.report.plots import BLUE, GREY, MOST_NAMES, ORANGE, name_ticks, plain
 from rvnn.workflows.scores import RATES, Verdict
 
 
@@ -73,3 +74,37 @@ def training_curve(ax: Axes, history: dict[str, list[float]]) -> None:
         ax.plot(history["step"], history["held_out_loss"], ".-", color=ORANGE, label="held out")
     ax.set(xlabel="step", ylabel="loss")
     ax.legend(frameon=False)
+
+
+def ranked(ax: Axes, ranking: pd.DataFrame) -> None:
+    top = ranking.iloc[:15][::-1]
+    ax.barh(range(len(top)), top["importance"], xerr=2 * top["error"], color=BLUE, tick_label=plain(top.index))
+    ax.set_xlabel("mean share in an answer")
+    ax.locator_params(axis="x", nbins=4)
+
+
+def view_weights(ax: Axes, views: dict[str, float]) -> None:
+    names = sorted(views, key=views.__getitem__)[-12:]
+    ax.barh(range(len(names)), [views[name] for name in names], color=BLUE, tick_label=plain(names, 34))
+    ax.xaxis.set_major_formatter(PercentFormatter(1, 0))
+    ax.locator_params(axis="x", nbins=4)
+    ax.set_xlabel("weight")
+
+
+def class_means(ax: Axes, means: pd.DataFrame) -> None:
+    lines = ax.plot(means.index, means.to_numpy())
+    ax.set_xlabel(means.index.name)
+    ax.legend(lines, [f" {name}" for name in plain(means.columns, 14)], frameon=False)
+
+
+def residuals_over_time(ax: Axes, drift: pd.DataFrame) -> None:
+    """Of many sensors, those that stray the most. A grey cell has no value."""
+    worst = np.sort(np.argsort(-drift.abs().max().fillna(0).to_numpy())[:MOST_NAMES])
+    extent = (-0.5, len(drift) - 0.5, len(worst) + 0.5, 0.5)
+    image = ax.imshow(
+        drift.to_numpy().T[worst], "RdBu_r", vmin=-3, vmax=3, aspect="auto", extent=extent, interpolation="nearest"
+    )
+    ax.set(xlabel="row", facecolor="#bbbbbb")
+    ax.set_xticks(range(0, len(drift), step := 1 + len(drift) // 5), [f"{row:,}" for row in drift.index[::step]])
+    name_ticks(ax.yaxis, drift.columns[worst].tolist())
+    ax.figure.colorbar(image, ax=ax, shrink=0.8)

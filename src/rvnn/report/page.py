@@ -5,13 +5,14 @@ from functools import partial
 from pathlib import Path
 
 import jinja2
+import numpy as np
 
 from rvnn import __version__
 from rvnn.disk import replacing
 from rvnn.model.targets import Classes
 from rvnn.report import figures
 from rvnn.report.figures import Picture, picture
-from rvnn.report.plots import draw_responses, plot_damage, plot_importance, plot_matrix
+from rvnn.report.plots import draw_responses, plot_damage, plot_matrix
 from rvnn.workflows.report import Findings, Results
 
 
@@ -39,7 +40,10 @@ def _quality(findings: Findings, results: Results) -> Section:
         f"{metric} is {verdict.score:.3f} on {len(verdict.truth):,} {'held-out ' * results.held_out}{unit}. "
         f"Always answering {trivial} gives {verdict.baseline:.3f}."
     )
-    if verdict.score <= verdict.baseline + 0.01:
+    if results.by_class:
+        text = "The classes are unbalanced. Balanced accuracy is {balanced_accuracy:.3f}, and the AUC {auc:.3f}."
+        section.summary.append(text.format(**results.by_class))
+    if verdict.score <= verdict.baseline + 0.01 and results.by_class.get("auc", 0) < 0.6:
         section.warnings.append("The model is no better than that trivial baseline. Do not rely on it.")
     if results.held_out:
         section.text = f"These {unit} are training data. Each is scored by a part of the model that never saw it."
@@ -59,22 +63,40 @@ def _quality(findings: Findings, results: Results) -> Section:
     return section
 
 
-def _more_damage(findings: Findings, results: Results) -> Section:
-    (unit, metric, _), costs = _words(findings), results.costs
-    section = Section("What more damage would cost", text=f"Measured on {results.n_probed:,} {unit}.")
-    dearest = max(costs, key=costs.__getitem__)
-    little = "" if costs[dearest] > 0.01 else ", though even that would cost little"
-    section.summary.append(f"The model can least afford to lose {dearest}{little}.")
+def _more_damage(findings: Findings, results: Results) -> Picture:
+    unit, metric, _ = _words(findings)
+    return picture(
+        f"The score as damage is added to what is already there, on {results.n_probed:,} {unit}.",
+        partial(figures.damage_curves, curves=results.curves, baseline=results.verdict.baseline, metric=metric),
+    )
+
+
+def _used(findings: Findings) -> Section:
+    section = Section("What the model uses", [f"The answers rest most on {findings.ranking.index[0]}."])
     section.pictures = [
         picture(
-            "The score as damage is added to what is already there.",
-            partial(figures.damage_curves, curves=results.curves, baseline=results.verdict.baseline, metric=metric),
+            "Each feature's mean share in an answer, with two standard errors. Correlated features share the credit.",
+            partial(figures.ranked, ranking=findings.ranking),
         ),
-        picture(
-            "What it costs to lose each feature. One that the others can stand in for costs little.",
-            lambda ax: plot_importance(list(costs.values()), names=list(costs), ax=ax),
-        ),
+        picture("How far held-out data trusted each view.", partial(figures.view_weights, views=findings.views)),
     ]
+    for name, means in findings.evoked.items():
+        section.pictures.append(
+            picture(f"Each class's mean waveform in {name}.", partial(figures.class_means, means=means))
+        )
+    return section
+
+
+def _sensors(findings: Findings) -> Section:
+    checked, section = findings.checked, Section("The sensors over time")
+    section.warnings = [
+        f"{name} seems to have failed: {each.status}, since row {each.since:,}."
+        for name, each in checked.failed.iloc[:6].iterrows()
+    ]
+    section.warnings += [checked.outside_text()] if checked.outside else []
+    caption = "Each sensor's residual against the others, in standard deviations. A sound one stays near 0."
+    if findings.damage.looked:
+        section.pictures.append(picture(caption, partial(figures.residuals_over_time, drift=findings.drift)))
     return section
 
 
@@ -115,16 +137,24 @@ def _damage(findings: Findings) -> Section:
     return section
 
 
+def _matrix(caption: str, matrix: np.ndarray, reach: float | None, *, names: list[str]) -> Picture:
+    return picture(caption, lambda ax: plot_matrix(matrix, names=names, reach=reach, ax=ax), 4)
+
+
 def _inside(findings: Findings) -> Section:
     inside = findings.inside
-    matrices = {
-        "The sample covariance of this data, damage included.": inside.sample_covariance,
-        "The corrected covariance that the filters run on.": inside.base + inside.sparse + inside.low_rank,
-        "The sparse correction, E_s.": inside.sparse,
-        "The low-rank correction, E_l.": inside.low_rank,
-    }
-    text = "Features are standardised. A correction stays at zero unless it helps on held-out rows."
-    pictures = [picture(name, lambda ax, each=each: plot_matrix(each, ax=ax)) for name, each in matrices.items()]  # type: ignore[misc]
+    draw = partial(_matrix, names=inside.names)
+    reach = float(abs(inside.base).max())
+    pictures = [
+        draw("The sample covariance of this data, damage included.", inside.sample_covariance, reach),
+        draw("The covariance that the model estimated, on the same scale.", inside.base, reach),
+    ]
+    if inside.sparse.any():
+        pictures.append(draw("The sparse correction, E_s. Red on the diagonal mutes a feature.", inside.sparse, None))
+    if inside.low_rank.any():
+        pictures.append(draw("The low-rank correction, E_l: directions that count for more.", inside.low_rank, None))
+    text = "Features are standardised, and correlated ones stand together."
+    text += "" if inside.sparse.any() or inside.low_rank.any() else " This model has no corrections E_s and E_l."
     pictures += [
         picture(
             "How the first layer weighs each principal component.", lambda ax: draw_responses(ax, inside.responses)
@@ -135,11 +165,11 @@ def _inside(findings: Findings) -> Section:
 
 
 def write_report(path: Path, findings: Findings) -> None:
+    quality = Section("", ["The data has no target, so this page shows no score."])
     if results := findings.results:
-        sections = [_quality(findings, results), _damage(findings), _more_damage(findings, results)]
-    else:
-        sections = [Section("", ["The data has no target, so this page shows no score."]), _damage(findings)]
-    sections.append(_inside(findings))
+        quality = _quality(findings, results)
+        quality.pictures.append(_more_damage(findings, results))
+    sections = [quality, _damage(findings), _used(findings), _sensors(findings), _inside(findings)]
     templates = jinja2.Environment(loader=jinja2.PackageLoader("rvnn", "report"), autoescape=True, trim_blocks=True)
     page = templates.get_template("page.html").render(files=findings.files, sections=sections, version=__version__)
     with replacing(path) as scratch:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.colors import to_rgb
 from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
@@ -28,6 +29,14 @@ def _axes(ax: Axes | None) -> Axes:
 def plain(names: Iterable[object], most: int = 26) -> list[str]:
     """Names as short, literal text: Matplotlib would read $x$ as mathematics."""
     return [(text if len(text) <= most else text[: most - 1] + "…").replace("$", r"\$") for text in map(str, names)]
+
+
+def name_ticks(axis: Axis, names: Sequence[str], rotation: int = 0) -> None:
+    """Name the places from 1; of many, every nth."""
+    step = -(-len(names) // MOST_NAMES)
+    axis.set_ticks(
+        range(1, len(names) + 1, step), plain(names[::step], 16), rotation=rotation, size=9 if len(names) < 16 else 6
+    )
 
 
 def _pooled(image: np.ndarray, how: np.ufunc) -> np.ndarray:
@@ -58,24 +67,29 @@ def plot_damage(
     ax.imshow(image, aspect="auto", interpolation="nearest", extent=(0.5, n_features + 0.5, n_rows + 0.5, 0.5))
     ax.set(xlabel="feature" if missing.ndim == 2 else "channel", ylabel="row" if missing.ndim == 2 else "window")
     ax.locator_params(integer=True)
-    if names is not None and n_features <= MOST_NAMES:
-        ax.set_xticks(range(1, n_features + 1), plain(names, 16), rotation=90)
+    if names is not None:
+        name_ticks(ax.xaxis, names, rotation=90)
     keys = [Patch(color=BLUE, label="missing"), Patch(color=ORANGE, label="flagged")]
     ax.legend(handles=keys, loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False)
     return ax
 
 
-def plot_matrix(matrix: ArrayLike, *, ax: Axes | None = None) -> Axes:
-    """Draw a covariance or a correction: red above zero, blue below, and white at zero."""
+def plot_matrix(
+    matrix: ArrayLike, *, names: Sequence[str] | None = None, reach: float | None = None, ax: Axes | None = None
+) -> Axes:
+    """Draw a covariance or a correction: red above zero, blue below, and white at zero. Colours end at ±`reach`."""
     ax, values = _axes(ax), np.asarray(matrix, float)
     if values.ndim != 2:
         raise InputError(f"The matrix needs 2 axes, and has shape {values.shape}.")
     high, low = _pooled(values, np.maximum), _pooled(values, np.minimum)
-    reach, extent = np.abs(values).max() or 1, (0.5, values.shape[1] + 0.5, len(values) + 0.5, 0.5)
+    reach, extent = reach or np.abs(values).max() or 1, (0.5, values.shape[1] + 0.5, len(values) + 0.5, 0.5)
     image = ax.imshow(
         np.where(high > -low, high, low), "RdBu_r", vmin=-reach, vmax=reach, interpolation="nearest", extent=extent
     )
     ax.locator_params(integer=True)
+    if names is not None:
+        name_ticks(ax.xaxis, names, rotation=90)
+        name_ticks(ax.yaxis, names)
     if values.any():
         ax.figure.colorbar(image, ax=ax, shrink=0.8)
     else:

@@ -68,9 +68,13 @@ class Job:
     def _frame(self, batch: Batch, answers: pd.DataFrame, reader: Reader) -> pd.DataFrame:
         about = batch.about.reset_index(drop=True)
         rows = ["first_row", "last_row"] if reader.window and not reader.table.source.case_length else []
-        carried = about[[f"id {place}" for place in range(len(self.carry))]]
-        names = column_names([*rows, *answers.columns, *reader.carry])[len(rows) + answers.shape[1] :]
-        return pd.concat([carried.set_axis(names, axis=1), about[rows], answers], axis=1)
+        timing = [name for name in ("onset", "event") if name in about]
+        own = [about[timing], answers] if reader.by_event or not rows else [about[rows], answers, about[timing]]
+        carried, taken = (
+            about[[f"id {place}" for place in range(len(self.carry))]],
+            [name for part in own for name in part],
+        )
+        return pd.concat([carried.set_axis(column_names([*taken, *reader.carry])[len(taken) :], axis=1), *own], axis=1)
 
     def frames(self, reader: Reader, watch: Watch) -> Iterator[tuple[pd.DataFrame, int]]:
         """The predictions of each batch, and the last row that it reaches. The rows are shown to `watch`."""

@@ -14,4 +14,4 @@ def evaluate(use: Use) -> Summary:
         notice(f"The model was trained on about {seen:.0%} of this data, so the score flatters it.")
     note_health(model, examples.X, examples.about["first_row"].to_numpy())
     verdict = judge(placed_model(model, use.device), examples.X, examples.about["y"].to_numpy(), warn=True)
-    return summarise(model, examples.X, verdict.score, verdict.baseline)
+    return summarise(model, examples.X, verdict.score, verdict.baseline, verdict.outputs, verdict.truth)

@@ -11,10 +11,11 @@ from rvnn.estimators.loading import Estimator
 from rvnn.estimators.regressor import RVNNRegressor
 from rvnn.estimators.training import fit_model
 from rvnn.files.batches import Reader
-from rvnn.files.choosing import choose_features, choose_task
+from rvnn.files.choosing import choose_features, choose_task, clock_rate
 from rvnn.files.examples import Examples, gather, held_out_groups, tidy_labels
-from rvnn.files.files import SUBJECT, RecordingSource, common_rate, open_tables, window_of
+from rvnn.files.files import common_rate, open_tables, window_of
 from rvnn.files.layout import Layout
+from rvnn.files.recordings import SUBJECT, Labelling, RecordingSource
 from rvnn.files.sources import ReadOptions
 from rvnn.files.table import Table
 from rvnn.files.writing import check_outputs
@@ -37,6 +38,8 @@ class FitRequest:
     task: str | None = None
     window: int | None = None
     step: int | None = None
+    epoch: tuple[float, float] | None = None  # seconds from each event
+    rate: float | None = None  # of a log
     unlabelled: str | None = None
     skip_label: list[str] | None = None
     match_case: bool = False
@@ -58,12 +61,40 @@ class Fitted:
     findings: Findings | None  # if a report was asked for
 
 
+def _check_spans(tables: list[Table]) -> None:
+    sources = [table.source for table in tables if isinstance(table.source, RecordingSource) and table.source.labelled]
+    if any(source.events for source in sources) and not any(source.spans for source in sources):
+        raise InputError(
+            f"The events of {tables[0].path} are points in time, which label no stretch of it. Cut a trial around "
+            "each with --epoch START STOP, in seconds, as in --epoch -0.1 0.8."
+        )
+
+
+def _cut(tables: list[Table], given: FitRequest) -> tuple[float | None, int | None, int | None]:
+    """The rows a second, the rows in a window, and how many rows after each event one starts."""
+    rate = common_rate(tables, given.rate)
+    if not given.epoch:
+        _check_spans(tables)
+        window = window_of(tables, given.window, rate)
+        if given.step and not window:
+            raise InputError("--step is the distance between windows, so it needs --window.")
+        return rate, window, None
+    if given.window or given.step or given.unlabelled:
+        raise InputError("--epoch cuts one trial around each event. Leave out --window, --step and --unlabelled.")
+    if tables[0].source.case_length:
+        raise InputError(f"{tables[0].path} is already cut into cases. Leave out --epoch.")
+    rate, (start, stop) = rate or clock_rate(tables[0]), given.epoch
+    if not 2 <= (stop - start) * rate <= max(table.n_rows for table in tables) >= abs(start) * rate:
+        raise InputError(
+            f"--epoch {start:g} {stop:g} must span two samples or more at {rate:g} Hz, within the recording."
+        )
+    return rate, round((stop - start) * rate), round(start * rate)
+
+
 def _layout(tables: list[Table], given: FitRequest) -> Layout:
-    names, rate = tables[0].names, common_rate(tables)
-    target, window = names.require(given.target, "--target"), window_of(tables, given.window, rate)
-    if given.step and not window:
-        raise InputError("--step is the distance between windows, so it needs --window.")
-    listed_subjects = all(isinstance(table.source, RecordingSource) and table.source.subject for table in tables)
+    names, (rate, window, event_offset) = tables[0].names, _cut(tables, given)
+    target = names.require(given.target, "--target")
+    listed_subjects = all(table.source.rate and SUBJECT in table.columns for table in tables)
     group = given.group or (SUBJECT if listed_subjects else None)
     for table in reversed(tables) if group else ():
         group = table.names.require(str(group), "--group")
@@ -71,7 +102,7 @@ def _layout(tables: list[Table], given: FitRequest) -> Layout:
         raise InputError("--group and --target name the same column. Group by subject, site or batch.")
     leave = [target, *filter(None, [group]), *(names.require(name, "--drop") for name in given.drop or [])]
     keep = [names.require(name, "--keep") for name in given.keep or []]
-    classify, named, stepwise = choose_task(tables, target, given.task)
+    classify, named, stepwise = choose_task(tables, target, given.task, events=bool(given.epoch))
     features, text = choose_features(tables, leave, keep, log=bool(window))
     by_place = not tables[0].source.has_header or features == [str(k + 1) for k in range(len(features))]
     return Layout(
@@ -89,6 +120,7 @@ def _layout(tables: list[Table], given: FitRequest) -> Layout:
         window=window,
         step=given.step,
         rate=rate,
+        event_offset=event_offset,
         options=given.options,
     )
 
@@ -128,11 +160,9 @@ def fit(given: FitRequest) -> Fitted:
     check_outputs([given.output, given.report], given.data)
     resolve_device(given.device)
     wanted = [given.target, *filter(None, [given.group]), *(given.drop or [])]
-    tables = [
-        table
-        for path in given.data
-        for table in open_tables(path, given.options, wanted, given.target, given.unlabelled)
-    ]
+    labelling = Labelling(given.target, given.unlabelled, bool(given.epoch))
+    tables = open_tables(given.data, lambda _: given.options, wanted, labelling)
+    check_outputs([given.output, given.report], [table.path for table in tables])
     layout = _layout(tables, given)
     estimator = _estimator(layout, given)
     examples, groups, held_out = _read(tables, layout, given)
@@ -147,5 +177,5 @@ def fit(given: FitRequest) -> Fitted:
     judge = replace(model, predictor=found.judge.predictor)
     findings = examine(judge, found.X, examples.about, given.device, found.fold) if given.report else None
     estimator.set_params(verbose=False).save(given.output)
-    summary = summarise(model, found.X, model.training.held_out_score, model.training.baseline_score)
+    summary = summarise(model, found.X, model.training.held_out_score, model.training.baseline_score, *found.held_out)
     return Fitted(summary, held_out, str(layout.target), len(model.targets.prior), findings)

@@ -43,6 +43,8 @@ def _job(request: PredictRequest) -> Job:
     layout = layout_of(model)
     if request.interval is not None and layout.classify:
         raise InputError("--interval is for quantities. A classifier gives probabilities instead.")
+    if request.step and layout.event_offset is not None:
+        raise InputError("--step is the distance between windows, but this model predicts one trial for each event.")
     if request.step and not layout.window:
         raise InputError("--step is the distance between windows, but this model was trained on a table.")
     layout = replace(layout, step=request.step or layout.step)
@@ -51,8 +53,9 @@ def _job(request: PredictRequest) -> Job:
     )
 
 
-def _here(job: Job, use: Use) -> Iterator[tuple[pd.DataFrame, float]]:
+def _here(job: Job, use: Use, output: Path | None) -> Iterator[tuple[pd.DataFrame, float]]:
     readers = [job.reader(table) for table in job.layout.open(use.data, use.options)]
+    check_outputs([output], [reader.table.path for reader in readers])
     done, total = 0, sum(reader.table.n_rows for reader in readers)
     for reader in readers:
         watch = Watch(job.model)
@@ -83,11 +86,12 @@ def predict(request: PredictRequest) -> Predicted:
     check_outputs([request.output], [use.model, *use.data])
     check_table_destination(request.output)
     job, n_rows = _job(request), 0
-    frames = (
-        on_cluster(job, use.data, use.options, request.scheduler)
-        if request.scheduler
-        else (_piped if use.data == [STDIN] else _here)(job, use)
-    )
+    if request.scheduler:
+        frames = on_cluster(job, use.data, use.options, request.scheduler)
+    elif use.data == [STDIN] and job.layout.event_offset is None:
+        frames = _piped(job, use)
+    else:
+        frames = _here(job, use, request.output)
     with progress_bar(request.verbose) as progress, table_writer(request.output) as write:
         progress("Reading", 0)
         for frame, share in frames:

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from rvnn.data.names import Names, listed
+from rvnn.data.cells import MISSING
+from rvnn.data.names import Names, fold, listed
 from rvnn.devices import resolve_device
 from rvnn.files.batches import Reader
 from rvnn.files.examples import Examples, gather
@@ -49,7 +50,15 @@ class Use:
 
 
 def layout_of(model: Model) -> Layout:
-    """How the command line read the model's files. A model from Python has only its features' names, if those."""
+    """How the command line read the model's files."""
+    inputs, targets = model.inputs, model.targets
+    known = [level for each in inputs.columns.levels for level in each or []] if inputs.columns else []
+    known += list(map(str, targets.labels)) if isinstance(targets, Classes) else []
+    return replace(_own_layout(model), odd_labels=sorted(label for label in set(known) if fold(label) in MISSING))
+
+
+def _own_layout(model: Model) -> Layout:
+    """A model from Python has only its features' names, if those."""
     if model.reading:
         return Layout.from_dict(model.reading)
     inputs, targets = model.inputs, model.targets
@@ -83,7 +92,9 @@ def _as_classes(y: pd.Series, targets: Classes, layout: Layout) -> pd.Series:
     classes = {str(label): label for label in targets.labels.tolist()}
     if layout.named_classes:
         known = Names(list(classes))
-        y = y.map({label: classes.get(known.find(label) or "", label) for label in y.dropna().unique()}).astype(object)
+        y = y.map({label: classes.get(known.find_label(label) or "", label) for label in y.dropna().unique()}).astype(
+            object
+        )
     if unknown := [label for label in y.dropna().unique().tolist() if label not in classes.values()]:
         if len(unknown) == y.nunique():
             raise InputError(f"The labels are {listed(unknown)}, but the model's classes are {listed(classes)}.")

@@ -13,14 +13,17 @@ from rvnn.data.inputs import Inputs
 from rvnn.data.names import listed
 from rvnn.data.windows import stream_tiles
 from rvnn.devices import placed, resolve_device
+from rvnn.disk import replacing_all
 from rvnn.estimators.inputs import note_odd_columns
 from rvnn.files.batches import Reader
 from rvnn.files.choosing import choose_features, identifiers
-from rvnn.files.eeg import check_recording_destination, is_recording
+from rvnn.files.edf import check_edf_holds
+from rvnn.files.eeg import check_recording_destination, is_recording, open_epochs
 from rvnn.files.examples import gather
-from rvnn.files.files import RecordingSource, window_of
+from rvnn.files.files import window_of
 from rvnn.files.layout import Layout
 from rvnn.files.opening import open_source
+from rvnn.files.recordings import Labelling, RecordingSource
 from rvnn.files.rewriting import Rewriter
 from rvnn.files.sources import ReadOptions
 from rvnn.files.table import Table
@@ -77,8 +80,15 @@ def _open(given: RepairRequest) -> Table:
     if is_recording(path):
         if given.draws:
             raise InputError("--draws writes tables, and this is a recording.")
-        check_recording_destination(given.output)
-        return Table(path, RecordingSource(path, "label", None, None), options)
+        output = check_recording_destination(given.output)
+        if open_epochs(path) is not None:
+            raise InputError(
+                f"{path} holds epochs. Repair the continuous recording, or use CovarianceRepair in Python."
+            )
+        source = RecordingSource(path, Labelling())
+        if output.suffix == ".edf":
+            check_edf_holds(source.recording.raw, output)
+        return Table(path, source, options)
     check_table_destination(given.output)
     return Table(path, open_source(path, options, [*(given.drop or []), *filter(None, [given.group])]), options)
 
@@ -161,12 +171,13 @@ def _under_draw(write: Writer, draw: int | None) -> Writer:
 
 
 def _writers(table: Table, layout: Layout, given: RepairRequest, stack: ExitStack) -> tuple[Writer, Writer]:
-    """For the repaired rows, and for the list of changes."""
-    source, note = table.source, stack.enter_context(table_writer(given.changes)) if given.changes else None
+    """For the repaired rows, and for the list of changes. Both files are replaced, or neither is."""
+    source, (output, changes) = table.source, stack.enter_context(replacing_all([given.output, given.changes]))
+    note = stack.enter_context(table_writer(changes)) if changes else None
     if isinstance(source, RecordingSource):
-        writer = source.recording.writer(check_recording_destination(given.output), layout.features)
+        writer = source.recording.writer(check_recording_destination(output), layout.features)
     else:
-        writer = table_writer(given.output, ";" if source.separator == ";" else ",", header=source.has_header)
+        writer = table_writer(output, ";" if source.separator == ";" else ",", header=source.has_header)
     return stack.enter_context(writer), note or (lambda frame: None)
 
 

@@ -1,22 +1,33 @@
 """Work out everything that the report shows."""
 
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.cluster.hierarchy import leaves_list, linkage
 
 from rvnn.devices import placed_model
 from rvnn.files.writing import check_outputs
 from rvnn.model.arrays import finite_or_nan, spread_over
 from rvnn.model.diagnostics import FrequencyResponse, filter_responses, matrices
 from rvnn.model.fitted import Model
+from rvnn.model.frontends.bands import Band, Bands
+from rvnn.model.frontends.ranks import Ranks
+from rvnn.model.frontends.summaries import Summaries
+from rvnn.model.frontends.waveform import Waveform
+from rvnn.model.reference import as_rows, residual_signs
+from rvnn.model.shapley import ranking
+from rvnn.model.targets import Classes
 from rvnn.workflows.damage import Damage
 from rvnn.workflows.reading import Use, open_model, read_examples
-from rvnn.workflows.scores import Verdict, costs_of_losing, judge, share_trained_on, under_damage
+from rvnn.workflows.scores import Verdict, class_scores, judge, share_trained_on, under_damage
+from rvnn.workflows.service import Checked, check_rows
 
 SHOWN_CELLS, PROBED_CELLS = 2_000_000, 16_000  # The second is for what predicts the same rows many times.
-FEWEST_PROBED = 100
+FEWEST_PROBED, FEWEST_RANKED = 100, 20
+MOST_STRETCHES = 60
 MOST_DRAWN = 2000  # features in a matrix; more are drawn as every nth
 
 
@@ -25,15 +36,16 @@ class Results:
     verdict: Verdict
     held_out: bool  # The rows are training data, each scored by members that never saw it.
     share_seen: float | None  # Otherwise, the share of them that the model was trained on.
-    n_probed: int  # rows behind the next two
+    n_probed: int  # rows behind the curves
     curves: dict[str, list[float]]
-    costs: dict[str, float]
+    by_class: dict[str, float]
 
 
 @dataclass(frozen=True)
 class Inside:
-    """The matrices are in scores."""
+    """The matrices are in scores, with correlated features next to each other."""
 
+    names: list[str]
     sample_covariance: np.ndarray
     base: np.ndarray
     sparse: np.ndarray
@@ -49,6 +61,11 @@ class Findings:
     results: Results | None  # None if the data has no target
     damage: Damage
     about: pd.DataFrame  # the file and the first row of each case in `damage`
+    ranking: pd.DataFrame  # of the features, by their shares in the answers
+    views: dict[str, float]
+    evoked: dict[str, pd.DataFrame]
+    checked: Checked
+    drift: pd.DataFrame
     inside: Inside
 
 
@@ -63,14 +80,14 @@ def _results(model: Model, X: np.ndarray, y: np.ndarray, fold: np.ndarray | None
 
     if not len(usable := np.flatnonzero(pd.notna(y) & (fold is None or fold >= 0))):
         return None
-    probed = part(PROBED_CELLS)
+    probed, verdict = part(PROBED_CELLS), judge(model, *part(SHOWN_CELLS))
     return Results(
-        verdict=judge(model, *part(SHOWN_CELLS)),
+        verdict=verdict,
         held_out=fold is not None,
         share_seen=share_trained_on(model, X) if fold is None else None,
         n_probed=len(probed[0]),
         curves=under_damage(model, *probed),
-        costs=costs_of_losing(model, *probed),
+        by_class=class_scores(model, verdict.outputs, verdict.truth),
     )
 
 
@@ -80,19 +97,89 @@ def _inside(model: Model, X: np.ndarray) -> Inside:
         z = np.ma.masked_invalid(model.predictor.repair.scaling.scores(finite_or_nan(rows))[:, ::stride])
     centred = (z - z.mean(0)).filled(0)
     base, sparse, low_rank = (part[::stride, ::stride] for part in matrices(model))
-    return Inside(centred.T @ centred / len(z), base, sparse, low_rank, filter_responses(model))
+    order = (
+        leaves_list(linkage(base, "average", "cosine")) if len(base) > 2 and base.any(1).all() else np.arange(len(base))
+    )
+    ordered = [matrix[np.ix_(order, order)] for matrix in (centred.T @ centred / len(z), base, sparse, low_rank)]
+    names = np.array(model.inputs.nodes[::stride], object)[order].tolist()
+    return Inside(names, ordered[0], ordered[1], ordered[2], ordered[3], filter_responses(model))
+
+
+def _views_used(model: Model) -> dict[str, float]:
+    """The blend's weight on each view of the data."""
+    predictor, rate, used = model.predictor, model.inputs.sampling_rate, Counter[str]()
+
+    def span(band: Band | Waveform) -> str:
+        scale, unit = (rate / 2, "Hz") if rate else (0.5, "cycles a sample")
+        return f"{band.low * scale:.3g}-{band.high * scale:.3g} {unit}"
+
+    for readout, weight in zip(predictor.readouts, predictor.blend.weights, strict=True):
+        match front_end := predictor.front_ends[readout.front_end]:
+            case Bands([band]):
+                name = f"band {span(band)}"
+            case Bands(bands):
+                strengths = np.square(readout.linear).reshape(len(readout.linear), len(bands), -1).sum((0, 2))  # type: ignore[attr-defined]
+                used.update(
+                    {
+                        f"narrow {span(band)}": weight * each / strengths.sum()
+                        for band, each in zip(bands, strengths, strict=True)
+                    }
+                )
+                continue
+            case Waveform():
+                name = f"waveform {span(front_end)}"
+            case _:
+                name = {Summaries: "level and power", Ranks: "ranks"}.get(type(front_end), "repaired values")
+        used[name] += weight
+    return {name: weight for name, weight in used.items() if weight > 0.005}
+
+
+def _evoked(model: Model, damage: Damage, y: pd.Series, views: dict[str, float]) -> dict[str, pd.DataFrame]:
+    """If the waveform counts: for the two channels on which the classes differ most, each class's mean one."""
+    if (
+        not isinstance(model.targets, Classes)
+        or y.nunique() < 2
+        or sum(w for name, w in views.items() if "waveform" in name) < 0.2
+    ):
+        return {}
+    X, labels = damage.repaired - damage.repaired.mean(2, keepdims=True), y.dropna().unique()[:8]
+    means = np.stack([X[(y == label).to_numpy()].mean(0) for label in labels])
+    contrast = means.var(0).mean(1) / (X.var((0, 2)) + 1e-300)
+    rate, offset = model.inputs.sampling_rate, (model.reading or {}).get("event_offset") or 0
+    time = pd.Index((np.arange(X.shape[2]) + offset) / (rate or 1), name="seconds" if rate else "sample")
+    return {
+        model.inputs.nodes[place]: pd.DataFrame(means[:, place].T, time, labels) for place in np.argsort(-contrast)[:2]
+    }
+
+
+def _drift(model: Model, X: np.ndarray, first_rows: np.ndarray) -> pd.DataFrame:
+    """Each node's mean residual in each stretch of the rows, by the stretch's first row."""
+    rows, cases = as_rows(X)
+    parts = np.array_split(np.arange(len(rows)), min(MOST_STRETCHES, max(1, len(rows) // 10)))
+    residuals = pd.DataFrame(residual_signs(model.predictor.repair, rows)[0], columns=model.inputs.nodes)
+    return pd.DataFrame([residuals.iloc[part].mean() for part in parts], [first_rows[cases[part[0]]] for part in parts])
 
 
 def examine(model: Model, X: np.ndarray, about: pd.DataFrame, device: str, fold: np.ndarray | None = None) -> Findings:
     """`about` has each row's y, file and first_row. `fold` comes from the fit, if these rows were its data."""
     shown, working = _few(X, np.arange(len(X)), SHOWN_CELLS), placed_model(model, device)
+    damage, views, first_rows = (
+        Damage.of(X[shown], working.predictor.repair),
+        _views_used(model),
+        about["first_row"].to_numpy(),
+    )
     return Findings(
         model=model,
         files=[file.name for file in about["file"].unique()],
         n_rows=len(X),
         results=_results(working, X, about["y"].to_numpy(), fold),
-        damage=Damage.of(X[shown], working.predictor.repair),
+        damage=damage,
         about=about.iloc[shown],
+        ranking=ranking(working, X[spread_over(len(X), max(FEWEST_RANKED, PROBED_CELLS // X[0].size // 2))]),
+        views=views,
+        evoked=_evoked(model, damage, about["y"].iloc[shown], views),
+        checked=check_rows(model, X, first_rows),
+        drift=_drift(model, X, first_rows),
         inside=_inside(model, X[shown]),
     )
 

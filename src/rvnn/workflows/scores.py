@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
+from rvnn.data.censoring import substituted
 from rvnn.data.fingerprint import row_hashes, share_seen
 from rvnn.datasets import damage_recordings, damage_table
 from rvnn.messages import InputError
@@ -12,7 +14,7 @@ from rvnn.model.fitted import Model
 from rvnn.model.targets import Classes
 
 RATES = (0.0, 0.1, 0.2, 0.35, 0.5)
-MOST_BLOCKS = 80
+UNBALANCED = 1.5  # the largest class over the smallest
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Summary:
     baseline: float | None  # of the training set's commonest class, or its mean
     shape: tuple[int, ...]  # rows and features, or windows, channels and samples
     missing: float  # the share of the values
+    by_class: dict[str, float]  # balanced_accuracy and auc, if the classes are unbalanced
 
 
 @dataclass(frozen=True)
@@ -32,11 +35,29 @@ class Verdict:
     baseline: float
     truth: np.ndarray  # places among the classes (-1 for an unknown label), or values
     predicted: np.ndarray
+    outputs: np.ndarray  # probabilities or standardised targets
 
 
-def summarise(model: Model, X: np.ndarray, score: float | None, baseline: float | None) -> Summary:
-    shape = (len(X), model.inputs.n_features, *X.shape[2:])
-    return Summary(isinstance(model.targets, Classes), score, baseline, shape, float(np.isnan(X).mean()))
+def class_scores(model: Model, outputs: np.ndarray, codes: np.ndarray) -> dict[str, float]:
+    """With unbalanced classes, the means over the classes of the recall and of the AUC against the rest."""
+    if not isinstance(model.targets, Classes) or len(present := np.unique(codes[codes >= 0])) < 2:
+        return {}
+    counts, prior = np.bincount(codes[codes >= 0])[present], model.targets.prior
+    if counts.max() < UNBALANCED * counts.min() and prior.max() < UNBALANCED * prior.min():
+        return {}
+    ranks, recalls, areas = pd.DataFrame(outputs).rank().to_numpy(), [], []
+    for place, count in zip(present, counts, strict=True):
+        recalls.append(np.mean(outputs[codes == place].argmax(1) == place))
+        areas.append((ranks[codes == place, place].mean() - (count + 1) / 2) / (len(codes) - count))  # Mann-Whitney
+    return {"balanced_accuracy": float(np.mean(recalls)), "auc": float(np.mean(areas))}
+
+
+def summarise(
+    model: Model, X: np.ndarray, score: float | None, baseline: float | None, outputs: np.ndarray, truth: np.ndarray
+) -> Summary:
+    shape, classify = (len(X), model.inputs.n_features, *X.shape[2:]), isinstance(model.targets, Classes)
+    missing = float(np.isnan(substituted(X)).mean())
+    return Summary(classify, score, baseline, shape, missing, class_scores(model, outputs, truth))
 
 
 def share_trained_on(model: Model, X: np.ndarray) -> float | None:
@@ -49,10 +70,10 @@ def judge(model: Model, X: np.ndarray, y: np.ndarray, fold: np.ndarray | None = 
     coded, prior = targets.encode(y), np.tile(targets.prior, (len(X), 1))
     scores = targets.score(outputs, coded), targets.score(prior, coded)
     if isinstance(targets, Classes):
-        return Verdict(*scores, coded, outputs.argmax(1))
+        return Verdict(*scores, coded, outputs.argmax(1), outputs)
     if len(y) < 2 or np.ptp(y) == 0:
         raise InputError("R2 needs at least two different values of the target. Give more rows.")
-    return Verdict(*scores, y.astype(float), targets.values(outputs).ravel())
+    return Verdict(*scores, y.astype(float), targets.values(outputs).ravel(), outputs)
 
 
 def under_damage(model: Model, X: np.ndarray, y: np.ndarray, fold: np.ndarray | None) -> dict[str, list[float]]:
@@ -72,12 +93,3 @@ def under_damage(model: Model, X: np.ndarray, y: np.ndarray, fold: np.ndarray | 
         name: [start, *(judge(model, damage(rate), y, fold).score for rate in RATES[1:])]
         for name, damage in kinds.items()
     }
-
-
-def costs_of_losing(model: Model, X: np.ndarray, y: np.ndarray, fold: np.ndarray | None) -> dict[str, float]:
-    """The rise in loss without each column. Many columns are taken in blocks of neighbours."""
-    names, owners = model.inputs.names, model.inputs.owners
-    blocks = np.array_split(np.unique(owners), min(len(set(owners)), MOST_BLOCKS if len(names) < 500 else 20))
-    labels = [names[block[0]] if len(block) == 1 else f"{names[block[0]]} to {names[block[-1]]}" for block in blocks]
-    costs = model.costs_of_losing(X, y, [np.isin(owners, block) for block in blocks], fold)
-    return dict(zip(labels, costs.mean(1), strict=True))

@@ -1,0 +1,78 @@
+"""Whether a fit has room in memory."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+import torch
+
+from rvnn.fitting.plan import n_copies_of
+from rvnn.fitting.robust import WIDE
+from rvnn.fitting.settings import Settings
+
+MOST_SUMMARIES = 120  # of one channel
+_GROUP_FILES = (  # a container's limit and its use, under cgroups 2 and 1
+    ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory.stat", "anon"),
+    ("/sys/fs/cgroup/memory/memory.limit_in_bytes", "/sys/fs/cgroup/memory/memory.stat", "total_rss"),
+)
+_FEWER_ROWS = "Train on fewer rows, with --max-rows (max_samples in Python)"
+
+
+def free_memory() -> int:
+    """The least that the machine, the container and the process's own limits leave."""
+    free, process = [psutil.virtual_memory().available], psutil.Process()
+    for limit, statistics, key in _GROUP_FILES:
+        with suppress(OSError, ValueError, KeyError):
+            used = dict(line.split() for line in Path(statistics).read_text().splitlines())[key]
+            free.append(int(Path(limit).read_text()) - int(used))
+    if sys.platform == "linux":
+        info = process.memory_info()
+        for kind, taken in (psutil.RLIMIT_AS, info.vms), (psutil.RLIMIT_DATA, info.data):
+            free += [most - taken for most in process.rlimit(kind)[:1] if most != psutil.RLIM_INFINITY]
+    return max(0, min(free))
+
+
+@contextmanager
+def naming_exhaustion() -> Iterator[None]:
+    """torch reports a lack of memory as a RuntimeError."""
+    try:
+        yield
+    except RuntimeError as error:
+        if (
+            isinstance(error, torch.OutOfMemoryError)
+            or "can't allocate memory" in str(error)
+            or "bad_alloc" in str(error)
+        ):
+            raise MemoryError(f"The fit ran out of memory. {_FEWER_ROWS}, or on fewer columns, with --drop.") from None
+        raise
+
+
+def check_memory(shape: tuple[int, ...], members: int, settings: Settings) -> None:
+    """Refuse a fit whose largest arrays would not fit, and name the setting behind the largest."""
+    n_rows, n_nodes = shape[:2]
+    n_values = 1 if len(shape) == 2 else max(16, 2 * MOST_SUMMARIES // n_nodes) if settings.summarize else shape[2]
+    row_size, width = n_nodes * (n_values + 1), sum(settings.hidden) * (settings.order + 2) + n_values
+    dense = settings.covariance is not None or n_nodes <= WIDE
+    needs = {
+        _FEWER_ROWS: 4 * n_rows * row_size * n_copies_of(n_rows, row_size, settings),
+        "Leave out --published, or in Python use covariance='robust', which needs no matrix of that size": 80
+        * n_nodes**2
+        * dense,
+        "Use fewer columns, with --drop, or in Python lower batch_size or hidden": 12
+        * members
+        * min(settings.batch_size, 2 * n_rows)
+        * n_nodes
+        * width,
+        "Use fewer columns, with --drop, or in Python fewer hidden channels or ensemble=False": (
+            32 * 128 * members * n_nodes * (n_values + settings.hidden[-1]) * (settings.readout == "node")
+        ),
+    }
+    device = torch.device(settings.device)
+    free = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else free_memory()
+    if (total := sum(needs.values())) > free:
+        raise MemoryError(
+            f"This fit needs about {total / 2**30:,.1f} GiB of memory, and {free / 2**30:,.1f} GiB is free. "
+            f"{max(needs, key=needs.__getitem__)}."
+        )
