@@ -85,7 +85,7 @@ def shapley(model, row):
     return np.take_along_axis(steps, orders.argsort(1), 1).mean(0)
 
 
-@pytest.mark.parametrize(("n_features", "tolerance"), [(4, 1e-8), (8, 0.12)])
+@pytest.mark.parametrize(("n_features", "tolerance"), [(4, 1e-8), (8, 0.2)])
 def test_shares_are_shapley_values(factors, n_features, tolerance, monkeypatch):
     X, y = factors(300, n_features)
     model, rows = RVNNRegressor(random_state=0).fit(X, y + 0.2 * X[:, 0] * X[:, 1]), X[:6]

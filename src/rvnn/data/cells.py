@@ -150,7 +150,7 @@ def meaningful(spellings: Iterable[object]) -> set[str]:
     """The marks of missing that are values among these spellings: - beside +, and NA beside EU and AS."""
     present = {text for text in (tidy(str(each)) for each in spellings) if fold(text) not in MISSING}
     signs = {"-", "–", "--"} if any(re.fullmatch(r"[-+/±]+", text) for text in present) else set()
-    return signs | ({"NA"} if len(present) > 1 and all(re.fullmatch("[A-Z]{2}", text) for text in present) else set())
+    return signs | ({"NA"} if present and all(re.fullmatch("[A-Z]{2}", text) for text in present) else set())
 
 
 def read_labels(column: pd.Series, codes: Sequence[str] = (), values: Collection[str] = ()) -> pd.Series:

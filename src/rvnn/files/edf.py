@@ -18,7 +18,7 @@ TINY_UNITS = ("mag", "grad", "ref_meg", "hbo", "hbr", "csd")  # Their values rou
 @dataclass(frozen=True)
 class EdfHeader:
     start: datetime | None
-    may_pause: bool  # EDF+D
+    pauses: bool
     samples: list[int]  # in a data record, of each signal that is no annotation
 
 
@@ -37,20 +37,23 @@ def read_edf_header(path: Path) -> EdfHeader | None:
     start = None
     with suppress(ValueError):
         start = datetime.strptime(fixed[168:184].decode("latin-1"), "%d.%m.%y%H.%M.%S")
-    samples = [count for place, count in enumerate(counts) if signals[16 * place + 1 :][:14] != b"DF Annotations"]
-    return EdfHeader(start, fixed[193:197] == b"DF+D", samples)
+    notes = [signals[16 * place + 1 :][:14] == b"DF Annotations" for place in range(n_signals)]
+    pauses = fixed[193:197] == b"DF+D" and any(notes) and _pauses(path, fixed, counts, notes.index(True))
+    return EdfHeader(start, pauses, [count for count, note in zip(counts, notes, strict=True) if not note])
 
 
-def check_continuous(path: Path) -> None:
-    """MNE joins the parts of an EDF+D file, which makes every label after a pause late."""
-    import edfio
-
-    read = edfio.read_edf if path.suffix.lower() == ".edf" else edfio.read_bdf
-    if not read(path, header_encoding="latin-1").is_continuous:
-        raise InputError(
-            f"{path} is discontinuous (EDF+D): it has pauses, after which labels would be late. "
-            "Split it into continuous files first, as EDFbrowser can."
-        )
+def _pauses(path: Path, fixed: bytes, counts: list[int], notes: int) -> bool:
+    """Each data record's annotations begin with its own time. With no pause, the last follows from the first."""
+    width, start = 3 if path.suffix.lower() == ".bdf" else 2, 256 * (len(counts) + 1)
+    try:
+        last, times = (path.stat().st_size - start) // (width * sum(counts)) - 1, []
+        with path.open("rb") as file:
+            for record in 0, last:
+                file.seek(start + width * (record * sum(counts) + sum(counts[:notes])))
+                times.append(float(file.read(64).partition(b"\x14")[0]))
+        return abs(times[1] - times[0] - last * float(fixed[244:252])) > 1e-3
+    except (ValueError, ArithmeticError):
+        return True
 
 
 def export_edf(raw: Any, path: Path) -> None:

@@ -13,7 +13,7 @@ import pandas as pd
 from rvnn.data.epochs import picked, signal_channels
 from rvnn.data.names import fold
 from rvnn.disk import check_destination, replacing
-from rvnn.files.edf import EdfHeader, check_continuous, export_edf, read_edf_header
+from rvnn.files.edf import EdfHeader, export_edf, read_edf_header
 from rvnn.messages import InputError, notice
 
 SUFFIXES = (
@@ -67,8 +67,11 @@ def _open_edf(path: Path, header: EdfHeader) -> Any:
     read = import_mne().io.read_raw
     if not header.samples:
         raise InputError(f"{path} holds annotations alone. Name its recording too.")
-    if header.may_pause:
-        check_continuous(path)
+    if header.pauses:  # MNE would join the parts.
+        raise InputError(
+            f"{path} is discontinuous (EDF+D): it has pauses, after which labels would be late. "
+            "Split it into continuous files first."
+        )
     # MNE resamples slow channels in whatever slice it is asked for, which puts an edge artefact at each end of each.
     if mixed := len(set(header.samples)) > 1:
         notice(f"The channels of {path} have different sampling rates. All are resampled to the highest.")

@@ -40,7 +40,9 @@ def _from_bids(path: Path, target: str) -> list[Span]:
         onsets, durations = events["onset"].astype(float), events["duration"].astype(float).fillna(0)
     except (KeyError, ValueError):
         raise InputError(f"{table} needs onset and duration in seconds, and {target!r}, trial_type or value.") from None
-    return [Span(*row[:2], tidy(row[2])) for row in zip(onsets, durations, labels, strict=True) if pd.notna(row).all()]
+    return [
+        Span(*row[:2], tidy(row[2])) for row in zip(onsets, durations, labels, strict=True) if pd.notna(list(row)).all()
+    ]
 
 
 def _from_trigger(recording: Recording, name: str) -> list[Span]:

@@ -81,7 +81,7 @@ class EpochsSource(Source):
     def __init__(self, epochs: object, labelling: Labelling, listing: Listing | None = None) -> None:
         self.block, self.channels, self.rate = read_epochs([epochs], None, None)
         self.case_length = self.block.shape[2]
-        self.onsets = epochs.events[:, 0] / float(getattr(epochs, "_raw_sfreq", self.rate))  # type: ignore[attr-defined]
+        self.onsets = epochs.events[:, 0] / np.ravel(getattr(epochs, "_raw_sfreq", self.rate))[0]  # type: ignore[attr-defined]
         metadata = pd.DataFrame(epochs.metadata, columns=None).reset_index(drop=True)  # type: ignore[attr-defined]
         self.extra = metadata.reindex(range(len(self.block))).drop(columns=self.channels, errors="ignore")
         if Names(list(self.extra.columns)).find(labelling.target) is None:

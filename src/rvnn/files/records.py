@@ -65,12 +65,21 @@ def needs_guard(cell: str) -> bool:
     return bool(_FORMULA.match(cell)) and not _NUMBER.fullmatch(cell.lstrip("'"))
 
 
-def _stands_alone(line: str, separator: str) -> bool:
+def _width(line: str, separator: str) -> int | None:
+    """The cells of a line that is a whole row by itself. None if its quotes do not allow that."""
     try:
-        next(split_lines([line], separator, strict=True), None)
+        return len(next(split_lines([line], separator, strict=True), []))
     except csv.Error:
-        return False
-    return True
+        return None
+
+
+def _has_stray_quote(line: str, above: str, below: str, separator: str) -> bool:
+    """Of a line that is no whole row. A quote left open on a full row, above another, must not swallow rows."""
+    if separator == "\t" and line.count('"') % 2 == 0:
+        return True
+    usual = _width(above, separator)
+    full_below = not below or (_width(below, separator) or below.count(separator) + 1) == usual
+    return line.count(separator) + 1 == usual and full_below
 
 
 def _quoted(line: str, separator: str) -> str:
@@ -134,27 +143,17 @@ class TextRecords:
             return self.given_separator or best_separator([line[:2000] for line in islice(lines, HEAD_ROWS)])
 
     def _whole_rows(self) -> Iterator[str]:
-        """Lines joined where a quoted cell runs over several.
-
-        A quote that is not closed on a full row, above another full row, is a letter: it must not swallow rows.
-        """
-        separator, parts, size, usual = self.separator, [], 0, -1  # type: ignore[var-annotated]
+        """Lines joined where a quoted cell runs over several."""
+        separator, parts, size, above = self.separator, [], 0, ""  # type: ignore[var-annotated]
         for line, following in pairwise(chain(self._lines(), [""])):
-            if parts:
-                ends = line.count('"') % 2 == 1
-            elif '"' not in line or _stands_alone(line, separator):
-                usual = line.count(separator) if line.strip() else usual
+            if not parts and ('"' not in line or _width(line, separator) is not None):
+                above = line if line.strip() else above
                 yield line
                 continue
-            elif (
-                line.count(separator) == usual
-                and (following.count(separator) == usual or not following.strip())
-                or (separator == "\t" and line.count('"') % 2 == 0)
-            ):
+            if not parts and _has_stray_quote(line, above, following, separator):
                 yield _quoted(line, separator)
                 continue
-            else:
-                ends = line.count('"') % 2 == 0
+            ends = line.count('"') % 2 == bool(parts)
             parts.append(line)
             if (size := size + len(line)) > MAX_LINE or len(parts) > MAX_COLUMNS:
                 raise csv.Error(

@@ -13,11 +13,11 @@ from rvnn.files.header import n_filled
 from rvnn.files.records import Record
 
 _SUMMARY = re.compile(
-    r"((grand|sub|overall|column|group|batch)[ -]?)?"
-    r"(totals?|sums?|means?|averages?|avg|median|min(imum)?|max(imum)?|range|count|n|variance|%? ?(cv|rsd)|sem?"
-    r"|s\.?d|st(d|andard)?\.? ?(dev(iation)?|err(or)?)|std|summe|gesamt|mittelwert|moyenne)\.?( ?\(.*\)| ?%)?:?",
+    r"((grand|sub|overall|column|group|batch)[ -]?)?(totals?|sums?|means?|averages?|avg|median|minimum|maximum|variance"
+    r"|st(d|andard)?\.? ?(dev(iation)?|err(or)?)|summe|gesamt|mittelwert|moyenne)\.?( ?\(.*\)| ?%)?:?",
     re.IGNORECASE,
 )
+_SHORT_SUMMARY = re.compile(r"(?i)(min|max|range|count|n|%? ?(cv|rsd)|sem?|s\.?d|std)\.?( ?\(.*\)| ?%)?:?")
 _COMMENT = ("#", "//", "%", ";", "*", "!", "--")
 
 
@@ -61,16 +61,21 @@ class Remarks:
         units = not n_numbers and n_words >= 2 and worded and self.starts_with_digits
         return (len(self.header) > 1 and alone) or keyed or units
 
-    def __contains__(self, cells: list[str]) -> bool:
+    def _is_summary(self, first: str, neighbours: list[str]) -> bool:
+        """SD is a state and Max a name, so such a word needs a summary beside it, or a column that holds no names."""
+        if len(self.header) < 2 or fold(first) in self.ordinary:
+            return False
+        if _SHORT_SUMMARY.fullmatch(first):
+            pairs = (pattern.fullmatch(each.strip()) for each in neighbours for pattern in (_SUMMARY, _SHORT_SUMMARY))
+            return self.starts_with_digits or any(pairs)
+        return bool(_SUMMARY.fullmatch(first))
+
+    def include(self, cells: list[str], neighbours: list[str]) -> bool:
+        """`neighbours` are the first cells of the lines above and below."""
         first = cells[0].strip()
-        if len(cells) == len(self.header) and first[:1].isdigit() and cells != self.header:
-            return False  # the usual case, decided quickly
-        if cells == self.header or (
-            len(self.header) > 1
-            and _SUMMARY.fullmatch(first)
-            and len(first) > (not self.starts_with_digits)
-            and fold(first) not in self.ordinary
-        ):
+        if cells == self.header or self._is_summary(first, neighbours):
             return True
+        if len(cells) == len(self.header) and first.lstrip("-+")[:1].isdigit():
+            return False  # the usual case, decided quickly
         odd = self.starts_with_digits or first.startswith(_COMMENT) or len(cells) != len(self.header)
         return (odd or n_filled(cells) <= 2) and not read_number(first) and self._is_prose(cells)

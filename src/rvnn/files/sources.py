@@ -133,12 +133,13 @@ class RecordSource(Source):
             odd[what] += [number][: 7 - len(odd[what])]
 
         records = self._from_row(self.first_row)
-        following = next(records, None)
+        following, above = next(records, None), ""
         while following:
             (number, cells), following = following, next(records, None)
             if following and following[0] > number + 1:
                 note(EMPTY, number + 1)
-            if cells in self.remarks:
+            neighbours, above = [above, following[1][0] if following else ""], cells[0]
+            if self.remarks.include(cells, neighbours):
                 note(REMARKS, number)
                 continue
             if len(cells) != width:

@@ -15,7 +15,7 @@ from rvnn.model.readouts.kernel import KernelReadout, Sums, TargetWarp, distance
 
 MOST_CENTRES = 500
 MOST_AXES = 100  # A view of more than `WIDE` numbers is reduced to this many principal axes, and gets no corrections.
-RIDGE_FACTORS = (0.25, 1.0, 4.0)  # on the noise that the marginal likelihood found in small batches
+RIDGE_FACTORS = (0.25, 1.0, 5.0)  # on the noise that the marginal likelihood found in small batches
 OWN_SHARE = 2.0  # A centre's first row weighs this many times as much as each of its neighbours.
 
 

@@ -16,11 +16,11 @@ from torch import Tensor
 from rvnn.model.graph import DenseGraph
 from rvnn.model.readouts.kernel import distances
 
-STEPS, BATCH, RATE = 50, 256, 0.15
+STEPS, BATCH, RATE = 40, 224, 0.17  # More steps overfit on the field tables.
 N_DIRECTIONS = 2
 START = (math.log(3), 0.0, 0.0, -1.0, -1.5)  # the logs of α, the scale, and the kernel's, line's and noise's variances
 LEAST_NOISE = 1e-4
-GAMMA_SPARSE, GAMMA_LOW_RANK = 0.3, 3.0  # in nats over all the training rows
+GAMMA_SPARSE, GAMMA_LOW_RANK = 0.4, 10.0  # in nats over all the training rows
 
 
 @dataclass(frozen=True)
@@ -124,8 +124,9 @@ def fit_metric(
     for group in learned:
         group["params"][0].requires_grad_()
     optimizer, size = torch.optim.Adam(learned, RATE, betas=(0.8, 0.95)), min(BATCH, n_own)
-    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: min(1, 2.5 * (1 - step / STEPS)))
-    for _ in range(STEPS):
+    steps = min(STEPS, 5 + n_rows // 4)
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: min(1, 2.5 * (1 - step / steps)))
+    for _ in range(steps):
         rows = (torch.rand(allowed.shape, generator=generator).to(x) + allowed).topk(size, dim=1).indices
         with torch.enable_grad():
             (surrogate_loss(metric, x[rows], y[rows]) * n_own / size + _penalty(metric, *gammas)).backward()

@@ -9,6 +9,7 @@ from rvnn.model.arrays import spread_over
 
 FAR = 4.5  # deviations, on the scale that makes the target nearest to Gaussian, so that a true skew is not far
 GAP = 1.6  # A slip lies at least this many times as far out as the next target.
+TAIL_RANKS = 6
 MOST_SHARE = 0.02
 FEWEST_ROWS = 20
 
@@ -21,9 +22,12 @@ def _stragglers(y: np.ndarray) -> np.ndarray:
     warp = fit_warp(z, scaling, 0.05)
     # The side on which a skewed target is bounded must be judged as it is, not stretched.
     distance = (z.abs().minimum(warp.scores(z).abs()) if warp else z.abs())[:, 0].numpy()
-    order = np.argsort(-distance)[: max(2, int(MOST_SHARE * len(y))) + 1]
-    far = distance[order]
-    gaps = np.flatnonzero((far[:-1] > np.maximum(FAR, GAP * far[1:])) & scaling.unsafe(z)[order[:-1], 0].numpy())
+    most = max(2, int(MOST_SHARE * len(y)))
+    order = np.argsort(-distance)[: most + 1 + TAIL_RANKS]
+    far = distance[order] + 1e-9
+    growth = far[1 : most + 1] / far[1 + TAIL_RANKS :]  # A heavy tail has wide gaps of its own.
+    beyond = far[:most] > np.maximum(FAR, np.maximum(GAP, growth**2) * far[1 : most + 1])
+    gaps = np.flatnonzero(beyond & scaling.unsafe(z)[order[:most], 0].numpy())
     return order[: gaps[-1] + 1] if len(gaps) else order[:0]
 
 

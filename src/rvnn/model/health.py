@@ -66,8 +66,9 @@ class _Examiner:
     def _surprise(self, sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
         """In standard errors, from sums of signs less their usual means: (2, n_stretches, n_nodes)."""
         usual, counts = self.reference, np.maximum(counts, 1e-9)
-        steady = usual.variance / usual.n_rows + SLACK**2 + usual.wander * self.in_time
-        surprise = sums / counts / np.sqrt((usual.variance[:, None] + 0.05) / counts + steady[:, None])
+        steady = usual.variance / usual.n_rows + SLACK**2
+        wander = usual.wander_over(counts) if self.in_time else 0
+        surprise = sums / counts / np.sqrt((usual.variance[:, None] + 0.05) / counts + steady[:, None] + wander)
         return np.maximum(np.abs(surprise[0]), surprise[1]) * (counts[0] >= SHORTEST)
 
     def scan(self, rows: np.ndarray, edges: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:

@@ -7,12 +7,12 @@ signal. A channel's limit is higher the more its power varied in training, as th
 import math
 from dataclasses import dataclass
 
-from rvnn.model.arrays import Array, arange, copied, kth_largest, like, namespace, quantiles, spread_over, zero_for_nan
+from rvnn.model.arrays import Array, arange, copied, kth_largest, like, namespace, spread_over, zero_for_nan
 from rvnn.model.gaussian import Gaussian
 from rvnn.model.time import interpolate, masked_mean
 
 FLOOR = 1e-6
-PROBED_STEPS = 16  # of each case, on which a channel is judged against the others
+PROBED_STEPS = 24  # of each case, on which a channel is judged against the others
 FORETOLD = 0.1  # of the steps' power; white noise leaves half
 LOUDER = 2.0  # A noisy channel's own steps have at least this many times their usual power.
 
@@ -44,14 +44,15 @@ def over_the_others(excess: Array) -> Array:
 
 
 def unexplained_power(z: Array, gaussian: Gaussian) -> Array:
-    """The log of the median squared residual of each channel's steps, given the others': (n_cases, n_channels)."""
+    """The log power of the residuals of each channel's steps, given the others': (n_cases, n_channels)."""
     xp = namespace(z)
     probes = steps(z)[:, :, 1:][:, :, spread_over(z.shape[2] - 1, PROBED_STEPS)]
     rows = like(gaussian.location, probes.mT.reshape(-1, z.shape[1])) + gaussian.location
     given = gaussian.condition(rows, rows != rows)
-    squares = ((rows - given.mean) ** 2 / given.variance).reshape(len(z), -1, z.shape[1])
-    medians = quantiles(squares.swapaxes(0, 1).reshape(squares.shape[1], -1), 0.5).reshape(z.shape[:2])
-    return like(z, xp.log(medians + FLOOR))
+    sizes = (abs(rows - given.mean) / given.variance**0.5).reshape(len(z), -1, z.shape[1]).mT
+    return like(
+        z, xp.where((sizes == sizes).any(2), 2 * xp.log(masked_mean(sizes, sizes == sizes)[:, :, 0] + FLOOR), math.nan)
+    )
 
 
 def _foretold(x: Array) -> Array:
@@ -80,7 +81,7 @@ class NoiseModel:
     def _noisy(self, z: Array, excess: Array, gaussian: Gaussian) -> Array:
         """Each case's worst channel, if the others are calm once it is gone: (n_cases, n_channels)."""
         xp, usual = namespace(z), like(z, self.usual_unexplained)
-        louder = zero_for_nan(xp.where(z == z, excess, 0.0)).mean(2) > math.log(LOUDER)
+        louder = masked_mean(excess, (z == z) & (excess == excess))[:, :, 0] > math.log(LOUDER)
         if louder.any():
             louder[copied(louder)] = ~_foretold(z[louder])
         rows = xp.nonzero(louder.any(1))[0]
@@ -97,5 +98,7 @@ class NoiseModel:
             return z > math.inf
         excess = running_power(z, self.reach) - like(z, self.usual)[:, None]
         bursts = self._bursts(z, excess)
+        between = masked_mean(excess, ~bursts & (excess == excess))
+        bursts |= bursts.any(2, keepdims=True) & (between > like(z, self.limit)[:, None] / 2)  # It never calms down.
         noisy = self._noisy(namespace(z).where(bursts, math.nan, z), excess, gaussian)
         return (bursts | noisy[:, :, None]) & (z == z)

@@ -13,7 +13,7 @@ from rvnn.model.repair import Repair
 
 CLIP = 4.0  # A residual counts for at most this many deviations, so that a few spikes do not fail a sensor.
 MOST_CELLS, FEWEST_ROWS = 400_000, 500  # Residuals are taken on an even sample of this size.
-N_BLOCKS = 12
+N_BLOCKS, SHORT_BLOCK = 12, 20  # Wandering is measured over a twelfth of the rows, and over this many.
 
 
 @dataclass(frozen=True)
@@ -23,10 +23,16 @@ class Reference:
     n_rows: int
     mean: np.ndarray
     variance: np.ndarray
-    wander: np.ndarray  # the variance of its means over long stretches of rows, beyond what chance gives
+    wander: np.ndarray  # the variance, beyond chance, of its means over short and over long blocks: (2, 2, n_nodes)
     missing: np.ndarray  # the share of the cells
     repeats: np.ndarray  # the chance that a value equals the one before it, or the commonest value's share
     longest_run: np.ndarray  # of one value
+
+    def wander_over(self, lengths: np.ndarray) -> np.ndarray:
+        """Between its two blocks, by the log of the length. From (2, n_stretches, n_nodes) to the same."""
+        short, long = (self.n_rows / count for count in _block_counts(self.n_rows))
+        along = (np.log(lengths / short) / (np.log(long / short) + 1e-9)).clip(0, 1)
+        return (1 - along) * self.wander[0, :, None] + along * self.wander[1, :, None]
 
 
 def as_rows(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -79,13 +85,21 @@ def _repetition(column: np.ndarray) -> tuple[float, int]:
     return max(same.mean(), np.unique(values, return_counts=True)[1].max() / len(values)), run.stop - run.start + 1
 
 
+def _block_counts(n_rows: int) -> tuple[int, int]:
+    return min(max(N_BLOCKS + 1, n_rows // SHORT_BLOCK), n_rows), min(N_BLOCKS, n_rows)
+
+
+def _wander(centred: np.ndarray, variance: np.ndarray, n_blocks: int) -> np.ndarray:
+    blocks = np.array_split(centred, n_blocks, axis=1)
+    return np.mean([mean_of(block, 1) ** 2 - variance / block.shape[1] for block in blocks], 0).clip(min=0)
+
+
 def learn_reference(repair: Repair, X: np.ndarray) -> Reference:
     rows = as_rows(X)[0]
     signs = residual_signs(repair, rows)
     mean = mean_of(signs, 1)
     variance = mean_of((signs - mean[:, None]) ** 2, 1)
-    blocks = np.array_split(signs - mean[:, None], min(N_BLOCKS, len(rows)), axis=1)
-    wander = np.mean([mean_of(block, 1) ** 2 - variance / block.shape[1] for block in blocks], 0).clip(min=0)
+    wander = np.stack([_wander(signs - mean[:, None], variance, count) for count in _block_counts(len(rows))])
     repeats, runs = np.array([_repetition(column) for column in rows.T]).T
     return Reference(len(rows), mean, variance, wander, np.isnan(rows).mean(0), repeats, runs)
 
@@ -94,4 +108,4 @@ def assumed_reference(n_nodes: int) -> Reference:
     """For a model from release 0.1.0, which kept none: residuals near a Gaussian's, with room for being wrong."""
     ones = np.ones(n_nodes)
     mean, variance, wander = (np.outer(pair, ones) for pair in ((0, 0.8), (1, 0.4), (0.02, 0.02)))
-    return Reference(100, mean, variance, wander, 0.2 * ones, 0.7 * ones, ones)
+    return Reference(100, mean, variance, np.stack([10 * wander, wander]), 0.2 * ones, 0.7 * ones, ones)

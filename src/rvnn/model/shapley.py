@@ -18,7 +18,8 @@ from rvnn.model.gaussian import DenseGaussian
 from rvnn.model.targets import Quantities
 
 MOST_EXACT = 5  # features, which have 30 coalitions besides all and none
-N_COALITIONS = 40
+N_COALITIONS = 48
+RIDGE = 0.1  # of the stand-in, which must not chase the model's curvature
 MOST_RANKED = 300  # rows
 MOST_REGRESSED = 16  # Up to this many features, what the stand-in misses is shared out by a regression too.
 
@@ -40,6 +41,9 @@ class _Design:
 def _design(n_players: int) -> _Design:
     if n_players <= MOST_EXACT:
         return _Design((np.arange(1, max(1, 2**n_players - 1))[:, None] >> np.arange(n_players)) & 1 > 0, None)
+    if n_players > MOST_REGRESSED:  # Only the stand-in's slopes are at stake, of which random halves tell the most.
+        ranks = np.random.default_rng(0).permuted(np.tile(np.arange(n_players), (N_COALITIONS, 1)), axis=1)
+        return _Design(ranks < n_players // 2, ranks)
     half, sizes = N_COALITIONS // 2, np.arange(1, n_players)
     ranks = np.random.default_rng(0).permuted(np.tile(np.arange(n_players), (half, 1)), axis=1)
     kernel = np.cumsum(1 / (sizes * (n_players - sizes)))  # how often Shapley's weights meet each size
@@ -57,11 +61,11 @@ def _exact(present: np.ndarray, gains: np.ndarray, total: np.ndarray) -> np.ndar
 def _sparse_slopes(inputs: np.ndarray, gains: np.ndarray) -> np.ndarray:
     """Ridge regressions, one a row, reweighted so that a few large slopes need not be smeared over many features."""
     emphasis = np.ones((len(inputs), 1, inputs.shape[2]))
-    for _ in range(4):
+    for _ in range(6):
         gram = (inputs * emphasis) @ inputs.mT
-        gram += (2e-3 * gram.diagonal(0, 1, 2).mean(1) + 1e-30)[:, None, None] * np.eye(gram.shape[1])
+        gram += (RIDGE * gram.diagonal(0, 1, 2).mean(1) + 1e-30)[:, None, None] * np.eye(gram.shape[1])
         slopes = np.linalg.solve(gram, gains[:, :, None]).mT @ inputs * emphasis
-        emphasis = np.abs(slopes) / (np.abs(slopes).max(2, keepdims=True) + 1e-300) + 1e-3
+        emphasis = (np.abs(slopes) / (np.abs(slopes).max(2, keepdims=True) + 1e-300)) ** 1.5 + 1e-3
     return slopes[:, 0]
 
 
@@ -97,7 +101,8 @@ def _sampled(model: Model, X: np.ndarray, seen: np.ndarray, design: _Design, gai
         shares = _sparse_slopes(np.broadcast_to(coalitions, (len(X), *coalitions.shape)), gains)
         missed = gains - shares @ coalitions.T
     if seen.sum() <= MOST_REGRESSED:
-        shares = shares + missed @ np.linalg.pinv(coalitions).T
+        emphasis = np.r_[np.ones(len(design.present)), 100]  # The shares must add up.
+        shares = shares + (missed * emphasis) @ np.linalg.pinv(coalitions * emphasis[:, None]).T
     sizes = np.abs(shares) + 1e-300
     return shares + (gains[:, -1] - shares.sum(1))[:, None] * sizes / sizes.sum(1, keepdims=True)
 

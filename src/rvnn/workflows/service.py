@@ -23,7 +23,7 @@ WATCHED_CELLS = 200_000
 class Checked:
     n_rows: int
     sensors: pd.DataFrame  # as from `health`, but `since` is a row of the data, from 1
-    share_outside: float | None  # of the rows, with failed sensors left out; None for a model from release 0.1.0
+    share_outside: float | None  # of the rows, with a few failed sensors left out; None for a model from release 0.1.0
 
     @property
     def failed(self) -> pd.DataFrame:
@@ -52,7 +52,7 @@ def check_rows(model: Model, X: np.ndarray, first_rows: np.ndarray) -> Checked:
     sensors["since"] = pd.array([None if pd.isna(each) else first_rows[each] for each in sensors["since"]], "Int64")
     if model.training.usual_novelty:
         some = np.array(X[spread_over(len(X), 500)], float)
-        some[:, list(faults)] = np.nan
+        some[:, list(faults) if 3 * len(faults) <= X.shape[1] else []] = np.nan
         share = float(np.mean(model.answer(some).novelty > model.training.usual_novelty))
     return Checked(len(X), sensors, share)
 
