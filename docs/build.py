@@ -44,7 +44,7 @@ def replayed(page: str) -> str:
 
 def _entry(name: str, thing: object, level: int, text: str) -> str:
     signature = ""
-    if callable(thing):
+    if callable(thing) and thing is not rvnn.InputError:
         given = inspect.signature(thing).parameters.values()
         bare = [each.replace(annotation=each.empty) for each in given if each.name != "self"]
         signature = name.rpartition(".")[2] + str(inspect.Signature(bare))

@@ -31,6 +31,7 @@ def hostile(rvnn, sheet):
 def test_the_page_says_what_it_shows_and_names_stay_text(rvnn, hostile):
     assert "held-out rows" in page() and "<b>" not in page()
     assert f"<td>7</td><td>{HOSTILE}</td><td>1e+300</td>" in unescape(page())
+    assert "E_s. Red" in page() and "The sensors over time" in page() and "--group" in page()
     assert not re.search(r'(src|href)="(?!data:)', page())
     rvnn("report", "model", "data.csv", "-o", "page.html")
     assert "trained on about 100%" in page() and "no better" not in page()
@@ -54,7 +55,16 @@ def test_the_page_opens_in_a_browser(hostile, tmp_path):
     ]
     command = ["chromium", *(f"--{flag}" for flag in flags), "--dump-dom", (tmp_path / "page.html").as_uri()]
     dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
-    assert dom.count("<img") == 10 and "<b>" not in dom and "&lt;b&gt;" in dom
+    assert dom.count("<img") == page().count("<img") > 8 and "<b>" not in dom and "&lt;b&gt;" in dom
+
+
+def test_a_given_group_is_not_asked_for_and_no_empty_correction_is_drawn(rvnn, sheet):
+    sheet.assign(site=np.arange(80) // 8).to_csv("data.csv", index=False)
+    rvnn("fit", "data.csv", "--target", "d", "--group", "site", "-o", "model", "--report", "page.html")
+    assert "--group" not in page()
+    RVNNRegressor(correction=False, max_epochs=1).fit(sheet.iloc[:, :3], sheet.d).save("plain")
+    rvnn("report", "plain", "data.csv", "-o", "page.html")
+    assert "no corrections" in page() and "The sparse correction" not in page()
 
 
 def test_recordings_get_a_trace(rvnn, rhythms):
@@ -76,7 +86,7 @@ def test_a_wide_table_is_summarised(rvnn, factors):
     X, y = factors(40, 2500)
     pd.DataFrame(X).add_prefix("x").assign(y=y).to_parquet("wide.parquet")
     rvnn("fit", "wide.parquet", "--target", "y", "-o", "model", "--report", "page.html")
-    assert len(page()) < 5e6 and re.search(r"afford to lose x\d+ to x\d+", page())
+    assert len(page()) < 5e6 and re.search(r"rest most on x\d+", page())
 
 
 def test_plots_draw_the_numbers_on_the_axes_given(factors):

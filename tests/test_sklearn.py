@@ -16,7 +16,7 @@ from rvnn import CovarianceRepair, RobustPCA, RVNNClassifier, RVNNRegressor
 from rvnn.fitting.splits import assign_folds
 
 TRANSFORMERS = [CovarianceRepair(), RobustPCA()]
-ESTIMATORS = [RVNNClassifier(), RVNNRegressor(), *TRANSFORMERS]
+ESTIMATORS = [RVNNClassifier(max_epochs=10), RVNNRegressor(max_epochs=10), *TRANSFORMERS]  # The checks fit hundreds.
 
 
 @checks.parametrize_with_checks(

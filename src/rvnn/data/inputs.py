@@ -1,5 +1,6 @@
 """What a model was fitted on, so that later data is read the same way."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
@@ -58,7 +59,7 @@ class Inputs:
         for column, limit in detection_limits.items():
             by_place = isinstance(column, int | np.integer) and -self.n_features <= column < self.n_features
             place = column if by_place else self.names.index(names.require(str(column), "detection_limits"))
-            if not (isinstance(limit, Real) and np.isfinite(limit)) or (self.columns and self.columns.levels[place]):
+            if not (isinstance(limit, Real) and math.isfinite(limit)) or (self.columns and self.columns.levels[place]):
                 raise InputError(f"The detection limit of {column!r} must be a finite number, for a column of numbers.")
             limits[place] = limit
         return replace(self, limits=limits[self.owners])

@@ -69,6 +69,14 @@ def _check_targets(X: np.ndarray, y: Any, groups: ArrayLike | None) -> None:
         raise InputError(f"Input y contains NaN: {missing.sum()} targets are missing. Leave those rows out.")
 
 
+def _of_kept_epochs(given: Any, X: Any, offered: list[np.ndarray]) -> Any:
+    """Lazy epochs drop their bad ones as they are read, and what was given for those must go too."""
+    if not offered:
+        return given
+    kept = np.concatenate([np.isin(old, epochs.selection) for old, epochs in zip(offered, as_epochs(X), strict=True)])
+    return np.asarray(given)[kept] if np.shape(given)[:1] == kept.shape else given
+
+
 def _row_factors(class_weight: Any, coding: Classes | Quantities, targets: np.ndarray) -> np.ndarray | float:
     if isinstance(coding, Classes):
         return class_factors(class_weight, coding)[targets]
@@ -138,14 +146,7 @@ def fit_model(
         raise InputError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
     offered = [epochs.selection.copy() for epochs in as_epochs(X)]
     values, inputs = read_first(estimator, X)
-    if offered:  # Lazy epochs drop their bad ones as they are read, and what was given for those must go too.
-        kept = np.concatenate(
-            [np.isin(old, epochs.selection) for old, epochs in zip(offered, as_epochs(X), strict=True)]
-        )
-        y, sample_weight, groups = (
-            np.asarray(each)[kept] if np.shape(each)[:1] == kept.shape else each
-            for each in (y, sample_weight, groups)  # type: ignore[arg-type]
-        )
+    y, sample_weight, groups = (_of_kept_epochs(each, X, offered) for each in (y, sample_weight, groups))
     inputs = replace(inputs, channel_names=channels or inputs.channel_names)
     y = event_names(as_epochs(X)) if y is None else y
     _check_targets(values, y, groups)

@@ -26,7 +26,8 @@ def stream_trials(
     Each piece is the next instants, (n_rows, n_channels), and the events among them, with their `first_row` from 1.
     A trial starts `offset` instants after its event. What lies past either end of the stream is missing.
     """
-    held, first, waiting = np.empty((0, 0)), 0, []  # `held` starts at the instant `first`, from 0.
+    waiting: list[pd.DataFrame] = []
+    held, first = np.empty((0, 0)), 0  # `held` starts at the instant `first`, from 0.
 
     def cut(events: pd.DataFrame) -> Iterator[tuple[np.ndarray, pd.DataFrame]]:
         size = max(1, BLOCK_CELLS // (length * held.shape[1]))

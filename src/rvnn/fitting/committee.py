@@ -57,7 +57,7 @@ def _with_censored(x: Tensor, limits: Limits, fold: Tensor, options: RepairOptio
     """Draw the censored cells, by stochastic EM. Left out, they would bias their columns upwards."""
     rng, cells = np.random.default_rng(0), torch.from_numpy(limits.side != 0).to(x.device)
     least, spread = _least(x), to_numpy(fit_scaling(x).spread)
-    low, high = ranges(limits, to_numpy(least))
+    low, high = (np.where(limits.side == 0, 0, end) for end in ranges(limits, to_numpy(least)))
     low, high = np.where(np.isinf(low), high - spread, low), np.where(np.isinf(high), low + spread, high)
     x = x.where(~cells, x.new_tensor(low + (high - low) * rng.uniform(0.2, 1, low.shape)))
     for _ in range(3):

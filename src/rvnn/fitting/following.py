@@ -1,6 +1,6 @@
 """Move a repair's covariance towards that of new rows, as in Cavallo, Sabbaqi and Isufi (2024)."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -34,12 +34,14 @@ def follow_gaussian(old: Gaussian, z: Tensor, hidden: Tensor, share: float) -> G
 
 def _follow_residuals(old: ResidualModel, new: ResidualModel, share: Tensor) -> ResidualModel:
     """`share` has one entry for each column. The range of healthy values only grows."""
-    moved = {
-        each.name: torch.lerp(getattr(old, each.name), getattr(new, each.name), share)
-        for each in fields(old)
-        if each.name in ("size", "width", "deviation")
-    }
-    return replace(old, **moved, low=old.low.minimum(new.low), high=old.high.maximum(new.high))
+    return replace(
+        old,
+        size=old.size.lerp(new.size, share),
+        width=old.width.lerp(new.width, share),
+        deviation=old.deviation.lerp(new.deviation, share),
+        low=old.low.minimum(new.low),
+        high=old.high.maximum(new.high),
+    )
 
 
 def follow_committee(repair: CommitteeRepair, x: Tensor, share: float) -> CommitteeRepair:

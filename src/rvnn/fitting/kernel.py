@@ -136,5 +136,5 @@ def fit_kernel(
     graph = pooled.graph() if min(gammas) < math.inf else None
     return Kernels(
         replace(final, weights=weights, target_warp=target_warp, graph=graph, sums=sums),
-        replace(by_member, target_warp=target_warp),
+        replace(by_member, target_warp=target_warp, graph=graph),
     )

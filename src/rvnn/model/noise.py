@@ -100,5 +100,7 @@ class NoiseModel:
         bursts = self._bursts(z, excess)
         between = masked_mean(excess, ~bursts & (excess == excess))
         bursts |= bursts.any(2, keepdims=True) & (between > like(z, self.limit)[:, None] / 2)  # It never calms down.
+        if bursts.any():  # Inside a burst, so many samples can be taken for spikes that the rest have no steps.
+            bursts |= (excess != excess) & (running_sum(like(z, bursts), 3 * self.reach) > 0.5)
         noisy = self._noisy(namespace(z).where(bursts, math.nan, z), excess, gaussian)
         return (bursts | noisy[:, :, None]) & (z == z)

@@ -62,7 +62,7 @@ class Job:
         if self.flags:
             flagged = inspect(model.predictor.repair, X).flagged.reshape(*X.shape[:2], -1).any(2)
             nodes = np.array(model.inputs.nodes, object)
-            columns["distrusted"] = np.array(["; ".join(nodes[row]) for row in flagged], object)
+            columns["distrusted"] = np.array(["; ".join(nodes[row]) for row in np.asarray(flagged)], object)
         return pd.DataFrame(columns)
 
     def _frame(self, batch: Batch, answers: pd.DataFrame, reader: Reader) -> pd.DataFrame:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rvnn.data.censoring import substituted
 from rvnn.model.inspection import inspect
 from rvnn.model.repair import Repair, ZeroFill
 
@@ -27,7 +28,7 @@ class Damage:
 
     @property
     def missing(self) -> np.ndarray:
-        return np.isnan(self.X)
+        return np.isnan(substituted(self.X))
 
     def by_feature(self) -> tuple[np.ndarray, np.ndarray]:
         """The missing and the flagged share of each feature."""

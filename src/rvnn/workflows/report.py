@@ -1,6 +1,6 @@
 """Work out everything that the report shows."""
 
-from collections import Counter
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -107,7 +107,7 @@ def _inside(model: Model, X: np.ndarray) -> Inside:
 
 def _views_used(model: Model) -> dict[str, float]:
     """The blend's weight on each view of the data."""
-    predictor, rate, used = model.predictor, model.inputs.sampling_rate, Counter[str]()
+    predictor, rate, used = model.predictor, model.inputs.sampling_rate, defaultdict[str, float](float)
 
     def span(band: Band | Waveform) -> str:
         scale, unit = (rate / 2, "Hz") if rate else (0.5, "cycles a sample")
@@ -119,12 +119,8 @@ def _views_used(model: Model) -> dict[str, float]:
                 name = f"band {span(band)}"
             case Bands(bands):
                 strengths = np.square(readout.linear).reshape(len(readout.linear), len(bands), -1).sum((0, 2))  # type: ignore[attr-defined]
-                used.update(
-                    {
-                        f"narrow {span(band)}": weight * each / strengths.sum()
-                        for band, each in zip(bands, strengths, strict=True)
-                    }
-                )
+                for band, strength in zip(bands, strengths, strict=True):
+                    used[f"narrow {span(band)}"] += weight * strength / (strengths.sum() + 1e-300)
                 continue
             case Waveform():
                 name = f"waveform {span(front_end)}"
