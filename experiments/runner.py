@@ -24,11 +24,11 @@ class Runner:
     results: Path
     figures: Path
     data: Path
-    tiny: bool  # a smoke test: two seeds, the ends of each range, and one epoch
+    tiny: bool  # a smoke test: one seed, the ends of each range, and one epoch
 
     def sweep(self, trial: Trial, **ranges: list[Any]) -> pd.DataFrame:
         """The rows of a trial at every combination of the ranges, and every seed."""
-        ranges |= {"seed": list(range(5)), "max_epochs": [1 if self.tiny else None]}
+        ranges |= {"seed": list(range(1 if self.tiny else 5)), "max_epochs": [1 if self.tiny else None]}
         if self.tiny:
             ranges = {key: list(dict.fromkeys([values[0], values[-1]])) for key, values in ranges.items()}
         settings = [dict(zip(ranges, values, strict=True)) for values in product(*ranges.values())]

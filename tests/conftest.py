@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -7,11 +7,25 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from rvnn.cli import run
+from rvnn.fitting import fit, metric
 
 settings.register_profile(
     "quick", derandomize=True, database=None, deadline=None, max_examples=30, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
+
+
+@pytest.fixture
+def quick(monkeypatch):
+    """For tests that are not about learning: the ensemble and the metric train for a few steps only."""
+    plan_fit = fit.plan_fit
+
+    def briefly(shape, n_values, n_trained, settings):
+        plan = plan_fit(shape, n_values, n_trained, settings)
+        return replace(plan, schedule=replace(plan.schedule, steps=8)) if settings.ensemble else plan
+
+    monkeypatch.setattr(fit, "plan_fit", briefly)
+    monkeypatch.setattr(metric, "STEPS", 6)
 
 
 @pytest.fixture(scope="session")

@@ -14,6 +14,8 @@ from rvnn.estimators.training import fit_model
 from rvnn.fitting import committee, repair
 from rvnn.model.gaussian import FactorGaussian
 
+pytestmark = pytest.mark.usefixtures("quick")
+
 
 @pytest.mark.parametrize("path", sorted(MODELS.glob("*/*.npz")), ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_torch_gives_what_numpy_does(path):

@@ -12,6 +12,8 @@ import pytest
 from rvnn import RVNNClassifier, RVNNRegressor, load
 from rvnn.cli import run
 
+pytestmark = pytest.mark.usefixtures("quick")
+
 FIT = "fit", "data.csv", "--target", "label", "-o", "model"
 
 

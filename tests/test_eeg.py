@@ -23,6 +23,8 @@ from rvnn.files.trials import stream_trials
 from rvnn.model.frontends.bands import respond
 from rvnn.model.spectra import Whitener, cosine_transform
 
+pytestmark = pytest.mark.usefixtures("quick")
+
 mne.set_log_level("error")
 NAMES, RATE = ["Fz", "Cz", "Pz", "Oz"], 100
 BUMP = np.exp(-(((np.arange(60) - 30) / 6) ** 2)) * np.array([[1.0], [2], [0], [-2]])
@@ -263,3 +265,10 @@ def test_what_edf_cannot_hold_is_said_first(rvnn, monkeypatch, name, kind, words
 def test_padding_is_mentioned(rvnn):
     as_raw(1e-5 * background(4, 1030)).save("a_raw.fif")
     assert "70 samples of padding" in rvnn("repair", "a_raw.fif", "-o", "out.edf").err
+
+
+@pytest.mark.parametrize("between", [0, np.nan])
+def test_a_logs_marker_column_passes_through_repair(rvnn, between):
+    frame = pd.DataFrame(background(4, 600).T, columns=NAMES).assign(code_a=np.where(np.arange(600) % 150, between, 3))
+    frame.to_csv("log.csv", index=False)
+    np.testing.assert_array_equal(table(rvnn("repair", "log.csv", "--window", 100).out).code_a, frame.code_a)

@@ -17,6 +17,8 @@ from rvnn.data.censoring import substituted
 from rvnn.data.limits import MAX_CLASSES, MAX_COLUMNS, MAX_HEADER, MAX_LINE
 from rvnn.files.writing import as_text
 
+pytestmark = pytest.mark.usefixtures("quick")
+
 
 def text(frame, **options):
     return frame.to_csv(index=False, **options)

@@ -16,6 +16,8 @@ from rvnn.data.windows import stream_tiles, stream_windows
 from rvnn.files.examples import Examples, held_out_groups
 from rvnn.files.layout import Layout
 
+pytestmark = pytest.mark.usefixtures("quick")
+
 NAMES = ["Fz", "Cz", "Pz", "Oz", "C3", "C4"]
 mne.set_log_level("error")
 

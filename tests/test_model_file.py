@@ -19,6 +19,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rvnn import load
+from rvnn.model.blend import Blend
 from rvnn.persist.schema import STAGES
 
 MODELS = Path(__file__).parent / "models"
@@ -149,7 +150,8 @@ class Constant:
 
 def test_a_new_readout_needs_only_a_line_in_the_schema(tmp_path, monkeypatch):
     estimator, X = load(SMALL), np.load(SMALL.with_suffix(".npz"))["X"]
-    predictor = replace(estimator.model_.predictor, readouts=[Constant(0, 2.0)])
+    readouts = [*estimator.model_.predictor.readouts, Constant(0, 2.0)]
+    predictor = replace(estimator.model_.predictor, readouts=readouts, blend=Blend([0.0, 1.0], None))
     estimator.model_ = replace(estimator.model_, predictor=predictor)
     with monkeypatch.context() as patch:
         patch.setitem(STAGES, "constant", (Constant, "front_end value"))
@@ -176,3 +178,14 @@ for command in "predict", "evaluate":
 assert "torch" not in sys.modules"""
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize(
+    "path", sorted(MODELS.glob("*/repairs/*.npz")), ids=lambda path: f"{path.parts[-3]}/{path.stem}"
+)
+def test_a_saved_model_repairs_as_it_did(path):
+    expected, repair = dict(np.load(path)), load(path.parents[1] / f"{path.stem}.rvnn").repair_
+    X = expected.pop("X")
+    assert expected["flag"].any()
+    for name, value in expected.items():
+        np.testing.assert_allclose(getattr(repair, name)(X), value, rtol=1e-6, atol=1e-6, err_msg=name)

@@ -28,6 +28,8 @@ from rvnn.files.writing import check_outputs, table_writer
 from rvnn.fitting import fit
 from rvnn.model.arrays import quantiles
 
+pytestmark = pytest.mark.usefixtures("quick")
+
 TEXT = st.text(st.sampled_from("ab1 .,;\t\r\n\"'=+-@#é"), max_size=6).filter(lambda cell: cell == cell.lstrip(" "))
 BODY = "".join(f"s{k},{k % 7}.5,{k % 5},{k % 3}\n" for k in range(30))
 

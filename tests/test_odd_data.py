@@ -74,7 +74,7 @@ def test_one_wild_cell(data, assert_as_clean, value):
 
 @pytest.mark.parametrize("shape", [(60, 30), (20, 200), (50, 1), (6, 3), (40, 350)])
 @pytest.mark.parametrize("published", [False, True])
-def test_small_shapes(factors, shape, published):
+def test_small_shapes(factors, shape, published, quick):
     X, y = factors(*shape)
     parameters = {"max_epochs": 2} if published else {}
     regressor, classifier = (kind.published if published else kind for kind in (RVNNRegressor, RVNNClassifier))
@@ -146,7 +146,7 @@ def test_categories_are_features_and_an_unseen_one_is_missing(factors):
     np.testing.assert_array_equal(model.predict(frame.assign(site=" WEST")), model.predict(frame.assign(site="west")))
 
 
-def test_only_giveaways_are_warned_of(factors):
+def test_only_giveaways_are_warned_of(factors, quick):
     X, y = factors(200, 4)
     frame, classes = pd.DataFrame(X).add_prefix("x").assign(tied=1.0 * (X[:, 0] > 2)), np.sort(np.arange(200) % 4)
     with warnings.catch_warnings(action="error"):

@@ -12,6 +12,8 @@ from matplotlib.figure import Figure
 
 from rvnn import RVNNRegressor, plot_damage, plot_frequency_response, plot_importance, plot_matrix
 
+pytestmark = pytest.mark.usefixtures("quick")
+
 HOSTILE = '<b>$\\frac{x$ "é" $x$'
 
 

@@ -15,8 +15,10 @@ from sklearn.utils import estimator_checks as checks
 from rvnn import CovarianceRepair, RobustPCA, RVNNClassifier, RVNNRegressor
 from rvnn.fitting.splits import assign_folds
 
+pytestmark = pytest.mark.usefixtures("quick")
+
 TRANSFORMERS = [CovarianceRepair(), RobustPCA()]
-ESTIMATORS = [RVNNClassifier(max_epochs=10), RVNNRegressor(max_epochs=10), *TRANSFORMERS]  # The checks fit hundreds.
+ESTIMATORS = [RVNNClassifier(), RVNNRegressor(), *TRANSFORMERS]
 
 
 @checks.parametrize_with_checks(

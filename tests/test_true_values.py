@@ -195,3 +195,12 @@ def test_fill_only_changes_no_measured_cell_and_draws_are_numbered(rvnn, kinds):
     assert ((tables == frame.to_numpy()) == frame.notna().to_numpy()).all() and (tables[0] != tables[1]).any()
     assert set(changes.reason) == {"missing"} and len(changes) == 3 * frame.isna().sum().sum()
     assert CovarianceRepair(outliers=False).fit_transform(frame)[3, 0] == 1e9
+
+
+def test_the_command_keeps_limits_beside_categories(rvnn, log_normal):
+    frame = pd.DataFrame(log_normal[:100, :3].round(2), columns=list("aby")).assign(kind=["p", "q"] * 50)
+    frame = frame.assign(a=frame.a.astype(object).mask(frame.a < 0.6, "<0.6"))
+    frame.to_csv("in.csv", index=False)
+    assert "0.0% of the values are missing" in rvnn("fit", "in.csv", "--target", "y", "-o", "model").out
+    found = pd.read_csv(io.StringIO(rvnn("predict", "model", "in.csv").out))
+    np.testing.assert_allclose(found.prediction, load("model").predict(frame.drop(columns="y")))

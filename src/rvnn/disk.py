@@ -63,7 +63,7 @@ def replacing_all(paths: Sequence[Path | None]) -> Iterator[list[Path | None]]:
             pairs = [(file, path) for path, scratch in scratches.items() for file in scratch.parent.iterdir()]
             _put_in_place([(file, path.resolve().with_name(file.name)) for file, path in pairs])
         except OSError as error:
-            if scratches and (not error.filename or ".rvnn-" in str(error.filename)):
+            if scratches and error.errno and (not error.filename or ".rvnn-" in str(error.filename)):
                 error.filename = " or ".join(map(str, scratches))
             raise
 

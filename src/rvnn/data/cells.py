@@ -127,7 +127,7 @@ def read_cells(frame: pd.DataFrame, codes: Sequence[str] = ()) -> Cells:
     """Read columns of text or numbers. `codes` are more spellings of missing."""
     fields = np.zeros((4, *frame.shape))
     typed = np.array([pd.api.types.is_numeric_dtype(dtype) for dtype in frame.dtypes], bool)
-    fields[:2, :, typed] = frame.loc[:, typed].to_numpy(float, na_value=np.nan)
+    fields[:2, :, typed] = frame.loc[:, typed].astype(float).to_numpy()  # A NaN keeps its tag; see `censoring`.
     if (text := frame.loc[:, ~typed].to_numpy(object)).size:
         if pd.api.types.infer_dtype(text.ravel(), skipna=True) != "string":
             text = _plain(text)

@@ -18,6 +18,7 @@ HEAD_CHUNKS = 4
 MOST_NUMBERED_CLASSES = 20
 _IDENTIFIER = re.compile(r"(?i:(^|[\W_])(id|index)$|^(id|no|nr|row)\W*$|^unnamed)|[a-z](ID|Id)$")
 _CLOCK = re.compile(r"(?i)^(time|timestamp|date|datetime|seconds|t)(\W|_|$)")
+_MARKER = re.compile(r"(?i)(^|[\W_])(markers?|triggers?|events?|stim|stimulus)([\W_\d]|$)")
 _CODE = re.compile(r"-(9{2,}|[1-9]0{2,}|32768)|9{3,}")
 
 
@@ -86,6 +87,18 @@ def identifiers(table: Table, names: Sequence[str]) -> list[str]:
     head = pd.concat(islice(table.source.chunks(), HEAD_CHUNKS))
     pairs = zip(names, table.numbers(head, list(names)).T, strict=True)
     return [name for name, values in pairs if is_identifier(name, values) or spelt_as_codes(head[name].head(5000))]
+
+
+def marker_columns(table: Table, names: Sequence[str]) -> list[str]:
+    """Those of a log's columns that mark events: whole numbers, named so or standing in few of the rows."""
+    values = table.numbers(pd.concat(islice(table.source.chunks(), HEAD_CHUNKS)), list(names))
+    whole, rare = (
+        (np.nan_to_num(values, posinf=0, neginf=0) % 1 == 0).all(0),
+        (np.nan_to_num(values) != 0).mean(0) < 0.05,
+    )
+    return [
+        name for name, *signs in zip(names, whole, rare, strict=True) if signs[0] and (signs[1] or _MARKER.search(name))
+    ]
 
 
 def choose_task(tables: list[Table], target: str, task: str | None, *, events: bool = False) -> tuple[bool, bool, bool]:

@@ -7,7 +7,7 @@ import math
 import re
 import zlib
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice, pairwise
@@ -103,11 +103,18 @@ class TextRecords:
             return io.BytesIO(self.content) if mode == "rb" else io.TextIOWrapper(io.BytesIO(self.content), **options)  # type: ignore
         return (gzip.open if self.path.suffix.lower() == ".gz" else open)(self.path, mode, **options)  # type: ignore
 
+    @contextmanager
+    def _unzipping(self) -> Iterator[None]:
+        try:
+            yield
+        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+            raise InputError(f"{self.path} is not a whole gzip file: {error}.") from None
+
     @cached_property
     def encoding(self) -> str:
         if self.given_encoding:
             return self.given_encoding
-        with self._open("rb") as file:
+        with self._unzipping(), self._open("rb") as file:
             head = re.sub(rb"\0{4}(\0\0)*", b"", file.read(2**20))  # A power cut leaves NUL bytes, which are no UTF-16.
         head = head.rstrip(bytes(range(128, 256)))  # No character is cut in two.
         fitting = charset_normalizer.from_bytes(head, cp_isolation=ENCODINGS, threshold=1)
@@ -115,7 +122,7 @@ class TextRecords:
 
     def _lines(self) -> Iterator[str]:
         try:
-            with self._open("rt", encoding=self.encoding, newline="") as file:
+            with self._unzipping(), self._open("rt", encoding=self.encoding, newline="") as file:
                 for number, line in enumerate(iter(lambda: file.readline(MAX_LINE + 1), ""), 1):
                     if len(line) > MAX_LINE:
                         raise InputError(
@@ -134,8 +141,6 @@ class TextRecords:
             ) from None
         except LookupError:
             raise InputError(f"--encoding {self.encoding} is not an encoding. Try utf-8, utf-16 or cp1252.") from None
-        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-            raise InputError(f"{self.path} is not a whole gzip file: {error}.") from None
 
     @cached_property
     def separator(self) -> str:

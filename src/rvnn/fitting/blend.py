@@ -33,10 +33,12 @@ def fit_sharpness(outputs: Tensor, classes: Tensor, weights: Tensor) -> float:
     return math.exp(minimize_scalar(loss, bounds=(-8, 5), options={"xatol": 0.01}).x)
 
 
-def fit_blend(outputs: list[Tensor], targets: Tensor, weights: Tensor, *, calibrate: bool) -> Blend:
+def fit_blend(
+    outputs: list[Tensor], targets: Tensor, weights: Tensor, *, calibrate: bool, keep_first: bool = False
+) -> Blend:
     """From each readout's held-out outputs, (n_copies, n_rows, n_outputs), the blend with the least squared error.
 
-    The network always keeps some weight. A closed-form readout that would get very little gets none.
+    A readout that would get very little weight gets none, and costs no time at prediction, unless it is to be kept.
     """
     if not outputs:
         return Blend([1.0], None if targets.is_floating_point() else [1.0])
@@ -54,6 +56,6 @@ def fit_blend(outputs: list[Tensor], targets: Tensor, weights: Tensor, *, calibr
         targets = functional.one_hot(targets, outputs[0].shape[1])
     errors = ((torch.stack(outputs) - targets) * weights.sqrt()[:, None]).flatten(1).cpu().numpy()
     shares = best_shares(errors @ errors.T, EVENNESS)
-    shares = np.where(shares > LEAST_WEIGHT * shares.sum(), shares, 0) / shares.sum()
-    shares[0] = max(shares[0], LEAST_WEIGHT)
+    shares = np.where(shares >= min(LEAST_WEIGHT, shares.max()), shares, 0)
+    shares[0] = max(shares[0], LEAST_WEIGHT * keep_first)
     return Blend((shares / shares.sum()).tolist(), sharpness)

@@ -95,8 +95,12 @@ def _held_out_outputs(readout: Readout, panel: Panel, rows: Tensor, fold: Tensor
 
 
 def _assemble(front: Front, readouts: list[Readout], blend: Blend) -> Predictor:
-    """Without what the blend has no use for. A kernel readout stays, since `update` may bring it back."""
-    kept = [place for place, each in enumerate(readouts) if blend.weights[place] or isinstance(each, KernelReadout)]
+    """Without unused ridge readouts. The network and the kernel readouts stay, for diagnostics and `update`."""
+    kept = [
+        place
+        for place, each in enumerate(readouts)
+        if blend.weights[place] or isinstance(each, KernelReadout) or not place
+    ]
     used = sorted({0, *(readouts[place].front_end for place in kept)})
     renumbered = [replace(readouts[place], front_end=used.index(readouts[place].front_end)) for place in kept]  # type: ignore[type-var]
     return Predictor(front.repair, [front.front_ends[place] for place in used], renumbered, blend.keeping(kept))
@@ -113,7 +117,8 @@ def _conclude(
         torch.from_numpy(each[places]).to(device) for each in (data.targets, data.weights, data.fold)
     )
     outputs = [_held_out_outputs(each.judged, panel, rows, folds) for each in candidates] if len(places) else []
-    blend = fit_blend(outputs, targets, weights, calibrate=settings.calibrate)
+    # Recordings always keep the network, since it takes cases of any length.
+    blend = fit_blend(outputs, targets, weights, calibrate=settings.calibrate, keep_first=data.X.ndim == 3)
     novelty = novelty_of(panel.values[0][0], trained.readout.spectrum)
     usual_novelty = float(novelty.quantile(0.95)) + 1e-9
     held_out, intervals = np.empty((1, 0, data.n_outputs)), None

@@ -14,6 +14,7 @@ from rvnn.model.time import interpolate, masked_mean
 FLOOR = 1e-6
 PROBED_STEPS = 24  # of each case, on which a channel is judged against the others
 FORETOLD = 0.1  # of the steps' power; white noise leaves half
+ROUGH = 1.3  # the size of second differences over that of first ones; white noise has 1.73
 LOUDER = 2.0  # A noisy channel's own steps have at least this many times their usual power.
 
 
@@ -55,6 +56,14 @@ def unexplained_power(z: Array, gaussian: Gaussian) -> Array:
     )
 
 
+def _rough(x: Array, where: Array) -> Array:
+    """Which series, (n_series, n_times), turn at each sample as noise does there. A seizure is loud but smooth."""
+    step = steps(x)
+    turn = steps(step)
+    where = where & (turn == turn)
+    return masked_mean(abs(turn), where) >= ROUGH * masked_mean(abs(step), where)
+
+
 def _foretold(x: Array) -> Array:
     """Which series, (n_series, n_times), follow from their own neighbouring samples far better than noise does."""
     variance = namespace(x).min(interpolate(x, x == x)[1], axis=-1)
@@ -74,6 +83,8 @@ class NoiseModel:
     def _bursts(self, z: Array, excess: Array) -> Array:
         """A channel that is loud throughout, but foretold by its own past, carries a hum or a tremor, and is kept."""
         bursts = over_the_others(excess) > like(excess, self.limit)[:, None]
+        if (series := bursts.any(2)).any():
+            bursts[series] &= _rough(z[series], bursts[series])
         if (throughout := like(z, bursts).mean(2) > 0.5).any():
             bursts[throughout] &= ~_foretold(z[throughout])[:, None]
         return bursts
@@ -83,7 +94,7 @@ class NoiseModel:
         xp, usual = namespace(z), like(z, self.usual_unexplained)
         louder = masked_mean(excess, (z == z) & (excess == excess))[:, :, 0] > math.log(LOUDER)
         if louder.any():
-            louder[copied(louder)] = ~_foretold(z[louder])
+            louder[copied(louder)] = ~_foretold(z[louder]) & _rough(z[louder], z[louder] == z[louder])[:, 0]
         rows = xp.nonzero(louder.any(1))[0]
         if len(rows) and z.shape[1] > 2:
             before = zero_for_nan(unexplained_power(z[rows], gaussian) - usual)

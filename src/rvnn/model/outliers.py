@@ -162,6 +162,18 @@ def _settle_flags(
         given.variance[rows] = latest.variance
 
 
+def _flag_wrecks(z: Array, flagged: Array, given: Conditional, gaussian: Gaussian, scaling: Scaling) -> None:
+    """Where most of a row is wild, as when an amplifier jolts, its other far cells have nothing to bear them out."""
+    wrecked = 2 * (abs(z) > FARTHEST_TRUSTED).sum(1) > (z == z).sum(1)
+    if wrecked.any():
+        z = z[wrecked]
+        flagged[wrecked] |= (
+            (abs(z) > SUSPECT_SCORE) & scaling.unsafe(z) & (2 * flagged[wrecked].sum(1) > z.shape[1])[:, None]
+        )
+        latest = gaussian.condition(z, (z != z) | flagged[wrecked])
+        given.mean[wrecked], given.variance[wrecked] = latest.mean, latest.variance
+
+
 def judge(
     z: Array, gaussian: Gaussian, model: ResidualModel, scaling: Scaling, *, corroborate: bool = False
 ) -> Verdict:
@@ -172,6 +184,8 @@ def judge(
     given = gaussian.condition(z, missing | flagged)
     for lenient in (False, True):
         _settle_flags(z, flagged, given, gaussian, model, scaling, lenient)
+    if corroborate:
+        _flag_wrecks(z, flagged, given, gaussian, scaling)
     sd = given.variance**0.5
     stretch = model.deviation * restlessness((z - given.mean) / sd, ~(missing | flagged), model.size, model.calm)
     return Verdict(flagged, given.mean, sd * stretch, stretch)

@@ -16,7 +16,7 @@ from rvnn.devices import placed, resolve_device
 from rvnn.disk import replacing_all
 from rvnn.estimators.inputs import note_odd_columns
 from rvnn.files.batches import Reader
-from rvnn.files.choosing import choose_features, identifiers
+from rvnn.files.choosing import choose_features, identifiers, marker_columns
 from rvnn.files.edf import check_edf_holds
 from rvnn.files.eeg import check_recording_destination, is_recording, open_epochs
 from rvnn.files.examples import gather
@@ -100,10 +100,11 @@ def _layout(table: Table, given: RepairRequest) -> Layout:
     leave += [name for name in table.columns if not table.numeric[name]]
     keep = [table.names.require(name, "--keep") for name in given.keep or []]
     keep += list(table.source.channels or []) if table.source.rate else []
-    if codes := identifiers(
-        table, [name for name in table.source.channels or table.columns if name not in {*leave, *keep}]
-    ):
-        notice(f"Left {listed(codes)} as it is: an identifier or a code. Use --keep to repair it.")
+    offered = [name for name in table.source.channels or table.columns if name not in {*leave, *keep}]
+    offered = [name for name in offered if table.counts["numbers"][name]]
+    codes = list(dict.fromkeys([*identifiers(table, offered), *(marker_columns(table, offered) if window else [])]))
+    if codes:
+        notice(f"Left {listed(codes)} alone, as an identifier, a code or a marker. Use --keep to repair it.")
     features, _ = choose_features([table], leave + codes, keep, log=bool(window))
     return Layout(features, group=group, window=window)
 
