@@ -26,6 +26,7 @@ SCREEN_SCORE = (
 SCREEN_SHARE = 0.04  # ...and is skipped if they are fewer than this; a Gaussian column has about 2%.
 INNER_REACH, OUTER_REACH = 0.2, 0.03  # the quantiles that set a warp, before and after outliers are taken out
 PLAINLY_BETTER = 0.85  # The warp is dropped if the error without it is under this share of that with it, as in spectra.
+PLAIN_REACH, WARPED_REACH = 2.0, 0.25  # How far past a column's range fills may go. A warp extrapolates wildly.
 RARE_SHARE = 0.015
 PROBED_SHARE = 0.12  # of the trusted cells, hidden on purpose to weigh the experts
 
@@ -165,7 +166,7 @@ def fit_committee(
     trusted, plausible = (
         x.masked_fill(cells, torch.nan) for cells in (estimates[-1].flagged, _unseen(forms[-1].own(z), estimates[-1]))
     )
-    support = fit_support(measured, trusted, plausible, least)
+    support = fit_support(measured, trusted, plausible, least, WARPED_REACH if len(forms) > 1 else PLAIN_REACH)
     ones = x.new_ones(x.shape[1], 1)
     repair = CommitteeRepair(scaling, support, forms, estimates[-1].residuals, ones, ones[:, 0], ones[0])
     return (

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from rvnn.model.readouts.ridge import RidgeReadout
 
-RIDGES = (1e-4, 1e-3, 1e-2, 1e-1)  # per case, for a view of unit total variance
+RIDGES = (1e-4, 1e-3, 3e-3, 1e-2, 3e-2)  # per case, for a view of unit total variance
 TOLERANCE = 1.02  # The strongest ridge whose held-out error is within this factor of the least is taken.
 
 

@@ -15,7 +15,7 @@ SKEW_EVIDENCE, LEAST_SKEW = (
 )  # A warp must lower the misfit by more than chance does, and by enough to matter.
 NO_WARP = 1e6  # a width so far beyond any score that the warp is a line
 TURNS = ((0, 360), (-180, 360), (0, math.tau), (-math.pi, math.tau))  # where an angle starts, and its period
-MARGIN = 0.25  # A fill may pass the observed range by this share of it, where nothing says that the column ends.
+
 CORE_REACH = 3.25  # A column's core is its cells within this many standard deviations, judged by its inner quantiles.
 MOST_OVER_CORE = 1.25  # A column's spread is at most this many times its core's.
 
@@ -116,15 +116,16 @@ def _steps(x: Tensor, low: Tensor, high: Tensor) -> Tensor:
     return (high - low).where(binary, ((x % 1 == 0) | x.isnan()).all(0).to(x.dtype)).nan_to_num(0)
 
 
-def fit_support(measured: Tensor, trusted: Tensor, plausible: Tensor, least: Tensor) -> Support:
+def fit_support(measured: Tensor, trusted: Tensor, plausible: Tensor, least: Tensor, reach: float) -> Support:
     """A column ends where its values pile up, where a scale or a share does, and before it would change sign.
 
     The first three are the table, with NaN in its censored cells, in its flagged ones, and in its wildest.
+    Where nothing says that a column ends, a fill may pass its range by `reach` times that range.
     """
     trusted = finite_or_nan(trusted)
     low, high = quantiles(trusted, 0, 1).nan_to_num(0, 0, 0)
     step = _steps(measured.where(~trusted.isnan(), torch.nan), low, high)
-    margin, scale = MARGIN * (high - low), (step > 0) & (high - low <= 10 * step)
+    margin, scale = reach * (high - low), (step > 0) & (high - low <= 10 * step)
     lowest, highest = quantiles(finite_or_nan(plausible), 0, 1).nan_to_num(0, 0, 0)
     floor = (lowest - margin).maximum((low / 2).where(low >= 0, -torch.inf))
     ceiling = (highest + margin).minimum((high / 2).where(high <= 0, torch.inf))

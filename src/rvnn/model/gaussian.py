@@ -6,6 +6,7 @@ from functools import cached_property
 
 from rvnn.model.arrays import Array, add_rows, chunks, like, namespace
 
+N_WITNESSES = 6
 CHUNK_NUMBERS = 2**19  # Size of the largest temporary, chosen to stay in the processor's cache.
 
 
@@ -49,10 +50,10 @@ class DenseGaussian:
 
     @cached_property
     def witnesses(self) -> tuple[Array, Array]:
-        """Each feature's two most correlated others, and those correlations: both (n_features, 2)."""
+        """Each feature's most correlated others, best first, and those correlations: (n_features, n_witnesses)."""
         xp, sd = namespace(self.covariance), self.covariance.diagonal() ** 0.5
         correlation = (self.covariance - xp.diag(sd**2)) / sd / sd[:, None]
-        others = xp.argsort(-abs(correlation), axis=1)[:, :2]
+        others = xp.argsort(-abs(correlation), axis=1)[:, :N_WITNESSES]
         return others, xp.take_along_axis(correlation, others, axis=1)
 
     def dense(self) -> Array:

@@ -13,7 +13,7 @@ from rvnn.model.time import interpolate, masked_mean
 
 FLOOR = 1e-6
 PROBED_STEPS = 24  # of each case, on which a channel is judged against the others
-FORETOLD = 0.1  # of the steps' power; white noise leaves half
+FORETOLD = 0.15  # of the steps' power; white noise leaves half
 ROUGH = 1.3  # the size of second differences over that of first ones; white noise has 1.73
 LOUDER = 2.0  # A noisy channel's own steps have at least this many times their usual power.
 
@@ -81,12 +81,10 @@ class NoiseModel:
     limit_unexplained: Array
 
     def _bursts(self, z: Array, excess: Array) -> Array:
-        """A channel that is loud throughout, but foretold by its own past, carries a hum or a tremor, and is kept."""
+        """A loud channel that its own past foretells carries a hum or a tremor, and is kept."""
         bursts = over_the_others(excess) > like(excess, self.limit)[:, None]
         if (series := bursts.any(2)).any():
-            bursts[series] &= _rough(z[series], bursts[series])
-        if (throughout := like(z, bursts).mean(2) > 0.5).any():
-            bursts[throughout] &= ~_foretold(z[throughout])[:, None]
+            bursts[series] &= _rough(z[series], bursts[series]) & ~_foretold(z[series])[:, None]
         return bursts
 
     def _noisy(self, z: Array, excess: Array, gaussian: Gaussian) -> Array:

@@ -19,6 +19,7 @@ SUSPECT_SCORE = 3.5  # Cells this far from their column's centre start hidden, s
 WORST_SHARE = 0.4  # A round flags only cells whose squared residual is this share of the row's worst.
 FARTHEST_TRUSTED = 14.0  # A cell beyond this starts hidden, whatever the rest of its row does.
 WITNESS_R2 = 0.5
+WEAKEST_WITNESS = 10.0  # A witness counts if it leaves at most this many times the variance that the best one does.
 ROUNDS = 4
 
 
@@ -84,7 +85,7 @@ def suspects(z: Array, scaling: Scaling) -> Array:
 
 
 def borne_out(z: Array, cells: Array, gaussian: Gaussian) -> Array:
-    """Which of these `cells` agree with a strongly correlated column, and so need not start hidden.
+    """Which of these `cells` agree with half of their strongly correlated columns, and so need not start hidden.
 
     Two sound sensors that read far out together would otherwise both be hidden, and neither could speak for the other.
     """
@@ -99,8 +100,14 @@ def borne_out(z: Array, cells: Array, gaussian: Gaussian) -> Array:
             correlation[columns],
         )
         allowed = (1 - correlation**2) ** 0.5 * (1.2 * abs(theirs)).clip(min=3)
-        agrees = (abs(own - correlation * theirs) < allowed) & (correlation**2 > WITNESS_R2)
-        agreed[cells] = (agrees & (abs(own) < FARTHEST_TRUSTED) & (own * theirs * correlation > own**2 / 2)).any(1)
+        unexplained = 1 - correlation**2
+        heard = (
+            (theirs == theirs)
+            & (correlation**2 > WITNESS_R2)
+            & (unexplained < WEAKEST_WITNESS * unexplained[:, :1] + 1e-3)
+        )
+        agrees = heard & (abs(own - correlation * theirs) < allowed) & (own * theirs * correlation > own**2 / 2)
+        agreed[cells] = agrees.any(1) & (2 * agrees.sum(1) >= heard.sum(1)) & (abs(own[:, 0]) < FARTHEST_TRUSTED)
     return agreed
 
 
