@@ -1,12 +1,9 @@
 """How well rvnn predicts and repairs."""
 
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 from scipy.stats import gmean
 from sklearn.metrics import log_loss
 
@@ -16,8 +13,6 @@ from benchmarks.scoreboard import FOLDER, best_peers, error_ratio, fit, main, ou
 from benchmarks.suites import field, fill, service, trials
 from rvnn import CovarianceRepair
 from rvnn.datasets import damage_table, make_low_rank_regression
-
-PEERS = {"clean+svm": "clean, then SVM", "boosting": "gradient boosting", "mean+linear": "mean fill, then linear"}
 
 
 @cache
@@ -93,29 +88,6 @@ def repair() -> None:
     print(f"ECoG: {(CovarianceRepair().fit_transform(X) != X)[ictal].mean():.3%} of the seizures' samples change")
 
 
-def picture() -> None:
-    """docs/figures/damage.png: the score as damage rises, in training and test rows alike. One fold."""
-    tasks, rates, figure = part("tasks"), [0, 0.1, 0.2, 0.3, 0.4, 0.5], Figure((10, 3.4), layout="constrained")
-    for ax, name in zip(figure.subplots(1, 3), ("ecog_rows", "air_quality", "digits"), strict=True):
-        task, curves = tasks.TABLES[name](), {}
-        for rate in rates:
-
-            def damage(X: np.ndarray, _: np.ndarray, rng: np.random.Generator, rate: float = rate) -> np.ndarray:
-                return damage_table(X, missing=rate, outliers=rate / 4, random_state=rng)
-
-            folds = [next(tasks.folds(task, "damaged", damage=damage))]
-            curves.setdefault("rvnn", []).append(our_score(task, folds))
-            for peer, label in PEERS.items():
-                curves.setdefault(label, []).append(peer_score(peer, task, folds))
-        for label, scores in curves.items():
-            ax.plot(rates, scores, "o-", label=label, linewidth=3 if label == "rvnn" else 1.2, markersize=4)
-        ax.set(title=name.replace("_", " "), ylabel="accuracy" if task.classify else "R²")
-        ax.xaxis.set_major_formatter(PercentFormatter(1, 0))
-    figure.supxlabel("Cells missing. A quarter as many are outliers.", size=10)
-    figure.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False)
-    figure.savefig(Path(__file__).parents[1] / "docs/figures/damage.png", dpi=110)
-
-
 if __name__ == "__main__":
     main(
         [
@@ -128,7 +100,6 @@ if __name__ == "__main__":
             repair,
             calibration,
             faults,
-            picture,
             ablation,
             recording_ablation,
         ],

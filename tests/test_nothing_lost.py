@@ -106,6 +106,7 @@ ORDINARY = {
     "instrument": "Device:,X200\nInterval,10\n\nid,a,b,c\n" + BODY + "End of data\nOperator:,JS\n",
     "summaries": "id,a,b,c\n" + BODY.replace("s9,", "Subtotal,1,2,3\ns9,") + "Mean,1,2,3\nSD,1,2,3\nn,30,30,30\n",
     "comments": "id,a,b,c\n" + BODY.replace("s9,", "# lamp changed,,,\n//restart\nthe door was open,,,\ns9,"),
+    "fenced": "```\nid,a,b,c\n" + BODY + "```\n",
     "R": '"a" "b" "c"\n' + BODY.replace(",", " "),
     "power cut": "id,a,b,c\n" + BODY + "\0" * 200,
     "tabs and spaces": ("id,a,b,c\n" + BODY).replace(",", "\t").replace("s", "sample "),

@@ -130,7 +130,10 @@ class TextRecords:
                         )
                     if "\0" in line:
                         if "\0" in (line := re.sub(r"^\0+|\0{2,}(?=[\r\n]*$)", "", line)):
-                            raise UnicodeError
+                            raise InputError(
+                                f"Row {number} of {self.path} holds a NUL byte. Take it out; or if the file is UTF-16, "
+                                "use --encoding utf-16-le."
+                            )
                         notice(
                             f"Row {number} of {self.path} has NUL bytes, as a power cut leaves. It may be cut short."
                         )

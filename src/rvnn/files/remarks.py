@@ -56,7 +56,7 @@ class Remarks:
             cell.strip() and name.strip() for cell, name in zip(cells, self.header, strict=False)
         ):
             return not first  # A stray cell beside the table.
-        alone = n_filled(cells) == 1 and worded and (len(first.split()) > 2 or len(cells) == 1)
+        alone = len(cells) == 1 or (n_filled(cells) == 1 and len(first.split()) > 2)
         keyed = worded and n_filled(cells) <= 2 < len(self.header) and (first.endswith(":") or self.starts_with_digits)
         units = not n_numbers and n_words >= 2 and worded and self.starts_with_digits
         return (len(self.header) > 1 and alone) or keyed or units
