@@ -11,7 +11,7 @@ from torch.nn import functional
 from rvnn.model.blend import Blend
 
 EVENNESS = 0.05  # Pulls the weights towards equal, since few held-out rows cannot tell close readouts apart.
-COPIES_WEIGHT = 0.3, 1.0  # of all a case's damaged copies, beside the case as it came: in tables, and in recordings
+COPIES_WEIGHT = 0.3  # of all a row's damaged copies together, beside the row as it came
 LEAST_WEIGHT = 0.03
 
 
@@ -34,12 +34,11 @@ def fit_sharpness(outputs: Tensor, classes: Tensor, weights: Tensor) -> float:
 
 
 def fit_blend(
-    outputs: list[Tensor], targets: Tensor, weights: Tensor, *, calibrate: bool, recordings: bool = False
+    outputs: list[Tensor], targets: Tensor, weights: Tensor, *, calibrate: bool, keep_first: bool = False
 ) -> Blend:
     """From each readout's held-out outputs, (n_copies, n_rows, n_outputs), the blend with the least squared error.
 
-    A readout that would get very little weight gets none, and costs no time at prediction. Recordings always
-    keep the network, since it takes cases of any length.
+    A readout that would get very little weight gets none, and costs no time at prediction, unless it is to be kept.
     """
     if not outputs:
         return Blend([1.0], None if targets.is_floating_point() else [1.0])
@@ -47,7 +46,7 @@ def fit_blend(
     outputs, targets = [each.flatten(0, 1) for each in outputs], torch.cat([targets] * n_copies)
 
     weights = torch.cat(
-        [weights.double() * (COPIES_WEIGHT[recordings] / (n_copies - 1) if copy else 1) for copy in range(n_copies)]
+        [weights.double() * (COPIES_WEIGHT / (n_copies - 1) if copy else 1) for copy in range(n_copies)]
     )
     if not targets.is_floating_point():
         sharpness = [
@@ -58,5 +57,5 @@ def fit_blend(
     errors = ((torch.stack(outputs) - targets) * weights.sqrt()[:, None]).flatten(1).cpu().numpy()
     shares = best_shares(errors @ errors.T, EVENNESS)
     shares = np.where(shares >= min(LEAST_WEIGHT, shares.max()), shares, 0)
-    shares[0] = max(shares[0], LEAST_WEIGHT * recordings)
+    shares[0] = max(shares[0], LEAST_WEIGHT * keep_first)
     return Blend((shares / shares.sum()).tolist(), sharpness)

@@ -117,7 +117,8 @@ def _conclude(
         torch.from_numpy(each[places]).to(device) for each in (data.targets, data.weights, data.fold)
     )
     outputs = [_held_out_outputs(each.judged, panel, rows, folds) for each in candidates] if len(places) else []
-    blend = fit_blend(outputs, targets, weights, calibrate=settings.calibrate, recordings=data.X.ndim == 3)
+    # Recordings always keep the network, since it takes cases of any length.
+    blend = fit_blend(outputs, targets, weights, calibrate=settings.calibrate, keep_first=data.X.ndim == 3)
     novelty = novelty_of(panel.values[0][0], trained.readout.spectrum)
     usual_novelty = float(novelty.quantile(0.95)) + 1e-9
     held_out, intervals = np.empty((1, 0, data.n_outputs)), None

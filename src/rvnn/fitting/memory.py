@@ -56,7 +56,7 @@ def check_memory(shape: tuple[int, ...], members: int, settings: Settings) -> No
     row_size, width = n_nodes * (n_values + 1), sum(settings.hidden) * (settings.order + 2) + n_values
     dense = settings.covariance is not None or n_nodes <= WIDE
     needs = {
-        _FEWER_ROWS: 4 * n_rows * row_size * n_copies_of(shape, row_size, settings),
+        _FEWER_ROWS: 4 * n_rows * row_size * n_copies_of(n_rows, row_size, settings),
         "Leave out --published, or in Python use covariance='robust', which needs no matrix of that size": 80
         * n_nodes**2
         * dense,

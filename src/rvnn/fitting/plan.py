@@ -7,9 +7,7 @@ import torch
 
 from rvnn.fitting.settings import Settings
 
-# Damaged copies are added until there are this many rows, or this many of each. A table's cost a repair each.
-TABLE_POOL, RECORDING_POOL = (8000, 12), (12_000, 16)
-POOL_NUMBERS = 2**25
+POOL_ROWS, POOL_NUMBERS = 8000, 2**25  # Damaged copies are added until the pool reaches one of these.
 PANEL_ROWS, PANEL_CASES = 5000, 3000
 
 
@@ -49,11 +47,10 @@ def has_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
 
 
-def n_copies_of(shape: tuple[int, ...], row_size: int, settings: Settings) -> int:
+def n_copies_of(n_rows: int, row_size: int, settings: Settings) -> int:
     if not settings.simulate_damage:
         return 1
-    n_rows, (pool_rows, most) = shape[0], RECORDING_POOL if len(shape) == 3 else TABLE_POOL
-    wanted = min(max(pool_rows // n_rows, 2 if n_rows < 4 * pool_rows else 1), most)
+    wanted = min(max(POOL_ROWS // n_rows, 2 if n_rows < 4 * POOL_ROWS else 1), 12)
     return 1 + min(wanted, max(1, POOL_NUMBERS // (n_rows * row_size) - 1))
 
 
@@ -61,7 +58,7 @@ def plan_fit(shape: tuple[int, ...], n_values: int, n_trained: int, settings: Se
     """Plan for data of this shape, of which each member trains on about `n_trained` rows."""
     n_rows, n_nodes = shape[:2]
     recordings = len(shape) == 3
-    n_copies = n_copies_of(shape, n_nodes * (n_values + 1), settings)
+    n_copies = n_copies_of(n_rows, n_nodes * (n_values + 1), settings)
     batch_size = min(settings.batch_size, n_trained * min(n_copies, 2))
     epoch = math.ceil(n_trained / batch_size)
     if settings.max_epochs is not None:
