@@ -76,7 +76,9 @@ def penalties(runner: Runner) -> None:
     )
     measures = ["δ", *rows.filter(like="error")]
     for ax, measure in zip(figure.subplots(1, 3), measures, strict=True):
-        mean, spread = (rows.pivot_table(measure, "gamma_sparse", "gamma_low_rank", how) for how in ("mean", "std"))
+        mean, spread = (
+            rows.pivot_table(measure, "gamma_sparse", "gamma_low_rank", how, dropna=False) for how in ("mean", "std")
+        )
         ax.imshow(mean, "Oranges", alpha=0.6, origin="lower")
         for place in np.ndindex(mean.shape):
             ax.text(*place[::-1], f"{mean.iat[place]:.3f}\n±{spread.iat[place]:.3f}", ha="center", va="center", size=8)

@@ -101,12 +101,13 @@ class NoiseModel:
             louder[rows] &= worst & (over_the_others(xp.where(worst, before, after)) > like(z, self.limit_unexplained))
         return louder & (z.shape[1] > 2)
 
-    def flags(self, z: Array, gaussian: Gaussian) -> Array:
-        """Of scores whose spikes are NaN already."""
+    def flags(self, measured: Array, spikes: Array, gaussian: Gaussian) -> Array:
+        """Powers are taken without the `spikes`. Roughness is not, since a burst is smoother without its own."""
+        z = namespace(measured).where(spikes, math.nan, measured)
         if z.shape[2] <= 2 * self.reach:
             return z > math.inf
         excess = running_power(z, self.reach) - like(z, self.usual)[:, None]
-        bursts = self._bursts(z, excess)
+        bursts = self._bursts(measured, excess)
         between = masked_mean(excess, ~bursts & (excess == excess))
         bursts |= bursts.any(2, keepdims=True) & (between > like(z, self.limit)[:, None] / 2)  # It never calms down.
         if bursts.any():  # Inside a burst, so many samples can be taken for spikes that the rest have no steps.

@@ -35,7 +35,7 @@ class RecordingRepair:
     def mend(self, z: Array) -> Mended:
         flagged, residual = distrust(z, self.may_rest)
         if self.noise:
-            flagged |= self.noise.flags(namespace(z).where(flagged, math.nan, z), self.gaussian)
+            flagged |= self.noise.flags(z, flagged, self.gaussian)
         if self.spared is not None:
             flagged &= ~self.spared[:, None] | (abs(z) >= LARGEST_SCORE)
         return Mended(z, flagged, residual, partial(self._fill, z))
