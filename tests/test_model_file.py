@@ -42,7 +42,7 @@ def test_a_saved_model_gives_what_it_gave_when_it_was_saved(path, tmp_path):
                 np.testing.assert_array_equal(found, value, err_msg=name)
 
 
-@pytest.mark.parametrize("name", ["1/command", "1/log"])
+@pytest.mark.parametrize("name", ["1/command", "1/log", "2/command"])
 def test_a_model_from_the_command_still_reads_files_as_it_was_told_to(name, rvnn):
     out = rvnn("predict", MODELS / f"{name}.rvnn", MODELS / f"{name}.csv").out
     pd.testing.assert_frame_equal(pd.read_csv(io.StringIO(out)), pd.read_csv(MODELS / f"{name}.expected.csv"))
@@ -189,3 +189,14 @@ def test_a_saved_model_repairs_as_it_did(path):
     assert expected["flag"].any()
     for name, value in expected.items():
         np.testing.assert_allclose(getattr(repair, name)(X), value, rtol=1e-6, atol=1e-6, err_msg=name)
+
+
+def test_a_saved_model_learns_new_rows_as_it_did():
+    saved = np.load(MODELS / "2/updates/regressor.npz")
+    model = load(MODELS / "2/regressor.rvnn").update(saved["X_new"], saved["y_new"])
+    np.testing.assert_allclose(model.predict(saved["X"]), saved["predict"], rtol=1e-4)
+
+
+def test_every_stage_is_in_a_saved_model():
+    texts = [safetensors.safe_open(path, "numpy").metadata()["model"] for path in MODELS.glob("*/*.rvnn")]
+    assert set(re.findall(r'"stage": "([a-z ]+)"', "".join(texts))) == set(STAGES)
