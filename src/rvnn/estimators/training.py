@@ -21,6 +21,7 @@ from rvnn.fitting.examples import Data
 from rvnn.fitting.fit import Chain, fit_chain
 from rvnn.fitting.giveaways import GIVEAWAY_ROWS, warn_of_giveaways
 from rvnn.fitting.plain import covariance_rule
+from rvnn.fitting.runtime import fit_settings
 from rvnn.fitting.settings import Settings
 from rvnn.fitting.splits import NEVER, assign_folds
 from rvnn.fitting.suspects import suspect_targets
@@ -130,6 +131,7 @@ def _record(chain: Chain, data: Data, coding: Classes | Quantities, weights: np.
     return replace(record, n_rows=len(data.rows), usual_novelty=chain.usual_novelty)
 
 
+@fit_settings()
 def fit_model(
     estimator: BaseEstimator,
     X: Any,

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from rvnn.fitting.cholesky import jittered_cholesky
 from rvnn.fitting.examples import Task
 from rvnn.fitting.marginals import fit_warp, quantile_scaling
 from rvnn.fitting.metric import Metric, fit_metric
@@ -50,7 +51,7 @@ def solve(moments: Tensor, prior: Tensor) -> Tensor:
     """The weights, from the sums of products of (features, targets)."""
     gram = moments[: len(prior), : len(prior)] + prior
     gram.diagonal().mul_(1 + 1e-11)
-    return torch.cholesky_solve(moments[: len(prior), len(prior) :], torch.linalg.cholesky_ex(gram).L)
+    return torch.cholesky_solve(moments[: len(prior), len(prior) :], jittered_cholesky(gram))
 
 
 def weighted_rows(readout: KernelReadout, x: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
@@ -61,7 +62,7 @@ def weighted_rows(readout: KernelReadout, x: Tensor, targets: Tensor, weights: T
 def root_of(moments: Tensor) -> Tensor:
     """R with RᵀR = moments. Rounded to float32 it halves the file, and unlike the moments it stays a square."""
     ridge = 1e-11 * moments.diagonal().mean() * torch.eye(len(moments)).to(moments)
-    return torch.linalg.cholesky_ex(moments + ridge, upper=True).L.float().double()
+    return jittered_cholesky(moments + ridge).T.contiguous().float().double()
 
 
 def _fit_target_warp(targets: Tensor) -> TargetWarp | None:

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from rvnn.fitting.cholesky import jittered_cholesky
 from rvnn.model.readouts.ridge import RidgeReadout
 
 RIDGES = (1e-4, 1e-3, 3e-3, 1e-2, 3e-2)  # per case, for a view of unit total variance
@@ -17,7 +18,7 @@ def ridge_path(x: Tensor, y: Tensor) -> Tensor:
     gram = (x @ x.T if wide else x.T @ x).double()
     right = (y if wide else x.T @ y).double()
     identity = (gram.trace() + 1e-12) * torch.eye(len(gram)).to(gram)
-    solutions = [torch.cholesky_solve(right, torch.linalg.cholesky_ex(gram + ridge * identity).L) for ridge in RIDGES]
+    solutions = [torch.cholesky_solve(right, jittered_cholesky(gram + ridge * identity)) for ridge in RIDGES]
     return x.T.double() @ torch.stack(solutions) if wide else torch.stack(solutions)
 
 

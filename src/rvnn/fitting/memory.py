@@ -2,8 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import contextmanager
 
 import psutil
 import torch
@@ -13,25 +12,22 @@ from rvnn.fitting.robust import WIDE
 from rvnn.fitting.settings import Settings
 
 MOST_SUMMARIES = 120  # of one channel
-_GROUP_FILES = (  # a container's limit and its use, under cgroups 2 and 1
-    ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory.stat", "anon"),
-    ("/sys/fs/cgroup/memory/memory.limit_in_bytes", "/sys/fs/cgroup/memory/memory.stat", "total_rss"),
-)
 _FEWER_ROWS = "Train on fewer rows, with --max-rows (max_samples in Python)"
 
 
 def free_memory() -> int:
-    """The least that the machine, the container and the process's own limits leave."""
+    """The least that the machine and the process's own limits leave."""
     free, process = [psutil.virtual_memory().available], psutil.Process()
-    for limit, statistics, key in _GROUP_FILES:
-        with suppress(OSError, ValueError, KeyError):
-            used = dict(line.split() for line in Path(statistics).read_text().splitlines())[key]
-            free.append(int(Path(limit).read_text()) - int(used))
     if sys.platform == "linux":
         info = process.memory_info()
         for kind, taken in (psutil.RLIMIT_AS, info.vms), (psutil.RLIMIT_DATA, info.data):
             free += [most - taken for most in process.rlimit(kind)[:1] if most != psutil.RLIM_INFINITY]
     return max(0, min(free))
+
+
+def _free_on_gpu(device: torch.device) -> int:
+    """The driver counts torch's cache of freed blocks as taken, though a fit can use it."""
+    return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
 
 
 @contextmanager
@@ -70,7 +66,7 @@ def check_memory(shape: tuple[int, ...], members: int, settings: Settings) -> No
         ),
     }
     device = torch.device(settings.device)
-    free = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else free_memory()
+    free = _free_on_gpu(device) if device.type == "cuda" else free_memory()
     if (total := sum(needs.values())) > free:
         raise MemoryError(
             f"This fit needs about {total / 2**30:,.1f} GiB of memory, and {free / 2**30:,.1f} GiB is free. "

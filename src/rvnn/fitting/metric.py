@@ -13,6 +13,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from rvnn.fitting.cholesky import jittered_cholesky
 from rvnn.model.graph import DenseGraph
 from rvnn.model.readouts.kernel import distances
 
@@ -35,7 +36,7 @@ class Metric:
     def _uncorrected(self) -> tuple[Tensor, Tensor]:
         """The diagonal E_s + αI, and a root L of (Ĉ + E_s + αI)⁻¹ = L Lᵀ."""
         diagonal = (self.settings[:, :1] + self.muting).exp() + 1e-4
-        factor = torch.linalg.cholesky_ex(self.covariance + diagonal.diag_embed()).L
+        factor = jittered_cholesky(self.covariance + diagonal.diag_embed())
         identity = torch.eye(len(self.covariance)).to(factor)
         return diagonal, torch.linalg.solve_triangular(factor, identity, upper=False).mT
 
@@ -82,9 +83,7 @@ def surrogate_loss(metric: Metric, x: Tensor, y: Tensor) -> Tensor:
         similarity = r.add_(1).mul_(decay)
         gram = torch.baddbmm(kernel * similarity, line * filtered, filtered.mT)
         gram.diagonal(dim1=1, dim2=2).add_(noise[:, 0])
-        factor, failed = torch.linalg.cholesky_ex(gram.mT)
-        factor[failed > 0] = torch.eye(x.shape[1]).to(x)
-        inverse = torch.cholesky_inverse(factor).mT
+        inverse = torch.cholesky_inverse(jittered_cholesky(gram.mT)).mT
         solved = inverse @ y
         weight = torch.baddbmm(inverse, solved, solved.mT, alpha=-1 / y.shape[2])
         slope = decay.mul_(weight).mul_(-kernel / 2)  # W ∘ dK / d r²

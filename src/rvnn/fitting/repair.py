@@ -13,6 +13,7 @@ from rvnn.fitting.marginals import fit_scaling
 from rvnn.fitting.memory import naming_exhaustion
 from rvnn.fitting.plain import CovarianceRule, estimate_around
 from rvnn.fitting.robust import robust_covariance
+from rvnn.fitting.runtime import fit_settings
 from rvnn.fitting.splits import inner_folds
 from rvnn.model.arrays import quantiles, spread_over
 from rvnn.model.committee import CommitteeRepair
@@ -101,6 +102,7 @@ def fit_recording_repair(x: Tensor, rule: CovarianceRule | None, groups: np.ndar
     return RecordingRepair(scaling, estimate.gaussian, may_rest, fit_noise(calm.float(), estimate.gaussian), spared)
 
 
+@fit_settings()
 @naming_exhaustion()
 def fit_repair(
     X: np.ndarray, options: RepairOptions, device: str, groups: np.ndarray | None = None

@@ -15,6 +15,7 @@ from rvnn.fitting.following import follow_committee, follow_gaussian
 from rvnn.fitting.intervals import MOST_SCORES, thinned
 from rvnn.fitting.kernel import centre_similarity, draw_centres, penalty, root_of, solve, weighted_rows
 from rvnn.fitting.repair import as_tensor, sample_size
+from rvnn.fitting.runtime import fit_settings
 from rvnn.messages import InputError
 from rvnn.model.arrays import row_chunks, spread_over, to_numpy
 from rvnn.model.blend import Blend
@@ -216,6 +217,7 @@ def _with_new_targets(model: Model, X: np.ndarray, targets: np.ndarray, kept: fl
     return replace(model, predictor=_learn_targets(model.predictor, X, wanted, kept, share), training=training)
 
 
+@fit_settings()
 def update_model(
     model: Model, X: np.ndarray, targets: np.ndarray | None, faults: dict[int, Fault], memory: float | None
 ) -> Model:

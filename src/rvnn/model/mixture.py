@@ -60,11 +60,16 @@ class Mixtures:
 
     @cached_property
     def _inverted(self) -> tuple[Array, Array, Array]:
-        """The precisions, the same as (n_features², n_components), and the covariances' log determinants."""
+        """The precisions, the same as (n_features², n_components), and the covariances' log determinants.
+
+        They are computed in float64 whatever the stage holds. In float32, the inverse of a covariance of skewed and
+        nearly dependent columns is not positive definite.
+        """
         xp = namespace(self.means)
-        precisions = xp.linalg.inv(self.covariances)
+        covariances = xp.astype(self.covariances, xp.float64)
+        precisions = like(self.means, xp.linalg.inv(covariances))
         by_entry = xp.stack([each.reshape(-1) for each in precisions], axis=1)
-        return precisions, by_entry, xp.linalg.slogdet(self.covariances)[1]
+        return precisions, by_entry, like(self.means, xp.linalg.slogdet(covariances)[1])
 
     def _posterior(self, z: Array, hidden: Array, rows: Array, columns: Array) -> Posterior:
         xp, (precisions, by_entry, log_determinant) = namespace(z), self._inverted
