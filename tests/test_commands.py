@@ -101,7 +101,7 @@ def test_what_is_left_out_is_said(rvnn, sheet):
 
 def test_regression_with_intervals_and_remembered_options(rvnn, sheet):
     sheet.fillna(-999).to_csv("data.csv", index=False)
-    assert "add --na-value -999" in rvnn("fit", "data.csv", "--target", "d", "-o", "model").err
+    assert "Taking -999 for a code" in rvnn("fit", "data.csv", "--target", "d", "-o", "model").err
     rvnn("fit", "data.csv", "--target", "d", "-o", "model", "--na-value", "-999", "--sep", ",")
     rvnn("predict", "model", "data.csv", "--interval", 0.8, "-o", "out.parquet")
     found, model, X = pd.read_parquet("out.parquet"), load("model"), sheet.drop(columns="d")
@@ -178,9 +178,9 @@ def test_the_mice_file(rvnn, public_data):
 def test_the_air_quality_files(rvnn, public_data):
     options = "--target", "CO(GT)", "--drop", "Date", "--drop", "Time", "-o", "model", "--json"
     files = [public_data / "raw" / f"AirQualityUCI.{suffix}" for suffix in ("csv", "xlsx")]
-    scores = [json.loads(rvnn("fit", file, *options, "--na-value", "-200").out)["score"] for file in files]
+    scores = [json.loads(rvnn("fit", file, *options).out)["score"] for file in files]
     assert min(scores) >= 0.85 and np.ptp(scores) < 0.02
-    assert "-200 looks like a code" in rvnn("fit", files[0], *options, "--max-rows", 100).err
+    assert load("model").predict(pd.read_excel(files[1]).iloc[:, 3:]).min() >= 0
 
 
 def test_a_fault_of_ours_is_not_called_the_users_mistake(rvnn, sheet, monkeypatch):

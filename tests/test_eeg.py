@@ -77,7 +77,7 @@ def test_a_faint_rhythm_is_found_with_no_band_given():
     with_bands, without = (
         RVNNClassifier(bands=each, max_epochs=20, random_state=0).fit(X[:70], y[:70]) for each in (True, False)
     )
-    assert with_bands.score(X[70:], y[70:]) > max(0.9, without.score(X[70:], y[70:]) + 0.1)
+    assert with_bands.score(X[70:], y[70:]) >= max(0.95, without.score(X[70:], y[70:]) + 0.1)
 
 
 def test_a_waveform_is_found_and_another_length_gets_a_notice():

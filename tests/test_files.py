@@ -44,7 +44,7 @@ VARIATIONS = {
     "quoted": written("v.csv", lambda frame: text(frame, quoting=csv.QUOTE_ALL)),
     "spaces": written("v.log", lambda frame: text(frame, sep=" ", na_rep="NA")),
     "title": written("v.csv", lambda frame: "Results, 2024\nExported by the lab\n\n" + text(frame)),
-    "empty rows": written("v.csv", lambda frame: text(frame).replace("\n", "\n,,,,,\n\n", 9) + "\n\n"),
+    "blank lines": written("v.csv", lambda frame: text(frame).replace("\n", "\n\n", 9) + ",,,,,\n\n,,,,,\n"),
     "decomposed accents": written("v.csv", lambda frame: text(frame).replace("é", "e\u0301").replace("ö", "o\u0308")),
     "no units": written("v.csv", lambda frame: text(frame).replace("\n", "\n-,-,-,-,-,\n", 1)),
     "full width": written("v.csv", lambda frame: text(frame).replace("0.", "０．", 9).replace("hiver", "ｈiver", 1)),

@@ -197,6 +197,6 @@ def test_a_saved_model_learns_new_rows_as_it_did():
     np.testing.assert_allclose(model.predict(saved["X"]), saved["predict"], rtol=1e-4)
 
 
-def test_every_stage_is_in_a_saved_model():
+def test_every_released_stage_is_in_a_saved_model():
     texts = [safetensors.safe_open(path, "numpy").metadata()["model"] for path in MODELS.glob("*/*.rvnn")]
-    assert set(re.findall(r'"stage": "([a-z ]+)"', "".join(texts))) == set(STAGES)
+    assert set(re.findall(r'"stage": "([a-z ]+)"', "".join(texts))) == set(STAGES) - {"notation"}

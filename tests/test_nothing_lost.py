@@ -101,10 +101,11 @@ def test_every_mark_of_missing_is_missing(factors):
         np.testing.assert_allclose(repair.transform(marked), repair.transform(holed))
 
 
+SUMMARIES = "Mean,3.33,2,1\nSD,2.07,1.44,0.83\nn,30,30,30\n"
 ORDINARY = {
     "logger": '"TOA5","site","CR1000","1","2","3"\nid,a,b,c\nTS,C,C,C\n,Avg,Avg,Smp\n' + BODY,
     "instrument": "Device:,X200\nInterval,10\n\nid,a,b,c\n" + BODY + "End of data\nOperator:,JS\n",
-    "summaries": "id,a,b,c\n" + BODY.replace("s9,", "Subtotal,1,2,3\ns9,") + "Mean,1,2,3\nSD,1,2,3\nn,30,30,30\n",
+    "summaries": "id,a,b,c\n" + BODY.replace("s9,", "Subtotal,26.5,16,9\ns9,") + SUMMARIES,
     "comments": "id,a,b,c\n" + BODY.replace("s9,", "# lamp changed,,,\n//restart\nthe door was open,,,\ns9,"),
     "fenced": "```\nid,a,b,c\n" + BODY + "```\n",
     "R": '"a" "b" "c"\n' + BODY.replace(",", " "),
@@ -145,7 +146,7 @@ def test_a_parquet_data_set_as_tools_write_it(rvnn, sheet):
         stored = stored.append_column(name, pa.array(column))
     pq.write_table(stored, "odd.parquet")
     rvnn("repair", "odd.parquet", "-o", "out.parquet", "--changes", "list.csv")
-    assert pd.read_parquet("out.parquet").__index_level_0__.iloc[-1] == 79**2
+    assert pd.read_parquet("out.parquet").index[-1] == 79**2
     assert (pd.read_csv("list.csv").reason == "missing").sum() == 7
 
 

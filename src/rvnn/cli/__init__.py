@@ -1,6 +1,7 @@
 """The `rvnn` command. Results go to stdout; notices and errors go to stderr, one line each."""
 
 import io
+import os
 import signal
 import sys
 import traceback
@@ -11,7 +12,19 @@ from rvnn.cli.output import say
 from rvnn.messages import InputError
 
 BAD_INPUT = 2
+CLOSED_PIPE = 141  # what a shell reports for a program that SIGPIPE has ended
 OUR_FAULT = 70  # EX_SOFTWARE, of sysexits.h
+
+
+def _status(arguments: list[str] | None) -> int:
+    try:
+        app(arguments, prog_name="rvnn")
+    except SystemExit as end:
+        if isinstance(end.__context__, BrokenPipeError):  # Typer exits with 1, which `check` uses for a failed sensor.
+            raise end.__context__ from None
+        sys.stdout.flush()
+        return int(end.code or 0)
+    return 0
 
 
 def run(arguments: list[str] | None) -> int:
@@ -29,9 +42,9 @@ def run(arguments: list[str] | None) -> int:
         warnings.simplefilter("always", UserWarning)
         warnings.showwarning = notice
         try:
-            app(arguments, prog_name="rvnn")
-        except SystemExit as end:
-            return int(end.code or 0)
+            return _status(arguments)
+        except BrokenPipeError:
+            return CLOSED_PIPE
         except MemoryError as error:
             say(f"Error: {str(error) or 'Out of memory. Use fewer rows (--max-rows) or columns (--drop).'}")
         except OSError as error:
@@ -54,4 +67,6 @@ def main() -> None:
             signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
-    sys.exit(run(None))
+    if (status := run(None)) == CLOSED_PIPE:  # Python would try the pipe again as it exits, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    sys.exit(status)

@@ -10,6 +10,7 @@ from typer import Argument, Exit, Option, Typer
 from rvnn import __version__
 from rvnn.cli import options as o
 from rvnn.cli.output import repair_summary, say, show_check, show_demo, show_score
+from rvnn.disk import is_stream
 
 app = Typer(
     no_args_is_help=True,
@@ -174,7 +175,9 @@ def repair(
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE", help="CSV or Parquet; for EEG, FIF or EDF.")
     ] = None,
-    changes: Annotated[Path | None, Option(metavar="FILE", help="Also list every changed cell here.")] = None,
+    changes: Annotated[
+        Path | None, Option(metavar="FILE", help="List every changed cell here, not beside the output.")
+    ] = None,
     drop: o.Drop = None,
     keep: o.Keep = None,
     window: o.Window = None,
@@ -200,7 +203,7 @@ def repair(
         data, output, changes, options, drop, keep, window, group, fill_only, draws, seed, device, verbose
     )
     repaired = repair(request)
-    (print if output else say)(repair_summary(repaired))
+    (print if output and not is_stream(output) else say)(repair_summary(repaired))
 
 
 @app.command()

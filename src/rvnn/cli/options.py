@@ -36,7 +36,10 @@ Json = Annotated[bool, Option("--json", help="Print the result as one JSON objec
 Seed = Annotated[int, Option(min=0, metavar="N", help="One seed gives one result.")]
 Device = Annotated[str, Option(metavar="NAME", help="cpu, cuda or cuda:N.")]
 
-NaValue = Annotated[list[str] | None, repeated("--na-value", "TEXT", "One more spelling of missing, such as -200.")]
+NaValue = Annotated[
+    list[str] | None,
+    repeated("--na-value", "TEXT", "What means missing, such as -200, in place of the guess; '' for nothing."),
+]
 Sep = Annotated[str | None, Option(metavar="CHAR", help="The separator: a character, tab or space.")]
 Decimal = Annotated[str | None, Option(metavar="CHAR", help="The decimal mark: . or ,")]
 HeaderRow = Annotated[int | None, Option(min=0, metavar="N", help="The row of the header, from 1; 0 for none.")]

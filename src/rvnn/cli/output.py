@@ -57,6 +57,8 @@ def repair_summary(repaired: "Repaired") -> str:
         + f" Filled {n_limited:,} cells beyond a detection limit."
         * bool(n_limited)
     ]
+    if repaired.listed_in:
+        lines.append(f"The measured values that were replaced are listed in {printable(repaired.listed_in)}.")
     if len(changed):
         lines.append(changed.loc[changed.sum(axis=1).nlargest(MOST_LINES).index].rename(index=printable).to_string())
     if len(changed) > MOST_LINES:
@@ -68,7 +70,7 @@ def show_check(checked: "Checked", *, as_json: bool) -> None:
     sensors, failed = checked.sensors.reset_index(), checked.failed
     if as_json:
         facts = {"rows": checked.n_rows, "failed": failed.index.tolist(), "outside": checked.outside}
-        listing = json.loads(sensors.to_json(orient="records"))
+        listing = sensors.astype(object).where(sensors.notna(), None).to_dict("records")
         print(json.dumps(facts | {"share_outside": checked.share_outside, "sensors": listing}))
         return
     shown = checked.sensors if len(sensors) <= MOST_LINES else failed

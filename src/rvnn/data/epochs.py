@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rvnn.data.names import Names, listed
+from rvnn.data.names import Names, fold, listed
 from rvnn.messages import InputError
 
 NOT_SIGNALS = ("stim", "chpi", "syst", "exci", "ias")
@@ -41,6 +41,26 @@ def picked(data: np.ndarray, info: Any, wanted: Sequence[str | None]) -> np.ndar
     return picked
 
 
+def is_bad(description: str) -> bool:
+    """Whether an annotation or an event marks its time as bad. As in MNE, it then starts with "bad" in any case."""
+    return fold(description).startswith("bad")
+
+
+def _blank_bad_spans(cases: np.ndarray, epochs: Any, channels: Sequence[str | None]) -> None:
+    """Set to NaN what the epochs' annotations mark as bad. `cases` is (n_cases, n_channels, n_times)."""
+    bad = [each for each in epochs.annotations or [] if is_bad(each["description"])]
+    half_step, zeros = 0.5 / epochs.info["sfreq"], event_times(epochs)
+    for each in bad:
+        since = zeros[:, None] + epochs.times + half_step - each["onset"]
+        hit = np.array([not each.get("ch_names") or name in each["ch_names"] for name in channels])
+        cases[((since >= 0) & (since < each["duration"]))[:, None] & hit[:, None]] = np.nan
+
+
+def event_times(epochs: Any) -> np.ndarray:
+    """Return the seconds of the epochs' events. Those count samples at the rate from before any resampling."""
+    return epochs.events[:, 0] / np.ravel(getattr(epochs, "_raw_sfreq", epochs.info["sfreq"]))[0]
+
+
 def read_epochs(parts: list[Any], names: list[str] | None, rate: float | None) -> tuple[np.ndarray, list[str], float]:
     """The cases of `mne.Epochs`, with their channels' names and sampling rate. Given those, they are matched."""
     names, rate, blocks = names or signal_channels(parts[0].info), rate or float(parts[0].info["sfreq"]), []
@@ -52,6 +72,7 @@ def read_epochs(parts: list[Any], names: list[str] | None, rate: float | None) -
                 f"The epochs have no channel {listed(absent)}. Keep lost channels, and list them in info['bads']."
             )
         blocks.append(picked(epochs.get_data(verbose="error"), epochs.info, found))
+        _blank_bad_spans(blocks[-1], epochs, found)
     if len(lengths := {block.shape[2] for block in blocks}) > 1:
         raise InputError(f"The epochs have unequal lengths: {listed(sorted(lengths))}. Crop them to one length.")
     return np.concatenate(blocks), names, rate

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -12,6 +13,7 @@ import pandas as pd
 from rvnn.data.censoring import censored
 from rvnn.data.columns import Columns
 from rvnn.data.names import Names
+from rvnn.data.notation import Notation, guess_codes
 from rvnn.messages import InputError
 
 
@@ -24,6 +26,20 @@ class Inputs:
     channel_names: list[str] | None = None
     sampling_rate: float | None = None
     limits: np.ndarray | None = None  # each node's detection limit, or NaN
+    notation: Notation | None = None  # of the columns, and then of the targets; None for the plain one
+
+    @cached_property
+    def feature_notation(self) -> Notation:
+        return self.notation.of(slice(self.n_features)) if self.notation else Notation.plain(self.n_features)
+
+    def coded_targets(self, y: np.ndarray) -> np.ndarray:
+        """Mark the rows of y, (n_rows, n_targets), that hold a code for missing: one from training, or a new one."""
+        if not self.notation or len(self.notation.percent) != self.n_features + y.shape[1]:
+            return np.zeros(len(y), bool)
+        notation = self.notation.of(slice(self.n_features, None))
+        if notation.given is None:
+            notation = replace(notation, codes=np.r_[notation.codes, guess_codes(y, ["y"] * y.shape[1])])
+        return np.any(notation.coded(y), axis=1)
 
     @property
     def names(self) -> list[str]:
@@ -41,7 +57,9 @@ class Inputs:
 
     def encode(self, X: pd.DataFrame | np.ndarray) -> np.ndarray:
         """The nodes' values, from the model's own columns in their order."""
-        return self.censoring(self.columns.encode(pd.DataFrame(X)) if self.columns else np.asarray(X, float))
+        if self.columns:
+            return self.censoring(self.columns.encode(pd.DataFrame(X), self.feature_notation))
+        return self.censoring(self.feature_notation.blanked(np.asarray(X, float)))
 
     def censoring(self, X: np.ndarray) -> np.ndarray:
         """The nodes' values, with those at or below a detection limit marked as censored."""

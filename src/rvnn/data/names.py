@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from rvnn.messages import InputError
 
+TRUTH_VALUES = {"false": "0", "true": "1"}
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}  # NFKC would also turn 10² into 102.
 
 
@@ -52,14 +53,27 @@ class Names:
         return matches[0] if matches else None
 
     def find_label(self, label: str) -> str | None:
-        """A category may also differ by a final full stop. None if it matches several, or none."""
+        """A category may also differ by a final full stop, and 1 and 0 are True and False.
+
+        Returns None if the label matches several names, or none.
+        """
+        if label in self.names:
+            return label
         stem = fold(label).rstrip(".")
-        matches = self._folded.get(fold(label)) or [*self._folded.get(stem, []), *self._folded.get(f"{stem}.", [])]
-        return label if label in self.names else matches[0] if len(matches) == 1 else None
+        synonyms = [other for pair in TRUTH_VALUES.items() if stem in pair for other in pair]
+        matches = self._folded.get(fold(label)) or [
+            name for key in dict.fromkeys([stem, f"{stem}.", *synonyms]) for name in self._folded.get(key, [])
+        ]
+        return matches[0] if len(matches) == 1 else None
+
+    def nearest(self, name: str, likeness: float) -> str | None:
+        """Return the name that is most like this one, if difflib's ratio of the two is at least `likeness`."""
+        near = difflib.get_close_matches(fold(name), self._folded, n=1, cutoff=likeness)
+        return self._folded[near[0]][0] if near else None
 
     def require(self, name: str, option: str) -> str:
         if (found := self.find(name)) is not None:
             return found
-        near = difflib.get_close_matches(fold(name), self._folded, n=1, cutoff=0.5)
-        hint = f"Did you mean {self._folded[near[0]][0]!r}?" if near else f"The columns are {listed(self.names)}."
+        near = self.nearest(name, 0.5)
+        hint = f"Did you mean {near!r}?" if near else f"The columns are {listed(self.names)}."
         raise InputError(f"There is no column {name!r} for {option}. {hint}")

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rvnn.data.masks import with_nan
 from rvnn.messages import InputError
 
 Seed = int | np.random.Generator | None
@@ -12,7 +13,7 @@ def _copy(X: ArrayLike, axes: tuple[str, ...], rates: dict[str, float]) -> np.nd
     for name, rate in rates.items():
         if not 0 <= rate <= 1:
             raise InputError(f"{name} is a share from 0 to 1, not {rate!r}.")
-    X = np.array(X, np.float64)
+    X = np.array(with_nan(X), np.float64)
     if X.ndim != len(axes):
         raise InputError(f"X must be ({', '.join(axes)}), but has shape {X.shape}.")
     return X

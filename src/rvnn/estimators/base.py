@@ -28,6 +28,8 @@ PARAMETERS = """
     repair : flag outliers, and fill them and the gaps from the rest of the row
     mixture : let repair warp skewed columns and use mixtures; otherwise it takes the rows for one Gaussian
     detection_limits : for a column's name or place, a limit; a value at or below it is known only to be there
+    na_values : "auto" takes a number such as -200 or 9999 for missing, if it stands again and again far outside its
+        column. Or give the numbers and words that mean missing, and () for none
     readout : "node" sees each feature; "mean" averages over them
     whiten : filter the input by (C + αI)^-1/2
     uncertainty : give the network each filled value's standard deviation as a channel
@@ -67,6 +69,7 @@ class BaseRVNN(InService):
         repair: bool = True,
         mixture: bool = True,
         detection_limits: dict[Any, float] | None = None,
+        na_values: Any = "auto",
         readout: str = "node",
         whiten: bool = True,
         uncertainty: bool = True,

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 
 from rvnn.estimators.base import PARAMETERS, BaseRVNN
+from rvnn.estimators.inputs import weighted_targets
 from rvnn.model.targets import Classes
 
 
@@ -27,3 +28,7 @@ class RVNNClassifier(ClassifierMixin, BaseRVNN):
         """The likeliest class of each row."""
         best = self.predict_proba(X).argmax(1)
         return self.classes_[best]
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The accuracy on the rows whose target is neither masked nor a code for missing."""
+        return super().score(X, *weighted_targets(y, sample_weight, self._fitted().inputs))

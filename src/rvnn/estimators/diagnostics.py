@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from rvnn.devices import placed_model
-from rvnn.estimators.inputs import AcceptsGaps, read_later, show_inputs
+from rvnn.estimators.inputs import AcceptsGaps, missing_targets, read_later, show_inputs
 from rvnn.estimators.repair import CovarianceRepair
 from rvnn.messages import InputError
 from rvnn.model.diagnostics import FrequencyResponse, filter_responses, matrices
@@ -122,4 +122,6 @@ class Diagnostics(AcceptsGaps):
         """
         nodes, inputs = self._read(X), self.model_.inputs
         columns = [inputs.owners == place for place in range(inputs.n_features)]
+        if np.shape(y)[:1] == (len(nodes),) and (missing := missing_targets(y, inputs)).any():
+            nodes, y = nodes[~missing], np.asarray(y)[~missing]
         return self._placed().costs_of_losing(nodes, y, columns).mean(1)

@@ -2,19 +2,25 @@
 
 import sys
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.validation import check_array, validate_data
 
-from rvnn.data.columns import Columns
+from rvnn.data.cells import read_cells
+from rvnn.data.columns import Columns, numeric_columns, warn_of_row_numbers
 from rvnn.data.epochs import as_epochs, read_epochs
+from rvnn.data.identifiers import names_rows
 from rvnn.data.inputs import Inputs
 from rvnn.data.limits import check_columns
-from rvnn.data.names import listed
+from rvnn.data.masks import with_nan
+from rvnn.data.names import fold, listed
+from rvnn.data.notation import Notation, given_codes, guess_notation, guessed_rows
 from rvnn.messages import InputError, checking_input, notice
+from rvnn.model.arrays import spread_over
 from rvnn.model.marginals import Scaling
 
 LAYOUTS = "a table, (rows, features)", "recordings, (cases, channels, time)"
@@ -27,9 +33,24 @@ class AcceptsGaps(BaseEstimator):
         return tags
 
 
-def _as_pandas(X: Any) -> pd.DataFrame | None:
+def _plain_type(dtype: Any) -> Any:
+    """Return a column's type as a dense one in this machine's byte order."""
+    dtype = dtype.subtype if isinstance(dtype, pd.SparseDtype) else dtype
+    return dtype.newbyteorder("=") if isinstance(dtype, np.dtype) and not dtype.isnative else dtype
+
+
+def as_pandas(X: Any) -> pd.DataFrame | None:
+    """Return a pandas or polars frame as a pandas frame of ordinary columns, and None for anything else."""
     polars = sys.modules.get("polars")
-    return X.to_pandas() if polars and isinstance(X, polars.DataFrame) else X if isinstance(X, pd.DataFrame) else None
+    if polars and isinstance(X, polars.DataFrame):
+        return X.to_pandas()
+    if not isinstance(X, pd.DataFrame):
+        return None
+    if odd := [place for place, dtype in enumerate(X.dtypes) if _plain_type(dtype) is not dtype]:
+        X = X.copy(deep=False)
+        for place in odd:
+            X.isetitem(place, np.asarray(X.iloc[:, place], _plain_type(X.dtypes.iloc[place])))
+    return X
 
 
 def _check_lengths(X: Any) -> None:
@@ -42,20 +63,11 @@ def _check_lengths(X: Any) -> None:
             )
 
 
-def _with_nan(X: Any) -> Any:
-    """With NaN for each of NumPy's and pandas' other marks of missing."""
-    if np.ma.isMaskedArray(X):
-        return np.ma.filled(X if X.dtype.kind == "f" else X.astype(float), np.nan)
-    if isinstance(X, list | tuple | np.ndarray) and (cells := np.asarray(X)).dtype == object:
-        return np.where(pd.isna(cells), np.nan, cells)
-    return X
-
-
 def _as_floats(estimator: BaseEstimator, X: Any, fewest: int) -> np.ndarray:
     """X itself where it can be: memory maps and float32 are not copied."""
     _check_lengths(X)
     with checking_input():
-        X = _with_nan(X)
+        X = with_nan(X)
         X = check_array(
             X,
             dtype=[np.float64, np.float32],
@@ -79,35 +91,139 @@ def _text_columns(frame: pd.DataFrame) -> list[Any]:
     return [name for name, dtype in frame.dtypes.items() if not pd.api.types.is_numeric_dtype(dtype)]
 
 
-def _read_first_frame(estimator: BaseEstimator, frame: pd.DataFrame, *, categorical: bool) -> tuple[np.ndarray, Inputs]:
-    names = list(getattr(estimator, "feature_names_in_", [])) or None
-    if not (text := _text_columns(frame)):
-        return _as_floats(estimator, frame, 2), Inputs(frame.shape[1], names)
-    columns = Columns.of(frame)
-    all_numbers = all(levels is None for levels in columns.levels)
-    if not (all_numbers or categorical):
-        raise InputError(f"Only numbers can be repaired, but {listed(text)} hold text. Leave those out.")
-    return _as_floats(estimator, columns.encode(frame), 2), Inputs(
-        frame.shape[1], names, None if all_numbers else columns
+def target_numbers(y: Any, n_rows: int) -> np.ndarray:
+    """Return the targets as (n_rows, n_targets). They are NaN if they are text, or not one for each row."""
+    try:
+        targets = np.asarray(with_nan(y))
+        if targets.dtype.kind in "iufO" and len(targets) == n_rows:
+            return targets.astype(float).reshape(n_rows, -1)
+    except (TypeError, ValueError):
+        pass
+    return np.full((n_rows, 1), np.nan)
+
+
+def missing_targets(y: Any, inputs: Inputs) -> np.ndarray:
+    """Mark the rows whose target is masked, or is one of the model's codes or words for missing."""
+    n_rows = len(np.asarray(y))
+    marks = inputs.coded_targets(target_numbers(y, n_rows))
+    if np.ma.isMaskedArray(y):
+        marks |= np.ma.getmaskarray(y).reshape(n_rows, -1).any(1)
+    if inputs.notation and inputs.notation.given and np.ndim(y) == 1 and np.asarray(y).dtype.kind in "OU":
+        words = [fold(code) for code in inputs.notation.given if code != "0"]
+        marks |= np.isin([fold(str(label)) for label in np.asarray(y)], words)
+    return marks
+
+
+def weighted_targets(y: Any, weights: Any, inputs: Inputs) -> tuple[Any, Any]:
+    """Give no weight to the rows with `missing_targets`, and give them another row's target in place of theirs."""
+    if not (missing := missing_targets(y, inputs)).any():
+        return y, weights
+    if missing.all():
+        raise InputError("Every target is masked or a code for missing. If they are true values, give na_values=().")
+    notice(f"Left out {missing.sum():,} rows whose target is missing.")
+    y = np.array(y)
+    y[missing] = y[missing.argmin()]
+    return y, ~missing * (1.0 if weights is None else np.asarray(weights))
+
+
+def _guess(
+    estimator: BaseEstimator, sample: np.ndarray, percent: np.ndarray, inputs: Inputs, targets: np.ndarray
+) -> Notation:
+    """Guess the notation from a sample of the features' rows or instants, and from the targets."""
+    targets = targets[spread_over(len(targets), len(sample))]
+    targets = np.pad(targets, ((0, len(sample) - len(targets)), (0, 0)), constant_values=np.nan)
+    return guess_notation(
+        np.column_stack([sample, targets]),
+        np.pad(percent, ((0, 0), (0, targets.shape[1]))),
+        [*inputs.names, *["y"] * targets.shape[1]],
+        given_codes(estimator.na_values),
+        classes=is_classifier(estimator),
+        log=inputs.n_times is not None,
     )
 
 
-def _read_first(estimator: BaseEstimator, X: Any, *, categorical: bool) -> tuple[np.ndarray, Inputs]:
-    if (frame := _as_pandas(X)) is not None:
-        check_columns(frame.shape[1])
-        _check_names(estimator, X, reset=True)
-        return _read_first_frame(estimator, frame, categorical=categorical)
+def _guess_for_array(estimator: BaseEstimator, X: np.ndarray, inputs: Inputs, y: Any) -> Notation:
+    cases = X[spread_over(len(X), guessed_rows(X[0].size))]
+    sample = np.moveaxis(cases, 1, -1).reshape(-1, X.shape[1]).astype(float)
+    targets = np.empty((len(X), 0)) if y is None else target_numbers(y, len(X))
+    return _guess(estimator, sample, np.zeros(sample.shape, bool), inputs, targets)
+
+
+def _guess_for_frame(
+    estimator: BaseEstimator, frame: pd.DataFrame, used: np.ndarray, inputs: Inputs, y: Any
+) -> Notation:
+    """The columns that are not `used` as numbers count as empty."""
+    rows = spread_over(len(frame), guessed_rows(frame.shape[1]))
+    cells = read_cells(frame.iloc[rows, used])
+    sample, percent = np.full((len(rows), len(used)), np.nan), np.zeros((len(rows), len(used)), bool)
+    sample[:, used], percent[:, used] = cells.values(cells.comma_votes > 0), cells.percent
+    targets = np.empty((len(frame), 0)) if y is None else target_numbers(y, len(frame))
+    return _guess(estimator, sample, percent, inputs, targets)
+
+
+def _row_numbers(frame: pd.DataFrame, numeric: np.ndarray, names: list[str]) -> np.ndarray:
+    """Mark the columns that only number the rows, unless the frame has no others."""
+    marks = np.zeros(len(names), bool)
+    head = read_cells(frame.iloc[: guessed_rows(len(names)), numeric]).values()
+    marks[numeric] = [names_rows(name, each) for name, each in zip(compress(names, numeric), head.T, strict=True)]
+    marks &= not marks.all()
+    warn_of_row_numbers(list(compress(names, marks)), "Rename it to learn from it.")
+    return marks
+
+
+def _read_first_frame(
+    estimator: BaseEstimator, frame: pd.DataFrame, y: Any, notation: Notation | None, *, categorical: bool
+) -> tuple[np.ndarray, Inputs]:
+    inputs = Inputs(frame.shape[1], list(getattr(estimator, "feature_names_in_", [])) or None)
+    if not frame.size:
+        return _as_floats(estimator, frame, 2), inputs
+    codes = given_codes(estimator.na_values) or []
+    numeric, unused = numeric_columns(frame, codes), np.zeros(frame.shape[1], bool)
+    if not (categorical or numeric.all()):
+        raise InputError(
+            f"Only numbers can be repaired, but {listed(frame.columns[~numeric])} hold text. Leave those out."
+        )
+    if categorical and inputs.feature_names and not notation:
+        unused = _row_numbers(frame, numeric, inputs.feature_names)
+    notation = notation or _guess_for_frame(estimator, frame, numeric & ~unused, inputs, y)
+    inputs = replace(inputs, notation=notation)
+    if not (numeric & ~unused).all():
+        keys = np.reshape(y, (len(frame), -1)) if np.shape(y)[:1] == (len(frame),) else np.empty((len(frame), 0))
+        inputs = replace(inputs, columns=Columns.of(frame, numeric, unused, codes, pd.DataFrame(keys)))
+    return _frame_values(estimator, frame, inputs, 2), inputs
+
+
+def _frame_values(estimator: BaseEstimator, frame: pd.DataFrame, inputs: Inputs, fewest: int) -> np.ndarray:
+    if not (inputs.columns or _text_columns(frame)):
+        return inputs.feature_notation.blanked(_as_floats(estimator, frame, fewest))
+    columns = inputs.columns or Columns(inputs.names, [None] * frame.shape[1])
+    return _as_floats(estimator, columns.encode(frame, inputs.feature_notation), fewest)
+
+
+def _read_first_array(estimator: BaseEstimator, X: Any, y: Any, notation: Notation | None) -> tuple[np.ndarray, Inputs]:
     names = rate = None
     if epochs := as_epochs(X):
         X, names, rate = read_epochs(epochs, None, None)
     X = _as_floats(estimator, X, 2)
     _check_names(estimator, X, reset=True)
-    return X, Inputs(X.shape[1], None, None, X.shape[2] if X.ndim == 3 else None, names, rate)
+    inputs = Inputs(X.shape[1], None, None, X.shape[2] if X.ndim == 3 else None, names, rate)
+    inputs = replace(inputs, notation=notation or _guess_for_array(estimator, X, inputs, None if epochs else y))
+    return inputs.feature_notation.blanked(X), inputs
 
 
-def read_first(estimator: BaseEstimator, X: Any, *, categorical: bool = True) -> tuple[np.ndarray, Inputs]:
-    """The nodes' values of the data given to `fit`, and how to read later data the same way."""
-    values, inputs = _read_first(estimator, X, categorical=categorical)
+def read_first(
+    estimator: BaseEstimator, X: Any, y: Any = None, notation: Notation | None = None, *, categorical: bool = True
+) -> tuple[np.ndarray, Inputs]:
+    """Return the nodes' values of the data given to `fit`, and how to read later data the same way.
+
+    A caller that gives the `notation` has chosen the columns too, so none is left out as a row number.
+    """
+    if (frame := as_pandas(X)) is None:
+        values, inputs = _read_first_array(estimator, X, y, notation)
+    else:
+        check_columns(frame.shape[1])
+        _check_names(estimator, X, reset=True)
+        values, inputs = _read_first_frame(estimator, frame, y, notation, categorical=categorical)
     inputs = inputs.with_limits(estimator.detection_limits)
     return inputs.censoring(values), inputs
 
@@ -132,20 +248,17 @@ def _is_ready(X: Any, inputs: Inputs) -> bool:
 
 def _read_later(estimator: BaseEstimator, X: Any, inputs: Inputs) -> np.ndarray:
     if _is_ready(X, inputs):  # scikit-learn's checks would be a quarter of the time to predict one row.
-        return X
+        return inputs.feature_notation.blanked(X)
     if epochs := as_epochs(X):
         X = read_epochs(epochs, inputs.channel_names, inputs.sampling_rate)[0]
-    frame = _as_pandas(X)
+    frame = as_pandas(X)
     if frame is None and not (inputs.columns and np.ndim(X) == 2):
         X = _as_floats(estimator, X, 1)
         _check_axes(X, inputs)
         _check_names(estimator, X, reset=False)
-        return X
+        return inputs.feature_notation.blanked(X)
     _check_names(estimator, X, reset=False)
-    frame = pd.DataFrame(X) if frame is None else frame
-    if not inputs.columns and _text_columns(frame):
-        inputs = replace(inputs, columns=Columns(inputs.names, [None] * frame.shape[1]))
-    X = _as_floats(estimator, inputs.columns.encode(frame) if inputs.columns else frame, 1)
+    X = _frame_values(estimator, pd.DataFrame(with_nan(X)) if frame is None else frame, inputs, 1)
     _check_axes(X, inputs)
     return X
 
@@ -167,4 +280,4 @@ def note_odd_columns(scaling: Scaling, inputs: Inputs) -> None:
         angles = listed(np.array(inputs.nodes, object)[scaling.turn > 0].tolist())
         notice(f"Taking {angles} for an angle that wraps round. Its measured values are never flagged.")
     if unusable := np.array(inputs.nodes, object)[~scaling.varying].tolist():
-        notice(f"No use can be made of {listed(unusable, most=20)}: constant, empty, or with only one or two values.")
+        notice(f"No use can be made of {listed(unusable, most=20)}: empty, or constant in all but a few rows.")

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from rvnn.estimators.base import PARAMETERS, BaseRVNN
+from rvnn.estimators.inputs import weighted_targets
 from rvnn.model.targets import Quantities
 
 
@@ -24,3 +25,7 @@ class RVNNRegressor(MultiOutputMixin, RegressorMixin, BaseRVNN):
         They are conformal, from the rows held out in `fit`, and wider for rows that needed more repair.
         """
         return self._fitted().interval(self._answer(X), coverage)
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """R² on the rows whose target is neither masked nor a code for missing."""
+        return super().score(X, *weighted_targets(y, sample_weight, self._fitted().inputs))

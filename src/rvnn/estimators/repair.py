@@ -8,11 +8,12 @@ from numpy.typing import ArrayLike
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from rvnn.data.identifiers import is_identifier
+from rvnn.data.cells import LARGEST_EXACT
+from rvnn.data.identifiers import is_identifier, names_rows
 from rvnn.data.inputs import Inputs
 from rvnn.data.names import listed
 from rvnn.devices import placed, resolve_device
-from rvnn.estimators.inputs import AcceptsGaps, note_odd_columns, read_first, read_later
+from rvnn.estimators.inputs import AcceptsGaps, as_pandas, note_odd_columns, read_first, read_later
 from rvnn.estimators.parameters import own_generator
 from rvnn.messages import InputError, notice
 from rvnn.model.arrays import spread_over, to_numpy
@@ -22,6 +23,28 @@ from rvnn.model.inspection import completions, inspections
 from rvnn.model.recordings import RecordingRepair
 from rvnn.model.reference import Reference, learn_reference
 from rvnn.model.tables import TableRepair
+
+
+def _identifiers(inputs: Inputs, head: np.ndarray) -> np.ndarray:
+    """Mark the columns that name the rows or hold codes, by their names and their first rows."""
+    named_table = bool(inputs.feature_names)
+    pairs = zip(inputs.names, head.swapaxes(0, 1), strict=True)
+    return np.array([is_identifier(name, each) or (named_table and names_rows(name, each)) for name, each in pairs])
+
+
+def _with_long_integers(repaired: np.ndarray, X: Any, values: np.ndarray) -> np.ndarray:
+    """Put back the untouched whole numbers that a float would round. The result then holds objects."""
+    if values.ndim != 2 or not (long := (np.abs(values) >= LARGEST_EXACT) & (repaired == values)).any():
+        return repaired
+    frame = as_pandas(X)
+    if np.shape(X) != values.shape:
+        return repaired
+    cells = (np.asarray(X, object) if frame is None else frame.astype(object).to_numpy())[long]
+    whole = np.array([str(cell).strip().lstrip("+-").isdecimal() for cell in cells])
+    if whole.any():
+        repaired = repaired.astype(object)
+        repaired[tuple(np.argwhere(long)[whole].T)] = [int(cell) for cell in cells[whole]]
+    return repaired
 
 
 class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
@@ -35,6 +58,8 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
     covariance : "robust", "sample", an (n_features, n_features) matrix, or a scikit-learn covariance estimator
     outliers : replace outliers; with False, no measured cell is ever changed
     detection_limits : for a column's name or place, a limit; a value at or below it is known only to be there
+    na_values : "auto" takes a number such as -200 or 9999 for missing, if it stands again and again far outside its
+        column. Or give the numbers and words that mean missing, and () for none
     mixture : warp skewed columns and use mixtures; otherwise the rows are taken for one Gaussian
     device : "cpu" or "cuda"
 
@@ -62,12 +87,14 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
         covariance: Any = "robust",
         outliers: bool = True,
         detection_limits: dict[Any, float] | None = None,
+        na_values: Any = "auto",
         mixture: bool = True,
         device: str = "cpu",
     ) -> None:
         self.covariance = covariance
         self.outliers = outliers
         self.detection_limits = detection_limits
+        self.na_values = na_values
         self.mixture = mixture
         self.device = device
 
@@ -85,7 +112,7 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
         sample = values[spread_over(len(values), sample_size(values))]
         self.stage_ = to_numpy(fit_repair(sample, options, device))
         self.reference_ = learn_reference(self.stage_, values)
-        self.identifiers_ = np.array([*map(is_identifier, self.inputs_.names, sample.swapaxes(0, 1))])
+        self.identifiers_ = _identifiers(self.inputs_, values[: len(sample)])
         if names := np.array(self.inputs_.names, object)[self.identifiers_].tolist():
             notice(f"Taking {listed(names)} for identifiers or codes, which are left as they are, gaps included.")
         note_odd_columns(self.stage_.scaling, self.inputs_)
@@ -108,8 +135,7 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
     def _spared(self, X: np.ndarray) -> np.ndarray:
         return self.identifiers_.reshape(-1, *[1] * (X.ndim - 2)) | (np.isfinite(X) & (not self.outliers))
 
-    def _gather(self, X: ArrayLike, field: str) -> np.ndarray:
-        X = self._read(X)
+    def _gather(self, X: np.ndarray, field: str) -> np.ndarray:
         result = np.empty(X.shape, bool if field == "flagged" else X.dtype)
         for rows, found in inspections(placed(self.stage_, self.device), X):
             result[rows] = getattr(found.sparing(X[rows], self._spared(X[rows])), field)
@@ -127,20 +153,24 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
         return np.where(self._spared(X), X, completions(self.stage_, X, n, own_generator(random_state)))
 
     def transform(self, X: ArrayLike) -> np.ndarray:
-        """X with its missing and flagged cells replaced. Every other cell is kept bit for bit."""
-        return self._gather(X, "filled")
+        """X with its missing and flagged cells replaced. Every other cell is kept bit for bit.
+
+        The result holds floats, or objects if X has whole numbers that are too long for a float.
+        """
+        values = self._read(X)
+        return _with_long_integers(self._gather(values, "filled"), X, values)
 
     def flag(self, X: ArrayLike) -> np.ndarray:
         """Booleans of X's shape: observed, but an outlier."""
-        return self._gather(X, "flagged")
+        return self._gather(self._read(X), "flagged")
 
     def outlyingness(self, X: ArrayLike) -> np.ndarray:
         """How far each cell lies from what the rest predict for it, in standard deviations; 0 where missing."""
-        return self._gather(X, "outlyingness")
+        return self._gather(self._read(X), "outlyingness")
 
     def uncertainty(self, X: ArrayLike) -> np.ndarray:
         """The standard deviation of each replaced cell, in X's units; 0 elsewhere."""
-        return self._gather(X, "uncertainty")
+        return self._gather(self._read(X), "uncertainty")
 
     def health(self, X: ArrayLike) -> pd.DataFrame:
         """Which sensors have failed in this batch; see `RVNNRegressor.health`."""

@@ -11,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from rvnn.data.masks import with_nan
 from rvnn.fitting.pursuit import project, pursue
 
 
@@ -43,7 +44,7 @@ class RobustPCA(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """Find L and S. y is ignored."""
         check_scalar(self.max_iter, "max_iter", Integral, min_val=1)
         check_scalar(self.tol, "tol", Real, min_val=0)
-        x = validate_data(self, X, dtype=np.float64, ensure_all_finite=False)
+        x = validate_data(self, with_nan(X), dtype=np.float64, ensure_all_finite=False)
         usual = (max(np.isfinite(x).mean(), 1e-3) * max(x.shape)) ** -0.5
         self.alpha_ = check_scalar(
             usual if self.alpha is None else self.alpha, "alpha", Real, min_val=0, include_boundaries="neither"
@@ -60,7 +61,7 @@ class RobustPCA(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def transform(self, X: ArrayLike) -> np.ndarray:
         """The low-rank part of any rows, of X's shape and with no gaps."""
         check_is_fitted(self)
-        x = validate_data(self, X, dtype=np.float64, ensure_all_finite=False, reset=False)
+        x = validate_data(self, with_nan(X), dtype=np.float64, ensure_all_finite=False, reset=False)
         return project(x, self.components_, self.singular_values_, self.alpha_)
 
     def __sklearn_tags__(self) -> Any:

@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from rvnn.data.masks import with_nan
 from rvnn.data.names import listed
 from rvnn.estimators.diagnostics import Diagnostics
+from rvnn.estimators.inputs import missing_targets
 from rvnn.messages import InputError, notice
 from rvnn.model.fitted import Model
 from rvnn.model.health import MOST_BLAMED, Fault, health_table
@@ -19,7 +21,7 @@ MOST_DRIFT, MOST_GAIN = 1.5, 4.0  # in standard deviations, and as a factor
 
 
 def _coded_targets(model: Model, y: Any, n_rows: int) -> np.ndarray:
-    if pd.isna(np.asarray(y)).any():
+    if pd.isna(np.asarray(with_nan(y))).any():
         raise InputError("Some targets are missing. Leave those rows out, or update with them and no y.")
     targets = model.targets.encode(y)
     if len(targets) != n_rows or not np.isfinite(targets).all():
@@ -60,6 +62,11 @@ def updated(model: Model, X: np.ndarray, y: Any, memory: float | None, *, screen
     if memory is not None and not (isinstance(memory, Real) and memory > 0):
         raise InputError(f"memory must be None or a positive number of rows, not {memory!r}.")
     targets = None
+    if y is not None and np.shape(y)[:1] == (len(X),) and (missing := missing_targets(y, model.inputs)).any():
+        model = updated(model, X[missing], None, memory, screen_targets=screen_targets)
+        if missing.all():
+            return model
+        X, y = X[~missing], np.asarray(y)[~missing]
     if y is not None:
         check_learns(model, X)
         targets = _coded_targets(model, y, len(X))

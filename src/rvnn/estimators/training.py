@@ -13,10 +13,14 @@ from sklearn.utils.validation import check_array, check_consistent_length
 
 from rvnn.data.epochs import as_epochs, event_names
 from rvnn.data.fingerprint import row_hashes, sketch
+from rvnn.data.levels import merge_spellings
+from rvnn.data.masks import with_nan
 from rvnn.data.names import listed
+from rvnn.data.notation import Notation
 from rvnn.devices import resolve_device
-from rvnn.estimators.inputs import note_odd_columns, read_first
+from rvnn.estimators.inputs import as_pandas, note_odd_columns, read_first, weighted_targets
 from rvnn.estimators.parameters import checked, own_generator
+from rvnn.fitting.disclosure import with_lone_classes_swapped
 from rvnn.fitting.examples import Data
 from rvnn.fitting.fit import Chain, fit_chain
 from rvnn.fitting.giveaways import GIVEAWAY_ROWS, warn_of_giveaways
@@ -53,9 +57,9 @@ def settings_of(parameters: dict[str, Any]) -> Settings:
 
 
 def _sample_weights(sample_weight: ArrayLike | None, n_rows: int) -> np.ndarray:
-    weights = np.ones(n_rows) if sample_weight is None or isinstance(sample_weight, Real) else np.asarray(sample_weight)
+    weights = np.ones(n_rows) if sample_weight is None or isinstance(sample_weight, Real) else with_nan(sample_weight)
     with checking_input():
-        weights = check_array(weights, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+        weights = check_array(np.asarray(weights), ensure_2d=False, dtype=np.float64, input_name="sample_weight")
     if weights.shape != (n_rows,) or (weights < 0).any():
         raise InputError(f"sample_weight must hold {n_rows} numbers, one a row, and none below zero.")
     if not weights.any():
@@ -66,8 +70,26 @@ def _sample_weights(sample_weight: ArrayLike | None, n_rows: int) -> np.ndarray:
 def _check_targets(X: np.ndarray, y: Any, groups: ArrayLike | None) -> None:
     with checking_input():
         check_consistent_length(X, y, groups)
-    if (missing := pd.isna(np.asarray(y)) | (y.mask if np.ma.isMaskedArray(y) else False)).any():
+    if (missing := pd.isna(np.asarray(y))).any():
         raise InputError(f"Input y contains NaN: {missing.sum()} targets are missing. Leave those rows out.")
+
+
+def _without_misspellings(y: Any) -> Any:
+    """Merge the rare spellings of text labels. A categorical type states its classes, so those stay as they are."""
+    labels = np.asarray(y)
+    if labels.ndim != 1 or isinstance(getattr(y, "dtype", None), pd.CategoricalDtype):
+        return y
+    if labels.dtype.kind not in "OUT" or not all(isinstance(each, str) for each in pd.unique(labels.astype(object))):
+        return y
+    return np.asarray(merge_spellings(pd.Series(labels.astype(object), dtype=object), "y"), labels.dtype)
+
+
+def _screened(values: np.ndarray, y: Any, weights: np.ndarray, names: Any) -> list[int]:
+    """Return the `screened_rows` among those that have a weight."""
+    if weights.all():
+        return screened_rows(values, y, names)
+    rows = np.flatnonzero(weights)
+    return rows[screened_rows(values[rows], np.asarray(y)[rows], rows if names is None else names[rows])].tolist()
 
 
 def _of_kept_epochs(given: Any, X: Any, offered: list[np.ndarray]) -> Any:
@@ -94,7 +116,9 @@ def _used_rows(weights: np.ndarray, most: int | None, rng: np.random.Generator) 
 
 
 def _group_codes(groups: ArrayLike | None, rows: np.ndarray) -> np.ndarray | None:
-    return None if groups is None else pd.factorize(np.asarray(groups).ravel()[rows], use_na_sentinel=False)[0]
+    return (
+        None if groups is None else pd.factorize(np.asarray(with_nan(groups)).ravel()[rows], use_na_sentinel=False)[0]
+    )
 
 
 def screened_rows(values: np.ndarray, y: Any, names: Any) -> list[int]:
@@ -140,22 +164,29 @@ def fit_model(
     groups: ArrayLike | None = None,
     channels: list[str] | None = None,
     other_columns: pd.DataFrame | None = None,
+    notation: Notation | None = None,
 ) -> Fit:
-    """`other_columns` are those of X's rows that are no features. One may be named as a likely group."""
+    """`other_columns` are those of X's rows that are no features. One may be named as a likely group.
+
+    A command gives the `notation` by which it has read its files. Its columns and labels are then taken as they are.
+    """
     parameters = estimator.get_params(deep=False)
     settings, rng = settings_of(parameters), own_generator(parameters["random_state"])
     if y is None and not as_epochs(X):
         raise InputError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
     offered = [epochs.selection.copy() for epochs in as_epochs(X)]
-    values, inputs = read_first(estimator, X)
+    with checking_input():
+        y = with_nan(y)
+    values, inputs = read_first(estimator, X, y, notation)
     y, sample_weight, groups = (_of_kept_epochs(each, X, offered) for each in (y, sample_weight, groups))
     inputs = replace(inputs, channel_names=channels or inputs.channel_names)
     y = event_names(as_epochs(X)) if y is None else y
     _check_targets(values, y, groups)
 
-    given = _sample_weights(sample_weight, len(values))
+    y, given = weighted_targets(y, _sample_weights(sample_weight, len(values)), inputs)
+    y = _without_misspellings(y) if is_classifier(estimator) and not notation and not offered else y
     screens = settings.screen_targets and not is_classifier(estimator)
-    suspects = screened_rows(values, y, X.index if isinstance(X, pd.DataFrame) else None) if screens else []
+    suspects = _screened(values, y, given, X.index if isinstance(X, pd.DataFrame) else None) if screens else []
     given = np.where(np.isin(np.arange(len(given)), suspects), 0, given)
     coding = fit_classes(y, given) if is_classifier(estimator) else fit_quantities(y, given)
     targets = coding.encode(y)
@@ -169,16 +200,18 @@ def fit_model(
     codes, fold = _group_codes(groups, rows), np.full(len(rows), NEVER)
     if settings.holds_out:
         fold = assign_folds(len(rows), targets if isinstance(coding, Classes) else None, codes, rng)
-    data = Data(values, rows, targets, weights[rows] / weights[rows].mean(), fold, codes, len(coding.prior))
+    seed = int(rng.integers(2**63))
+    learned = with_lone_classes_swapped(values, rows, targets, seed) if isinstance(coding, Classes) else values
+    data = Data(learned, rows, targets, weights[rows] / weights[rows].mean(), fold, codes, len(coding.prior))
     with progress_bar(parameters["verbose"]) as progress:
-        chain = fit_chain(data, settings, torch.Generator().manual_seed(int(rng.integers(2**63))), progress)
+        chain = fit_chain(data, settings, torch.Generator().manual_seed(seed), progress)
     note_odd_columns(chain.predictor.repair.scaling, inputs)
 
     folds = np.full(len(values), NEVER)
     folds[rows] = np.where(fold <= fold[chain.judged].max(initial=NEVER), fold, NEVER)
     reference = learn_reference(chain.predictor.repair, values)
-    training = replace(_record(chain, data, coding, given[rows]), suspect_rows=suspects)
+    training = replace(_record(chain, replace(data, X=values), coding, given[rows]), suspect_rows=suspects)
     model = Model(inputs, coding, chain.predictor, chain.intervals, training, reference=reference)
     if groups is None and values.ndim == 2 and len(chain.judged):
-        _note_twins(model, data, X if other_columns is None else pd.concat([other_columns, X], axis=1))
+        _note_twins(model, data, as_pandas(X) if other_columns is None else pd.concat([other_columns, X], axis=1))
     return Fit(model, replace(model, predictor=chain.judge), values, folds, (chain.held_out, targets[chain.judged]))

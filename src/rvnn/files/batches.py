@@ -22,7 +22,7 @@ class Batch:
 
 
 class Reader:
-    """Reads one table for one model. Rows are numbered from 1, not counting the header and empty rows."""
+    """Reads one table for one model. Rows are numbered from 1, not counting the header and remarks."""
 
     def __init__(
         self, table: Table, layout: Layout, *, labelled: bool, carry: Sequence[str] = (), lost_ok: bool = False
@@ -37,6 +37,10 @@ class Reader:
         text, pairs = set(layout.text), [pair for pair in zip(layout.features, self.columns, strict=True) if pair[1]]
         self.numbers = {name: str(column) for name, column in pairs if name not in text}
         self.text = {name: str(column) for name, column in pairs if name in text}
+        self.notation = layout.notation_of(
+            [place for place, name in enumerate(layout.features) if name in self.numbers]
+        )
+        self.target_notation = layout.notation_of([len(layout.features)])
         self.window = table.source.case_length or layout.window
         self.step = table.source.case_length or layout.step or self.window
         if table.source.case_length and not layout.window:
@@ -45,14 +49,17 @@ class Reader:
         table.check_numbers([*self.numbers.values(), *numeric_target])
 
     def features(self, chunk: pd.DataFrame) -> pd.DataFrame:
-        frame = self.table.read(chunk, list(self.numbers.values()), list(self.text.values()))
+        frame = self.table.read(chunk, list(self.numbers.values()), list(self.text.values()), self.notation)
         return frame.set_axis([*self.numbers, *self.text], axis=1).reindex(columns=self.layout.features)
 
     def _add_targets(self, about: pd.DataFrame, chunk: pd.DataFrame, column: str) -> None:
         table, layout = self.table, self.layout
         y = labels = table.labels(chunk, column, classes=layout.classify)
         if not layout.named_classes:
-            y = pd.Series(substituted(table.numbers(chunk, [column], classes=layout.classify))[:, 0], chunk.index)
+            numbers = table.numbers(chunk, [column], self.target_notation, classes=layout.classify)
+            y = pd.Series(substituted(numbers)[:, 0], chunk.index)
+        elif self.target_notation.codes.size:
+            y = y.mask(self.target_notation.coded(table.numbers(chunk, [column], classes=True))[:, 0])
         about["skipped"] = labels.map(fold, na_action="ignore").isin(set(map(fold, layout.skip_labels)))
         about["y"] = y.mask(about["skipped"] | y.isin([np.inf, -np.inf]))
 
@@ -75,7 +82,7 @@ class Reader:
         for batch in self._rows():
             y, layout = batch.about["y"], self.layout
             if layout.named_classes and not layout.match_case:
-                y = y.map(fold, na_action="ignore")
+                y = y.replace(self.table.misspellings(self.target or ""))
             channels = pd.DataFrame(np.asarray(batch.X, float), batch.about.index)
             yield pd.concat([channels, batch.about.assign(stretch=y if layout.stepwise else 0)], axis=1)
 
@@ -101,13 +108,23 @@ class Reader:
             )
             raise InputError(f"A window is {window} rows long, but {self.table.path} {cause}. Use a shorter --window.")
 
+    def _listed_events(self, about: pd.DataFrame, events: pd.Series) -> pd.DataFrame:
+        """Return a row of `about` for each of the events that fall among its rows."""
+        here = events[events.index.isin(about.index)].to_frame()
+        about, column = about.loc[here.index], here.columns[0]
+        if self.target:
+            self._add_targets(about, here, column)
+        return about.assign(event=self.table.labels(here, column, classes=True))
+
     def _events(self) -> Iterator[tuple[np.ndarray, pd.DataFrame]]:
-        before = None
+        before, listed = None, self.table.source.point_events
         for batch in self._rows():
             marks = batch.about["event"]
-            starts = marks.notna().to_numpy() if self.table.source.marks_events else event_starts(marks, before)
+            events = (
+                batch.about[event_starts(marks, before)] if listed is None else self._listed_events(batch.about, listed)
+            )
             before = marks.iloc[-1]
-            yield np.asarray(batch.X, float), batch.about[starts]
+            yield np.asarray(batch.X, float), events
 
     def _trials(self, window: int, offset: int) -> Iterator[Batch]:
         found = False

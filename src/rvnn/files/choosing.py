@@ -2,73 +2,57 @@
 
 import re
 from collections.abc import Sequence
-from itertools import islice
 
 import numpy as np
 import pandas as pd
 
+from rvnn.data.cells import is_word
 from rvnn.data.censoring import substituted
-from rvnn.data.columns import categories, warn_left_out
-from rvnn.data.identifiers import is_identifier, spelt_as_codes
+from rvnn.data.columns import warn_left_out, warn_of_row_numbers
+from rvnn.data.identifiers import CLOCK, is_identifier, names_rows, spelt_as_codes
+from rvnn.data.levels import named_levels
 from rvnn.data.names import listed
-from rvnn.files.table import Table
+from rvnn.data.notation import Notation, guess_notation, guessed_rows
+from rvnn.files.table import Table, numeric_by
 from rvnn.messages import InputError, notice
 
-HEAD_CHUNKS = 4
 MOST_NUMBERED_CLASSES = 20
-_IDENTIFIER = re.compile(r"(?i:(^|[\W_])(id|index)$|^(id|no|nr|row)\W*$|^unnamed)|[a-z](ID|Id)$")
-_CLOCK = re.compile(r"(?i)^(time|timestamp|date|datetime|seconds|t)(\W|_|$)")
+CODE_ROWS = 5000  # So many show whether a column is spelt as codes.
+UNIX_SECONDS = 1e11  # A clock past this counts milliseconds since 1970, or a finer unit.
 _MARKER = re.compile(r"(?i)(^|[\W_])(markers?|triggers?|events?|stim|stimulus)([\W_\d]|$)")
-_CODE = re.compile(r"-(9{2,}|[1-9]0{2,}|32768)|9{3,}")
 
 
-def _counts_rows(name: str, values: np.ndarray, *, log: bool) -> bool:
-    """Whether a column of numbers is a row counter, an identifier or a clock."""
-    values = values[np.isfinite(values)]
-    steps = np.diff(values)
-    if len(values) < 10 or not steps.any():
+def _has_levels(tables: list[Table], name: str) -> bool:
+    heads = [table for table in tables[:20] if name in table.counts.index]
+    if heads[0].head[name].dtype.kind in "mM":
         return False
-    if np.allclose(steps, steps[0], rtol=1e-3, atol=0):
-        return True
-    if _CLOCK.search(name):
-        return bool((steps >= 0).mean() > 0.99 and (log or (steps > 0).all()))
-    return bool(_IDENTIFIER.search(name) and (values % 1 == 0).all() and len(set(values)) > 0.9 * len(values))
-
-
-def warn_of_codes(values: np.ndarray, names: Sequence[str]) -> None:
-    """Look for a value such as -200 or 9999 that stands, again and again, far outside the rest of its column."""
-    codes: dict[str, list[str]] = {}
-    for name, column in zip(names, values.T, strict=True):
-        column = column[np.isfinite(column)]
-        for end in {column.min(), column.max()} if len(column) else ():
-            rest = column[column != end]
-            repeated = len(column) - len(rest) > 1 and len(rest) > 2
-            if repeated and _CODE.fullmatch(f"{end:g}") and np.abs(rest - end).min() > rest.std():
-                codes.setdefault(f"{end:g}", []).append(name)
-    for code, columns in codes.items():
-        notice(f"{code} looks like a code for missing in {listed(columns)}. If it is, add --na-value {code}.")
+    return bool(named_levels(pd.concat([table.labels(table.head, name) for table in heads]))[0])
 
 
 def choose_features(
     tables: list[Table], leave: Sequence[str], keep: Sequence[str] = (), *, log: bool = False
 ) -> tuple[list[str], list[str]]:
     """The features, and those among them that are categories. A log's features are all numbers."""
-    table, left = tables[0], {*leave, *tables[0].source.index}
+    table, left = tables[0], {*leave, *(name for name in tables[0].source.index if name not in keep)}
     offered = [name for name in table.source.channels or table.columns if name not in left]
-    filled = pd.concat([each.counts["numbers"] + each.counts["words"] for each in tables]).groupby(level=0).sum()
+    counts = pd.concat([each.counts for each in tables]).groupby(level=0).sum()
+    filled, numeric = counts["numbers"] + counts["words"], numeric_by(counts)
     empty = [name for name in offered if not filled[name] and name not in keep]
     if named := [name for name in empty if not name.isdigit()]:
         notice(f"Left out {listed(named)}: every cell is missing.")
     offered = [name for name in offered if filled[name] or name in keep]
-    head = pd.concat(islice(table.source.chunks(), HEAD_CHUNKS))
-    numbers, text = [name for name in offered if table.numeric[name]], [n for n in offered if not table.numeric[n]]
-    values = table.numbers(head, numbers)
-    warn_of_codes(values, numbers)
-    pairs = zip(numbers, values.T, strict=True)
-    counters = [name for name, column in pairs if name not in keep and _counts_rows(name, column, log=log)]
-    if counters:
-        notice(f"Left out {listed(counters)}: a row number, identifier or clock. Use --keep to learn from it.")
-    unusable = [name for name in text if log or categories(table.labels(head, name)) is None]
+
+    def is_text(name: str) -> bool:
+        if not numeric[name] or name in table.source.categorical:
+            return True
+        return not log and name not in keep and spelt_as_codes(table.head[name].head(CODE_ROWS))
+
+    text = dict.fromkeys(filter(is_text, offered))
+    numbers = [name for name in offered if name not in text]
+    pairs = zip(numbers, table.numbers(table.head, numbers).T, strict=True)
+    counters = [name for name, column in pairs if name not in keep and names_rows(name, column, log=log)]
+    warn_of_row_numbers(counters, "Use --keep to learn from it.")
+    unusable = [name for name in text if log or not _has_levels(tables, name)]
     if log and unusable:
         notice(f"Left out {listed(unusable)}: channels hold numbers, and this is text.")
     else:
@@ -82,16 +66,38 @@ def choose_features(
     return features, [name for name in text if name not in left]
 
 
+def choose_notation(
+    tables: list[Table], columns: list[str], text: Sequence[str], *, target: bool, log: bool
+) -> Notation:
+    """Guess the notation of these columns, of which some are `text`. With `target`, the last is the target.
+
+    Recordings have no codes for missing.
+    """
+    values, percent = [np.full((1, len(columns)), np.nan)], [np.zeros((1, len(columns)), bool)]
+    for table in (each for each in tables if not each.source.rate):
+        found = {place: table.names.find(name) for place, name in enumerate(columns) if name not in text}
+        places, names = [place for place, name in found.items() if name], list(filter(None, found.values()))
+        cells = table.cells(table.sample(max(1, guessed_rows(len(table.columns)) // len(tables))), names)
+        values.append(values[0].repeat(len(cells.point), 0))
+        percent.append(percent[0].repeat(len(cells.point), 0))
+        values[-1][:, places], percent[-1][:, places] = table.values(cells, names), cells.percent
+    given = sorted(tables[0].options.na_values) or (None if len(values) > 1 else [])
+    return guess_notation(np.concatenate(values), np.concatenate(percent), columns, given, classes=target, log=log)
+
+
 def identifiers(table: Table, names: Sequence[str]) -> list[str]:
     """Those of these columns that hold identifiers or codes."""
-    head = pd.concat(islice(table.source.chunks(), HEAD_CHUNKS))
-    pairs = zip(names, table.numbers(head, list(names)).T, strict=True)
-    return [name for name, values in pairs if is_identifier(name, values) or spelt_as_codes(head[name].head(5000))]
+    pairs = zip(names, table.numbers(table.head, list(names)).T, strict=True)
+    return [
+        name
+        for name, values in pairs
+        if is_identifier(name, values) or spelt_as_codes(table.head[name].head(CODE_ROWS))
+    ]
 
 
 def marker_columns(table: Table, names: Sequence[str]) -> list[str]:
     """Those of a log's columns that mark events: whole numbers, named so or standing in few of the rows."""
-    values = table.numbers(pd.concat(islice(table.source.chunks(), HEAD_CHUNKS)), list(names))
+    values = table.numbers(table.head, list(names))
     whole, rare = (
         (np.nan_to_num(values, posinf=0, neginf=0) % 1 == 0).all(0),
         (np.nan_to_num(values) != 0).mean(0) < 0.05,
@@ -101,11 +107,21 @@ def marker_columns(table: Table, names: Sequence[str]) -> list[str]:
     ]
 
 
-def choose_task(tables: list[Table], target: str, task: str | None, *, events: bool = False) -> tuple[bool, bool, bool]:
+def _is_text(tables: list[Table], columns: list[str], *, events: bool) -> tuple[bool, bool]:
+    """Whether a target is text, and whether it has any word."""
+    counts = pd.DataFrame([table.counts.loc[name] for table, name in zip(tables, columns, strict=True)]).sum()
+    marks = [table.source.point_events for table in tables if table.source.point_events is not None]
+    has_words = bool(counts["words"]) or any(is_word(label) for labels in marks for label in labels)
+    return bool(not numeric_by(counts.to_frame().T).iloc[0] or (events and has_words)), has_words
+
+
+def choose_task(
+    tables: list[Table], target: str, task: str | None, notation: Notation, *, events: bool = False
+) -> tuple[bool, bool, bool]:
     """Whether to classify, whether the classes are text, and whether the target holds still for stretches."""
     columns = [table.names.require(target, "--target") for table in tables]
-    counts = pd.DataFrame([table.counts.loc[column] for table, column in zip(tables, columns, strict=True)]).sum()
-    if counts["words"] > counts["numbers"] or (events and counts["words"]):
+    is_text, has_words = _is_text(tables, columns, events=events)
+    if is_text:
         if task == "regress":
             raise InputError(f"{target!r} holds text, so it cannot be regressed on. Use --task classify.")
         return True, True, True
@@ -115,7 +131,7 @@ def choose_task(tables: list[Table], target: str, task: str | None, *, events: b
         for chunk in table.source.chunks()
     ]
     values = np.concatenate(
-        [substituted(table.numbers(chunk, [column], classes=True))[:, 0] for table, chunk, column in pieces]
+        [substituted(table.numbers(chunk, [column], notation, classes=True))[:, 0] for table, chunk, column in pieces]
     )
     values = values[~np.isnan(values)]
     distinct = np.unique(values)
@@ -123,19 +139,28 @@ def choose_task(tables: list[Table], target: str, task: str | None, *, events: b
         (distinct % 1 == 0).all() and len(distinct) <= min(MOST_NUMBERED_CLASSES, len(values) / 3)
     )
     if not (task == "classify" if task else few or events):
-        warn_of_codes(values[:, None], [target])
         return False, False, bool(np.count_nonzero(np.diff(values)) < len(values) / 200)
     # As numbers, 007 and +1 would come back as 7 and 1.
     spelt = any(re.match(r"\s*(0\d|\+)", str(cell)) for _, chunk, column in pieces for cell in chunk[column].unique())
-    return True, bool(counts["words"] or (distinct % 1 != 0).any() or spelt), True
+    return True, bool(has_words or (distinct % 1 != 0).any() or spelt), True
+
+
+def _seconds(name: str, times: np.ndarray) -> np.ndarray:
+    """Return a clock of numbers in seconds. Its unit shows in its name, or in the size of a Unix time."""
+    for pattern, unit in (r"ms\b|milli", 1e-3), (r"[uµ]s\b", 1e-6), (r"ns\b", 1e-9), ("min", 60), (r"h\b|hour", 3600):
+        if re.search(rf"(?i)(\b|_)({pattern})", name):
+            return times * unit
+    while np.nanmin(times, initial=np.inf, where=np.isfinite(times)) > UNIX_SECONDS and np.isfinite(times).any():
+        times = times / 1000
+    return times
 
 
 def clock_rate(table: Table) -> float:
     """Rows a second, from a log's column of times."""
     head = next(table.source.chunks())
-    for name in filter(_CLOCK.search, table.columns):
+    for name in filter(CLOCK.search, table.columns):
         if table.numeric[name]:
-            seconds = table.numbers(head, [name])[:, 0] / (1000 if re.search(r"(?i)(\b|_)ms\b|milli", name) else 1)
+            seconds = _seconds(name, table.numbers(head, [name])[:, 0])
         else:
             times = pd.to_datetime(head[name], errors="coerce", format="mixed", utc=True)
             seconds = (times - times.min()).dt.total_seconds().to_numpy()

@@ -1,66 +1,117 @@
-"""What MNE does not tell of an EDF or BDF file, and what EDF cannot hold."""
+"""What MNE does not tell of an EDF or BDF file, how to change one in place, and what EDF cannot hold."""
 
 import tempfile
 import warnings
-from contextlib import suppress
+from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 
-from rvnn.data.names import listed
+import numpy as np
+
+from rvnn.data.names import fold, listed
 from rvnn.messages import InputError, notice
 
 LONGEST_NAME = 16
+LONGEST_HEADER = 256 * 10_000  # bytes: the number of signals has four digits
 TINY_UNITS = ("mag", "grad", "ref_meg", "hbo", "hbr", "csd")  # Their values round to one number in an EDF header.
+ANONYMOUS_DATE = date(1985, 1, 1)  # what EDF+ puts in place of a hidden one
+MNE_VOLTS = {"uV": 1e-6, "µV": 1e-6, "\x83\xcaV": 1e-6, "mV": 1e-3}  # MNE leaves any other unit as it is.
+VOLTS = {  # by `fold`ed spelling
+    **dict.fromkeys(("uv", "μv", "uvolt", "uvolts", "microv", "âμv", "î¼v"), 1e-6),  # The last two are UTF-8.
+    **dict.fromkeys(("mv", "mvolt", "mvolts", "milliv"), 1e-3),
+    **dict.fromkeys(("nv", "nanov"), 1e-9),
+}
+_ASCII = bytes(range(128)) + b"?" * 128
+
+
+def is_edf(path: Path) -> bool:
+    return path.suffix.lower() in (".edf", ".bdf")
+
+
+def _parse(path: Path, *, whole: bool, samples: bool = False) -> Any:
+    """Return the file, or its start, as edfio reads it.
+
+    Some devices pad the header with NULs, which edfio refuses, so those become spaces. It takes annotations for UTF-8,
+    so unless the `samples` are needed, every byte after the header is made ASCII.
+    """
+    import edfio
+
+    read = edfio.read_bdf if path.suffix.lower() == ".bdf" else edfio.read_edf
+    with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+        content = file.read(-1 if whole else LONGEST_HEADER)
+        size = read(content[:LONGEST_HEADER].replace(b"\0", b" ")).bytes_in_header_record
+        body = content[size:] if samples else content[size:].translate(_ASCII)
+        return read(content[:size].replace(b"\0", b" ") + body, header_encoding="latin-1")
 
 
 @dataclass(frozen=True)
 class EdfHeader:
-    start: datetime | None
+    """The lists have an entry for each signal that is no annotation."""
+
+    rates: list[float]
+    units: list[str]
     pauses: bool
-    samples: list[int]  # in a data record, of each signal that is no annotation
+
+    @property
+    def mne_scales(self) -> np.ndarray:
+        """What MNE multiplies each signal by."""
+        return np.array([MNE_VOLTS.get(unit, 1) for unit in self.units])
+
+    @property
+    def scales(self) -> np.ndarray:
+        """What each signal must be multiplied by, so that every voltage is in volts."""
+        return np.array([VOLTS.get(fold(unit), MNE_VOLTS.get(unit, 1)) for unit in self.units])
 
 
-def read_edf_header(path: Path) -> EdfHeader | None:
-    """None if the file is no readable EDF or BDF. The offsets are those of the EDF specification."""
-    if path.suffix.lower() not in (".edf", ".bdf"):
-        return None
+def read_edf_header(path: Path) -> EdfHeader:
+    edf = _parse(path, whole=False)
+    pauses = edf.reserved[1:5] == "DF+D" and bool(edf.signals) and not _parse(path, whole=True).is_continuous
+    rates, units = [each.sampling_frequency for each in edf.signals], [each.physical_dimension for each in edf.signals]
+    return EdfHeader(rates, [unit.strip() for unit in units], pauses)
+
+
+def edf_start(path: Path) -> datetime:
+    from edfio import AnonymizedDateError
+
+    edf = _parse(path, whole=False)
     try:
-        with path.open("rb") as file:
-            fixed = file.read(256)
-            n_signals = int(fixed[252:])
-            signals = file.read(256 * max(n_signals, 0))
-        counts = [int(signals[216 * n_signals + 8 * place :][:8]) for place in range(n_signals)]
-    except (OSError, ValueError):
-        return None
-    start = None
-    with suppress(ValueError):
-        start = datetime.strptime(fixed[168:184].decode("latin-1"), "%d.%m.%y%H.%M.%S")
-    notes = [signals[16 * place + 1 :][:14] == b"DF Annotations" for place in range(n_signals)]
-    pauses = fixed[193:197] == b"DF+D" and any(notes) and _pauses(path, fixed, counts, notes.index(True))
-    return EdfHeader(start, pauses, [count for count, note in zip(counts, notes, strict=True) if not note])
+        with warnings.catch_warnings(action="ignore"):
+            return edf.startdatetime
+    except AnonymizedDateError:
+        return datetime.combine(ANONYMOUS_DATE, edf.starttime)
 
 
-def _pauses(path: Path, fixed: bytes, counts: list[int], notes: int) -> bool:
-    """Each data record's annotations begin with its own time. With no pause, the last follows from the first."""
-    width, start = 3 if path.suffix.lower() == ".bdf" else 2, 256 * (len(counts) + 1)
-    try:
-        last, times = (path.stat().st_size - start) // (width * sum(counts)) - 1, []
-        with path.open("rb") as file:
-            for record in 0, last:
-                file.seek(start + width * (record * sum(counts) + sum(counts[:notes])))
-                times.append(float(file.read(64).partition(b"\x14")[0]))
-        return abs(times[1] - times[0] - last * float(fixed[244:252])) > 1e-3
-    except (ValueError, ArithmeticError):
-        return True
+def rewrite_edf(
+    source: Path, path: Path, changes: Mapping[int, tuple[np.ndarray, np.ndarray]], annotations: Any
+) -> None:
+    """Write `source` again, with every byte of its header and its other samples as it was.
+
+    `changes` has, for a signal's place, which samples change and their new values in the signal's own unit. MNE's
+    `annotations` replace the file's, unless they are None.
+    """
+    from edfio import EdfAnnotation
+
+    edf = _parse(source, whole=True, samples=True)
+    for place, (rows, values) in changes.items():
+        signal = edf.signals[place]
+        along = (values - signal.physical_min) / (signal.physical_max - signal.physical_min)
+        signal.digital[rows] = np.rint(np.interp(along, (0, 1), signal.digital_range))
+    if annotations is not None:
+        edf.set_annotations(
+            EdfAnnotation(each["onset"], each["duration"] or None, text)
+            for each in annotations
+            for text in [f"{each['description']}@@{name}" for name in each.get("ch_names", ())] or [each["description"]]
+        )
+    edf.write(path)
 
 
 def export_edf(raw: Any, path: Path) -> None:
     raw.export(path, fmt="edf", physical_range="channelwise", verbose="error")
 
 
-def _obstacle(raw: Any) -> str | None:
+def _obstacle(raw: Any, untouched: list[str]) -> str | None:
     kinds = dict(zip(raw.ch_names, raw.get_channel_types(), strict=True))
     for names, problem in (
         (
@@ -69,21 +120,23 @@ def _obstacle(raw: Any) -> str | None:
         ),
         ([name for name, kind in kinds.items() if kind in TINY_UNITS], "its numbers are too coarse for these units"),
         ([name for name, kind in kinds.items() if kind == "stim"], "a trigger would read back as a signal"),
+        ([name for name in untouched if not np.isfinite(raw.get_data([name])).all()], "it has no missing samples"),
     ):
         if names:
             return f"{listed(names)}: {problem}"
     try:  # Whatever else there is shows in a trial on the first seconds.
         with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
-            export_edf(
-                raw.copy().crop(tmax=min(2, raw.times[-1])).load_data(verbose="error"), Path(folder, "trial.edf")
-            )
+            start = raw.copy().crop(tmax=min(2, raw.times[-1])).load_data(verbose="error")
+            start[:, :] = np.nan_to_num(start.get_data(), posinf=0, neginf=0)
+            export_edf(start, Path(folder, "trial.edf"))
     except Exception as error:  # MNE and edfio raise whatever their writing runs into.
         return f"this recording ({error})"
     return None
 
 
-def check_edf_holds(raw: Any, path: Path) -> None:
-    if obstacle := _obstacle(raw):
+def check_edf_holds(raw: Any, untouched: list[str], path: Path) -> None:
+    """Refuse a recording of another format that EDF cannot hold. The `untouched` channels will not be repaired."""
+    if obstacle := _obstacle(raw, untouched):
         raise InputError(f"Cannot write {path}. EDF cannot hold {obstacle}. Write FIF: -o {path.stem}_raw.fif.")
     rate = raw.info["sfreq"]
     if rate % 1:

@@ -1,26 +1,25 @@
 """EEG and MEG recordings, through MNE. What is marked bad becomes NaN."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from rvnn.data.epochs import picked, signal_channels
-from rvnn.data.names import fold
-from rvnn.disk import check_destination, replacing
-from rvnn.files.edf import EdfHeader, export_edf, read_edf_header
+from rvnn.data.epochs import is_bad, picked, signal_channels
+from rvnn.files.bids import read_channels, read_events
+from rvnn.files.edf import EdfHeader, is_edf, read_edf_header
+from rvnn.files.records import decoded
 from rvnn.messages import InputError, notice
 
 SUFFIXES = (
     *(".edf", ".bdf", ".gdf", ".fif", ".fif.gz", ".vhdr", ".ahdr", ".set", ".eeg", ".cnt", ".mff", ".ds", ".sqd"),
     *(".con", ".nxe", ".nedf", ".snirf", ".lay", ".cdt"),
 )
-WRITABLE = (".fif", ".fif.gz", ".edf")
 
 
 def is_recording(path: Path) -> bool:
@@ -36,7 +35,9 @@ def import_mne() -> ModuleType:
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def reading(path: Path) -> Iterator[None]:
+    """Within this, whatever goes wrong is the fault of the file at `path`."""
+    import_mne()
     if not path.exists():
         raise InputError(f"{path} does not exist.")
     try:
@@ -52,7 +53,7 @@ def _reading(path: Path) -> Iterator[None]:
 def open_epochs(path: Path) -> Any:
     """The file's `mne.Epochs`, or None if it is continuous."""
     mne = import_mne()
-    with _reading(path):
+    with reading(path):
         if path.suffix.lower() == ".set":
             try:
                 mne.io.read_raw_eeglab(path, verbose="error")
@@ -63,9 +64,16 @@ def open_epochs(path: Path) -> Any:
     return None
 
 
+def with_decoded_text(annotations: Any) -> Any:
+    """Decode, in place, the descriptions of annotations that were read as Latin-1, which keeps every byte."""
+    if texts := sorted(set(annotations.description)):
+        lines = "".join(text.replace("\n", " ") + "\n" for text in texts).encode("latin-1")
+        annotations.rename(dict(zip(texts, decoded(lines).split("\n"), strict=False)), verbose="error")
+    return annotations
+
+
 def _open_edf(path: Path, header: EdfHeader) -> Any:
-    read = import_mne().io.read_raw
-    if not header.samples:
+    if not header.rates:
         raise InputError(f"{path} holds annotations alone. Name its recording too.")
     if header.pauses:  # MNE would join the parts.
         raise InputError(
@@ -73,67 +81,81 @@ def _open_edf(path: Path, header: EdfHeader) -> Any:
             "Split it into continuous files first."
         )
     # MNE resamples slow channels in whatever slice it is asked for, which puts an edge artefact at each end of each.
-    if mixed := len(set(header.samples)) > 1:
-        notice(f"The channels of {path} have different sampling rates. All are resampled to the highest.")
-    try:
-        return read(path, preload=mixed, verbose="warning")
-    except Exception as error:
-        if "latin1" not in str(error):
-            raise
-        return read(path, preload=mixed, encoding="latin1", verbose="warning")
+    if mixed := len(set(header.rates)) > 1:
+        notice(f"The channels of {path} have different sampling rates. All are read at the highest.")
+    factors = header.scales / header.mne_scales
+    raw = import_mne().io.read_raw(
+        path, preload=mixed or bool((factors != 1).any()), encoding="latin1", verbose="warning"
+    )
+    for place, kind in enumerate(raw.get_channel_types()):
+        if factors[place] != 1 and kind != "stim":
+            raw[place, :] = raw.get_data([place]) * factors[place]
+    with_decoded_text(raw.annotations)
+    return raw
 
 
 class Recording:
-    """A file that `mne.io.read_raw` reads. Samples are loaded as they are asked for."""
+    """A file that `mne.io.read_raw` reads, with what BIDS says of it. Samples are loaded as they are asked for."""
 
     def __init__(self, path: Path) -> None:
-        mne = import_mne()
         start = path.with_suffix(".vhdr") if path.suffix == ".eeg" and path.with_suffix(".vhdr").exists() else path
-        with _reading(path):
-            header = read_edf_header(path)
-            self.raw = _open_edf(path, header) if header else mne.io.read_raw(start, verbose="warning")
-        self.path, self.rate, self.n_rows = path, float(self.raw.info["sfreq"]), int(self.raw.n_times)
-        self.channels = signal_channels(self.raw.info)
+        with reading(path):
+            self.header = read_edf_header(path) if is_edf(path) else None
+            raw = _open_edf(path, self.header) if self.header else import_mne().io.read_raw(start, verbose="warning")
+        self.path, self.raw, self.rate, self.n_rows = path, raw, float(raw.info["sfreq"]), int(raw.n_times)
+        self.bids_events, self.bids_channels = read_events(path), read_channels(path, raw.ch_names)
+        self.kinds = dict(zip(raw.ch_names, raw.get_channel_types(), strict=True))
+        self.triggers = [
+            name for name, kind in self.kinds.items() if kind == "stim" or name in self.bids_channels.triggers
+        ]
+        others = {*self.triggers, *self.bids_channels.clocks}
+        self.channels = [name for name in signal_channels(raw.info) if name not in others]
+
+    @property
+    def resampled(self) -> list[str]:
+        """The channels that the file holds at a lower rate than they are read at."""
+        pairs = zip(self.raw.ch_names, self.header.rates, strict=True) if self.header else ()
+        return [name for name, rate in pairs if rate < self.rate * (1 - 1e-9)]
+
+    @property
+    def later_parts(self) -> list[Path]:
+        """The other files that this one leads to, and that are read with it."""
+        return [Path(name).resolve() for name in self.raw.filenames[1:]]
+
+    def trigger(self, name: str) -> np.ndarray:
+        """Return a trigger channel's codes. One that is stored as a voltage has them in the file's own unit."""
+        values = self.raw.get_data([name])[0]
+        if self.kinds[name] == "stim":
+            return values
+        if self.header:
+            return values / self.header.scales[self.raw.ch_names.index(name)]
+        return values * 1e6 if np.nanmax(np.abs(values)) < 0.5 else values
 
     def rows(self, onset: float, duration: float) -> slice:
         return slice(*(int(np.clip(np.round(time * self.rate), 0, self.n_rows)) for time in (onset, onset + duration)))
 
-    def read(self, channels: Sequence[str | None], start: int, stop: int) -> np.ndarray:
-        """(n_rows, n_channels)."""
+    @cached_property
+    def _bad_spans(self) -> list[tuple[slice, Sequence[str]]]:
+        """The rows that are marked bad, each with the channels that the mark names. With none, it is for all."""
+        spans = [
+            (self.rows(each["onset"] - self.raw.first_time, each["duration"]), each.get("ch_names", ()))
+            for each in self.raw.annotations
+            if is_bad(each["description"])
+        ]
+        if events := self.bids_events:
+            rows = zip(events.frame["onset"], events.frame["duration"], events.kinds, strict=True)
+            spans += [(self.rows(onset, duration), ()) for onset, duration, kind in rows if is_bad(str(kind))]
+        return [*spans, *((slice(0, self.n_rows), [name]) for name in self.bids_channels.bad)]
+
+    def read(self, channels: Sequence[str], start: int, stop: int) -> np.ndarray:
+        """Return (n_rows, n_channels), with NaN where a channel or a span is marked bad."""
         data = picked(self.raw.get_data(start=start, stop=stop, verbose="warning"), self.raw.info, channels)
-        for each in self.raw.annotations:
-            if fold(each["description"]).startswith("bad"):
-                rows = self.rows(each["onset"] - self.raw.first_time, each["duration"])
-                hit = [not each.get("ch_names") or name in each["ch_names"] for name in channels]
-                data[hit, max(rows.start - start, 0) : max(rows.stop - start, 0)] = np.nan
+        for rows, names in self._bad_spans:
+            hit = [not names or name in names for name in channels]
+            data[hit, max(rows.start - start, 0) : max(rows.stop - start, 0)] = np.nan
         return data.T
 
-    @contextmanager
-    def writer(self, path: Path, channels: list[str]) -> Iterator[Callable[[pd.DataFrame], None]]:
-        """Yield a function that takes these channels' new samples, a frame at a time. They are saved at the end."""
-        parts: list[np.ndarray] = []
-        yield lambda frame: parts.append(frame[channels].to_numpy())
-        self._write(path, channels, np.concatenate(parts))
-
-    def _write(self, path: Path, channels: list[str], values: np.ndarray) -> None:
-        """Save with these channels' samples, (n_rows, n_channels), replaced. What was bad is marked as repaired."""
-        raw = self.raw.copy().load_data(verbose="error")
-        raw[channels, :] = values.T
-        raw.info["bads"] = [name for name in raw.info["bads"] if name not in channels]
-        raw.annotations.rename(
-            {name: f"repaired {name}" for name in set(raw.annotations.description) if fold(name).startswith("bad")}
-        )
-        with replacing(path) as scratch:
-            if path.suffix.lower() == ".edf":
-                export_edf(raw, scratch)
-            else:
-                raw.save(scratch, fmt="double", verbose="error")
-
-
-def check_recording_destination(path: Path | None) -> Path:
-    if path is None or not path.name.endswith(WRITABLE):
-        raise InputError(
-            "A repaired recording is written as .fif or .edf. Name one with -o, as in -o repaired_raw.fif."
-        )
-    check_destination(path)
-    return path
+    def stored(self, channels: Sequence[str], start: int, stop: int) -> np.ndarray:
+        """Return (n_rows, n_channels), whatever is marked bad."""
+        places = [self.raw.ch_names.index(name) for name in channels]
+        return self.raw.get_data(places, start, stop, verbose="warning").T

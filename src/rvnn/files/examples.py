@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from rvnn.data.levels import merge_spellings
 from rvnn.data.names import fold, listed
 from rvnn.files.batches import Reader
 from rvnn.files.layout import Layout
@@ -53,21 +54,12 @@ def gather(readers: list[Reader], most_rows: int | None, seed: int, *, labelled:
     return Examples(np.concatenate(blocks) if first.window else pd.concat(blocks), pd.concat(p.about for p in parts))
 
 
-def merge_spellings(labels: pd.Series, name: str | None) -> pd.Series:
-    """Give labels that differ only in letter case, or by a full stop at the end, their commonest spelling."""
-    usual: dict[str, str] = {}
-    spelled = {label: usual.setdefault(fold(label).rstrip("."), label) for label in labels.value_counts().index}
-    if changed := [f"{label!r} as {other!r}" for label, other in spelled.items() if label != other]:
-        notice(f"In {name!r}, reading {', '.join(changed[:4])}. Use --match-case if they differ.")
-    return labels.map(spelled).astype(object)
-
-
 def tidy_labels(examples: Examples, layout: Layout) -> Examples:
     X, about = examples.X, examples.about.copy()
     if layout.classify and not layout.named_classes:
         about["y"] = about["y"].astype(np.int64)
     if not layout.match_case:
-        about["group"] = merge_spellings(about["group"], layout.group)
+        about["group"] = about["group"].map(fold, na_action="ignore")  # Split by its spellings, a group would leak.
         if layout.named_classes:
             about["y"] = merge_spellings(about["y"], layout.target)
     if isinstance(X, pd.DataFrame) and layout.text:

@@ -1,5 +1,6 @@
 """Open the files that a command names: tables, recordings, and tables that list recordings."""
 
+import os
 from collections.abc import Callable, Sequence
 from pathlib import Path, PureWindowsPath
 
@@ -39,7 +40,7 @@ def read_listings(table: Table, target: str) -> dict[Path, Listing]:
             cell = row.dropna().to_dict()
             if file not in cell or cell.get(duration, 0) < 0:
                 raise InputError(f"Row {number} of {table.path} needs a file, and no duration below 0.")
-            path = (table.path.parent / PureWindowsPath(cell[file]).as_posix()).resolve()
+            path = Path(os.path.abspath(table.path.parent / PureWindowsPath(cell[file]).as_posix()))
             listing = listings.setdefault(path, Listing(cell.get(subject)))
             if cell.get(subject, listing.subject) != listing.subject:
                 raise InputError(f"Row {number} of {table.path} gives {cell[file]} a second subject.")
@@ -52,6 +53,12 @@ def _open_recording(path: Path, options: ReadOptions, labelling: Labelling, list
     if (epochs := open_epochs(path)) is not None:
         return Table(path, EpochsSource(epochs, labelling, listing), options)
     return Table(path, RecordingSource(path, labelling, listing), options)
+
+
+def _later_parts(tables: list[Table]) -> set[Path]:
+    """Return the files that have been read as the rest of a split recording, and must not be read again."""
+    sources = [table.source for table in tables if isinstance(table.source, RecordingSource)]
+    return {part for source in sources for part in source.recording.later_parts}
 
 
 def open_tables(
@@ -69,8 +76,11 @@ def open_tables(
             table = Table(path, open_source(path, options, wanted), options)
             listings = read_listings(table, labelling.target) if _lists_recordings(table) else {}
             tables += [] if listings else [table]
-        tables += [_open_recording(file, options, labelling, listing) for file, listing in listings.items()]
-    return tables
+        for file, listing in listings.items():
+            if file.resolve() not in _later_parts(tables):
+                tables.append(_open_recording(file, options, labelling, listing))
+    parts = _later_parts(tables)
+    return [table for table in tables if table.path.resolve() not in parts]
 
 
 def window_of(tables: list[Table], window: int | None, rate: float | None) -> int | None:

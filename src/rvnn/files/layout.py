@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rvnn.data.names import fold, listed
+from rvnn.data.notation import Notation
 from rvnn.files.eeg import is_recording
 from rvnn.files.files import common_rate, open_tables
 from rvnn.files.opening import open_source
@@ -35,9 +36,18 @@ class Layout:
     options: ReadOptions = field(default_factory=ReadOptions)
     event_offset: int | None = None  # With this, a window starts so many rows after each event.
     odd_labels: list[str] = field(default_factory=list)  # categories and classes that look like marks of missing
+    notation: Notation | None = None  # of the features, then of the target. The model itself keeps it.
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        saved = asdict(replace(self, notation=None))
+        del saved["notation"]
+        return saved
+
+    def notation_of(self, places: list[int]) -> Notation:
+        """Return the notation of the features at these places. The target's place follows the last feature's."""
+        if self.notation is None or max(places, default=0) >= len(self.notation.percent):
+            return Notation.plain(len(places))
+        return self.notation.of(places)
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> "Layout":

@@ -4,9 +4,9 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from rvnn.files.parquet import ParquetSource
+from rvnn.files.parquet import ParquetSource, holds_parquet
 from rvnn.files.records import STDIN
-from rvnn.files.sources import PARQUET, ArraySource, ReadOptions, RecordSource, Source
+from rvnn.files.sources import ArraySource, ReadOptions, RecordSource, Source
 from rvnn.messages import InputError
 
 
@@ -14,7 +14,7 @@ def open_source(path: Path, options: ReadOptions, wanted: Sequence[str] = ()) ->
     """`wanted` are names that its header should hold."""
     if path == STDIN:
         return RecordSource(path, options, wanted, sys.stdin.buffer.read())
-    if path.is_dir() or (path.suffix.lower() in PARQUET and path.is_file()):
+    if path.is_dir() or (path.is_file() and holds_parquet(path)):
         return ParquetSource(path)
     if not path.is_file():
         raise InputError(

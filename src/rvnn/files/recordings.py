@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from rvnn.data.epochs import event_names, read_epochs
+from rvnn.data.epochs import event_names, event_times, read_epochs
 from rvnn.data.names import Names
 from rvnn.files.eeg import Recording
 from rvnn.files.events import Span, events_of
@@ -38,14 +38,19 @@ class Listing:
 class RecordingSource(Source):
     """Beside the channels stand each instant's label and, if the recording is listed with one, its subject."""
 
-    def __init__(self, path: Path, labelling: Labelling, listing: Listing | None = None) -> None:
-        self.recording, self.labelling = Recording(path), labelling
+    def __init__(self, path: Path, labelling: Labelling | None, listing: Listing | None = None) -> None:
+        """With no `labelling`, there are only the channels."""
+        self.recording, self.labelling = Recording(path), labelling or Labelling()
         self.channels, self.rate = self.recording.channels, self.recording.rate
-        self.subject = listing.subject if listing else None
-        self.labelled = Names(self.channels).find(labelling.target) is None  # A channel can be the target too.
-        self.events = listing.spans if listing and listing.spans else events_of(self.recording, labelling.target)
-        self.marks_events = self.labelled and labelling.events
-        self.columns = [*self.channels, *[labelling.target] * self.labelled, *[SUBJECT] * (self.subject is not None)]
+        self.subject, target = listing.subject if listing else None, self.labelling.target
+        self.labelled = bool(labelling) and Names(self.channels).find(target) is None  # A channel can be the target.
+        self.events = listing.spans if listing else []
+        if self.labelled and not self.events:
+            self.events = events_of(self.recording, target)
+        if self.labelled and self.labelling.events:
+            marks = sorted({(round(span.onset * self.recording.rate) + 1, span.label) for span in self.events})
+            self.point_events = pd.Series([label for _, label in marks], [row for row, _ in marks], object, target)
+        self.columns = [*self.channels, *[target] * self.labelled, *[SUBJECT] * (self.subject is not None)]
         for span in listing.spans if listing and listing.checked else []:
             if not 0 <= span.onset < (length := self.recording.n_rows / self.rate):
                 raise InputError(f"{span.label!r} starts at {span.onset:g} s, but {path} lasts {length:g} s.")
@@ -81,7 +86,7 @@ class EpochsSource(Source):
     def __init__(self, epochs: object, labelling: Labelling, listing: Listing | None = None) -> None:
         self.block, self.channels, self.rate = read_epochs([epochs], None, None)
         self.case_length = self.block.shape[2]
-        self.onsets = epochs.events[:, 0] / np.ravel(getattr(epochs, "_raw_sfreq", self.rate))[0]  # type: ignore[attr-defined]
+        self.onsets = event_times(epochs)
         metadata = pd.DataFrame(epochs.metadata, columns=None).reset_index(drop=True)  # type: ignore[attr-defined]
         self.extra = metadata.reindex(range(len(self.block))).drop(columns=self.channels, errors="ignore")
         if Names(list(self.extra.columns)).find(labelling.target) is None:

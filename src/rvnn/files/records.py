@@ -14,25 +14,50 @@ from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import IO
 
-import charset_normalizer
+import chardet
 
-from rvnn.data.cells import read_number
+from rvnn.data.cells import is_word, read_number
 from rvnn.data.limits import LONG_CELL, MAX_COLUMNS, MAX_LINE, MAX_LONG_CELLS, check_columns
 from rvnn.messages import InputError, notice
 
 SEPARATORS = (",", ";", "\t", "|", " ")
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # What spreadsheets write, the likeliest first.
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]  # what spreadsheets write
+ENCODING_BYTES = 2**20  # The encoding is looked for in this much of a file.
 HEAD_ROWS = 100  # The separator and the header are looked for in this many rows.
 _FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
-_NUMBER = re.compile(r"\s*[-+]?(([\d.,]+(e[-+]?\d+)?%?)|inf)?\s*", re.IGNORECASE)
+_COMMENT = ("#", "//", "%", ";", "*", "!", "--")
 STDIN = Path("-")
 Record = tuple[int, list[str]]  # A row's number, from 1 as an editor shows it, and its cells.
 
 
-def split_lines(lines: Iterator[str] | list[str], separator: str, *, strict: bool) -> Iterator[list[str]]:
+def encoding_of(content: bytes) -> str:
+    return chardet.detect(content, max_bytes=ENCODING_BYTES, include_encodings=ENCODINGS)["encoding"] or "utf-8"
+
+
+def decoded(content: bytes) -> str:
+    return content.decode(encoding_of(content), errors="replace")
+
+
+def is_comment(first_cell: str) -> bool:
+    return first_cell.startswith(_COMMENT) and is_word(first_cell)
+
+
+def _split(line: str, separator: str, *, strict: bool) -> list[str]:
+    """Spaces at the start of a cell are part of it, unless they stand before a quote or are the separator."""
     if separator == " ":
-        lines = (line.strip().replace("\t", " ") for line in lines)
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+        line = line.strip().replace("\t", " ")
+    elif '"' not in line and len(line) <= LONG_CELL:
+        return line.split(separator) if (line := line.rstrip("\r\n")) else []
+    padded = separator == " " or bool(re.search(rf'(^|{re.escape(separator)}) +"(?!")', line))
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=padded, strict=strict), [])
+
+
+def split_line(line: str, separator: str) -> list[str] | None:
+    """Return the cells of a line that is a whole row by itself, or None if its quotes do not allow that."""
+    try:
+        return _split(line, separator, strict=True)
+    except csv.Error:
+        return None
 
 
 def best_separator(lines: list[str]) -> str:
@@ -45,7 +70,7 @@ def best_separator(lines: list[str]) -> str:
     """
 
     def merit(separator: str) -> tuple[int, int]:
-        rows = [row for line in lines for row in split_lines([line[:2000]], separator, strict=False) if len(row) > 1]
+        rows = [row for line in lines if len(row := _split(line[:2000], separator, strict=False)) > 1]
         return sum(len(cell) + 1 for row in rows for cell in row if read_number(cell)), len(rows)
 
     merits = {separator: merit(separator) for separator in SEPARATORS}
@@ -62,15 +87,11 @@ def unguarded(cell: str) -> str:
 
 def needs_guard(cell: str) -> bool:
     """Whether a spreadsheet would run the cell, or it would look guarded already."""
-    return bool(_FORMULA.match(cell)) and not _NUMBER.fullmatch(cell.lstrip("'"))
+    return bool(_FORMULA.match(cell)) and bool(cell.lstrip("'").strip("-+ ")) and not read_number(cell)
 
 
 def _width(line: str, separator: str) -> int | None:
-    """The cells of a line that is a whole row by itself. None if its quotes do not allow that."""
-    try:
-        return len(next(split_lines([line], separator, strict=True), []))
-    except csv.Error:
-        return None
+    return None if (cells := split_line(line, separator)) is None else len(cells)
 
 
 def _has_stray_quote(line: str, above: str, below: str, separator: str) -> bool:
@@ -115,10 +136,7 @@ class TextRecords:
         if self.given_encoding:
             return self.given_encoding
         with self._unzipping(), self._open("rb") as file:
-            head = re.sub(rb"\0{4}(\0\0)*", b"", file.read(2**20))  # A power cut leaves NUL bytes, which are no UTF-16.
-        head = head.rstrip(bytes(range(128, 256)))  # No character is cut in two.
-        fitting = charset_normalizer.from_bytes(head, cp_isolation=ENCODINGS, threshold=1)
-        return min((match.encoding for match in fitting), key=ENCODINGS.index, default="utf_8")
+            return encoding_of(file.read(ENCODING_BYTES).rstrip(b"\0"))  # A power cut leaves NUL bytes at the end.
 
     def _lines(self) -> Iterator[str]:
         try:
@@ -174,7 +192,8 @@ class TextRecords:
     def __iter__(self) -> Iterator[Record]:
         number = long_text = 0
         try:
-            for number, cells in enumerate(split_lines(self._whole_rows(), self.separator, strict=True), 1):
+            for line in self._whole_rows():
+                cells, number = _split(line, self.separator, strict=True), number + 1
                 check_columns(len(cells))
                 text = "".join(cells)
                 long_text += sum(len(cell) for cell in cells if len(cell) > LONG_CELL) if len(text) > LONG_CELL else 0

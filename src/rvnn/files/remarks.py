@@ -1,81 +1,140 @@
-"""Tell the lines of a table that are no samples: comments, repeated headers, summaries and notes."""
+"""Tell the lines of a table that are no samples: repeated headers, comments, notes and a footer.
+
+Dropping a sample is worse than keeping a note, so a line is dropped only if it is unlike the samples around it.
+"""
 
 import re
-from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
-from rvnn.data.cells import MISSING, read_cells, read_number
-from rvnn.data.names import fold
-from rvnn.files.header import n_filled
-from rvnn.files.records import Record
+from rvnn.data.cells import is_word, read_cells, read_number
+from rvnn.files.header import extent, n_filled, shape_of
+from rvnn.files.records import Record, is_comment
+from rvnn.messages import InputError
 
-_SUMMARY = re.compile(
-    r"((grand|sub|overall|column|group|batch)[ -]?)?(totals?|sums?|means?|averages?|avg|median|minimum|maximum|variance"
-    r"|st(d|andard)?\.? ?(dev(iation)?|err(or)?)|summe|gesamt|mittelwert|moyenne)\.?( ?\(.*\)| ?%)?:?",
-    re.IGNORECASE,
-)
-_SHORT_SUMMARY = re.compile(r"(?i)(min|max|range|count|n|%? ?(cv|rsd)|sem?|s\.?d|std)\.?( ?\(.*\)| ?%)?:?")
-_COMMENT = ("#", "//", "%", ";", "*", "!", "--")
+_KEY = re.compile(r"[^\W\d_]{3}")  # The name of a setting, or a sentence, has three letters in a row.
+KEY_AND_VALUE = 2  # cells
+
+
+@dataclass
+class _Tail:
+    """The rows since the last certain sample. They are samples too if another one follows."""
+
+    rows: list[Record] = field(default_factory=list)
+    after_break: bool = False  # An empty row or a remark stands between that sample and the first of them.
+    heading: int | None = None  # the row at which another table starts
+    n_filled: int = 0
 
 
 @dataclass(frozen=True)
 class Remarks:
-    """A line is judged against the table's first rows."""
+    """A line is judged against the table's header and first rows."""
 
     header: list[str]
+    above: list[list[str]]  # the lines above the data, which a logger writes again when it restarts
     numeric: list[int]  # the places of the columns of numbers
-    ordinary: frozenset[str]  # values that the first column holds as categories, such as a rating of "average"
-    starts_with_digits: bool  # The first column holds numbers or dates, so a word there is no sample's name.
+    shapes: frozenset[str]  # of the samples' first cells
+    most_words: int  # in one of those cells
+    extent: int  # the columns up to the last that has a name, or that most samples fill
 
     @classmethod
-    def of(cls, header: list[str], head: list[Record]) -> "Remarks":
-        rows = [row[:500] for _, row in head]
-        cells = read_cells(pd.DataFrame(rows, dtype=object))
-        firsts = Counter(fold(row[0]) for row in rows)
-        categories = len(firsts) <= len(rows) / 2
-        common = frozenset(value for value, count in firsts.items() if categories and count > max(1, len(rows) / 10))
-        digits = np.mean([bool(re.fullmatch(r"[-+\d][-+\d.,:/ TZeE]*", row[0].strip())) for row in rows]) > 0.5
-        return cls(header, np.flatnonzero(cells.number.sum(0) > cells.word.sum(0)).tolist(), common, bool(digits))
+    def of(cls, header: list[str], above: list[Record], head: list[Record]) -> "Remarks":
+        """`head` are the first rows of data."""
+        reach = max(extent(header), int(np.median([extent(row) for _, row in head])))
+        rows = [row for _, row in head if extent(row) > min(KEY_AND_VALUE, reach - 1)] or [row for _, row in head]
+        cells = read_cells(pd.DataFrame([row[:500] for row in rows], dtype=object))
+        numeric = cells.number.sum(0) > cells.word.sum(0)
+        measured = cells.number[:, numeric].sum(1) >= numeric.any()
+        firsts = [row[0] for row, is_sample in zip(rows, measured, strict=True) if is_sample]
+        most_words = max((len(cell.split()) for cell in firsts), default=1)
+        lines = [row for _, row in above]
+        return cls(header, lines, np.flatnonzero(numeric).tolist(), frozenset(map(shape_of, firsts)), most_words, reach)
 
-    def _numbers_and_words(self, cells: list[str]) -> tuple[int, int]:
-        """In the columns of numbers."""
-        filled = [cells[place] for place in self.numeric if place < len(cells) and fold(cells[place]) not in MISSING]
-        n_numbers = sum(bool(read_number(cell)) for cell in filled)
-        return n_numbers, len(filled) - n_numbers
+    def _is_unlike_a_sample(self, first: str) -> bool:
+        return is_word(first) and shape_of(first) not in self.shapes
 
-    def _is_prose(self, cells: list[str]) -> bool:
-        """Whether a line that holds next to no number is a note, and not a sample whose values are missing."""
-        first, (n_numbers, n_words) = cells[0].strip(), self._numbers_and_words(cells)
-        worded = bool(re.search(r"[^\W\d_]{2}", first)) and fold(first) not in MISSING
-        if first.startswith(_COMMENT) and fold(first) not in MISSING and not read_number(first):
-            return 2 * n_numbers <= len(self.numeric) or len(cells) != len(self.header) or self.starts_with_digits
-        if any(self.header) and not any(
-            cell.strip() and name.strip() for cell, name in zip(cells, self.header, strict=False)
-        ):
-            return not first  # A stray cell beside the table.
-        alone = len(cells) == 1 or (n_filled(cells) == 1 and len(first.split()) > 2)
-        keyed = worded and n_filled(cells) <= 2 < len(self.header) and (first.endswith(":") or self.starts_with_digits)
-        units = not n_numbers and n_words >= 2 and worded and self.starts_with_digits
-        return (len(self.header) > 1 and alone) or keyed or units
-
-    def _is_summary(self, first: str, neighbours: list[str]) -> bool:
-        """SD is a state and Max a name, so such a word needs a summary beside it, or a column that holds no names."""
-        if len(self.header) < 2 or fold(first) in self.ordinary:
+    def is_note(self, cells: list[str]) -> bool:
+        """Whether a line amid the data is a comment, a sentence or a setting."""
+        width, first = len(self.header), cells[0].strip()
+        if (len(cells) == width > KEY_AND_VALUE and cells[-1].strip()) or not self._is_unlike_a_sample(first):
             return False
-        if _SHORT_SUMMARY.fullmatch(first):
-            pairs = (pattern.fullmatch(each.strip()) for each in neighbours for pattern in (_SUMMARY, _SHORT_SUMMARY))
-            return self.starts_with_digits or any(pairs)
-        return bool(_SUMMARY.fullmatch(first))
-
-    def include(self, cells: list[str], neighbours: list[str]) -> bool:
-        """`neighbours` are the first cells of the lines above and below."""
-        first = cells[0].strip()
-        if cells == self.header or self._is_summary(first, neighbours):
+        if len(cells) != width and (is_comment(first) or len(cells) == 1):
             return True
-        if len(cells) == len(self.header) and first.lstrip("-+")[:1].isdigit():
-            return False  # the usual case, decided quickly
-        odd = self.starts_with_digits or first.startswith(_COMMENT) or len(cells) != len(self.header)
-        return (odd or n_filled(cells) <= 2) and not read_number(first) and self._is_prose(cells)
+        if n_filled(cells) == 1 and _KEY.search(first):
+            sentence = len(first.split()) > 2 * self.most_words and width > 1
+            return sentence or (is_comment(first) and " " in first)
+        return first.endswith(":") and bool(_KEY.search(first)) and extent(cells) <= KEY_AND_VALUE < width
+
+    def _is_setting(self, cells: list[str]) -> bool:
+        """Whether a line could be a footer's name and value, or is a stray cell beside the table."""
+        if not n_filled(cells[: self.extent]):
+            return True
+        odd_length = extent(cells) != self.extent or extent(cells) <= KEY_AND_VALUE
+        return odd_length and bool(_KEY.search(cells[0])) and self._is_unlike_a_sample(cells[0])
+
+    def _is_heading(self, cells: list[str]) -> bool:
+        """Whether a line is another table's header: different words, and nothing else, over the columns of numbers."""
+        words = [cells[place] for place in self.numeric if place < extent(cells)]
+        distinct = len(set(words)) == len(words) >= 2 and all(is_word(each) for each in words)
+        named = distinct and not any(map(read_number, cells))
+        return named and shape_of(cells[0]) not in self.shapes and bool(_KEY.search("".join(words)))
+
+    def _is_footer(self, tail: _Tail) -> bool:
+        rows = [cells for _, cells in tail.rows if n_filled(cells)]
+        set_apart = tail.after_break or any(len(cells) != len(self.header) for cells in rows)
+        if tail.heading:
+            return any(read_number(cell) for cells in rows for cell in cells)
+        return set_apart and 2 * sum(map(self._is_setting, rows)) >= len(rows)
+
+    def _settle(self, tail: _Tail, left_out: Callable[[int], None]) -> Iterator[Record]:
+        """Yield the samples of a tail that ends the table. Empty rows below the last sample are no rows."""
+        filled = [place for place, (_, cells) in enumerate(tail.rows) if n_filled(cells)]
+        if filled and not self._is_footer(tail):
+            yield from tail.rows[: filled[-1] + 1]
+        else:
+            for place in filled:
+                left_out(tail.rows[place][0])
+
+    def _joins(self, tail: _Tail, cells: list[str]) -> bool:
+        """Whether a line may belong to a footer."""
+        if tail.heading or ((tail.after_break or tail.n_filled) and extent(cells) < self.extent):
+            return True
+        return self._is_setting(cells)
+
+    def samples(
+        self, records: Iterable[Record], is_summary: Callable[[Record], bool], left_out: Callable[[int], None]
+    ) -> Iterator[Record]:
+        """Yield the rows of data, with the empty ones among them. `left_out` is told each remark's row number."""
+        tail, n_samples, width = _Tail(), 0, len(self.header)
+        for record in records:
+            number, cells = record
+            if not any(map(str.strip, cells)):
+                if len(cells) > 1 or width == 1:  # A blank line has no cells, and is no row.
+                    tail.rows.append((number, [""] * width))
+                tail.after_break |= not tail.n_filled
+            elif cells in self.above:
+                yield from self._settle(tail, left_out)
+                tail = _Tail()
+                left_out(number)
+            elif is_summary(record) or self.is_note(cells):
+                tail.after_break |= not tail.n_filled
+                left_out(number)
+            elif (heading := tail.after_break and self._is_heading(cells)) or self._joins(tail, cells):
+                tail.rows.append(record)
+                tail.n_filled += 1
+                tail.heading = tail.heading or (number if heading and n_samples else None)
+                if tail.heading and tail.n_filled > n_samples:
+                    raise InputError(
+                        f"Another table starts in row {tail.heading}, and it is longer than the one above it. Save "
+                        f"each table in a file of its own, or read the second with --header-row {tail.heading}."
+                    )
+            else:
+                if tail.rows or tail.after_break:
+                    yield from tail.rows
+                    n_samples, tail = n_samples + tail.n_filled, _Tail()
+                n_samples += 1
+                yield record
+        yield from self._settle(tail, left_out)

@@ -1,9 +1,11 @@
 """A table file as named columns and a stream of frames, each indexed by row number."""
 
+import codecs
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 
@@ -13,16 +15,17 @@ import pandas as pd
 from rvnn.data.limits import MAX_COLUMNS, check_columns
 from rvnn.data.names import listed
 from rvnn.files.header import column_names, locate, n_filled
-from rvnn.files.records import HEAD_ROWS, Record, TextRecords
+from rvnn.files.records import HEAD_ROWS, Record, TextRecords, encoding_of
 from rvnn.files.remarks import Remarks
+from rvnn.files.totals import summary_name, summary_rows
 from rvnn.files.workbooks import SheetRecords
 from rvnn.messages import InputError, notice
 
 CHUNK_CELLS, CHUNK_CHARACTERS = 200_000, 2**24
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 PARQUET = (".parquet", ".pq")
-REMARKS, SHORT = "are remarks, not data, and are left out", "end early; the rest is missing"
-EMPTY = "are empty, and are left out"
+REMARKS, SHORT = "are remarks or summaries, not data, and are left out", "end early; the rest is missing"
+MOST_LISTED = 6
 
 
 @dataclass(frozen=True)
@@ -45,10 +48,11 @@ class Source:
     has_header = True
     channels: list[str] | None = None  # the columns that can be features, where the file sets them apart
     index: Sequence[str] = ()  # columns that name the rows, and are no features
+    categorical: Sequence[str] = ()  # columns that the file's own types make categories
     case_length: int | None = None  # where the rows are the instants of separate cases
     rate: float | None = None  # rows a second
     onsets: np.ndarray | None = None  # of the cases, in seconds
-    marks_events = False  # Each labelled row is an event, whatever its label and the row before it.
+    point_events: pd.Series | None = None  # labels by row number, where the file lists events; a row may have several
 
     def chunks(self) -> Iterator[pd.DataFrame]:
         raise NotImplementedError
@@ -86,7 +90,7 @@ def _open_records(path: Path, options: ReadOptions, content: bytes | None) -> Sh
             notice(f"Reading sheet {book.sheet.name!r}. Use --sheet for {listed(book.sheet.others)}.")
         return book
     text = TextRecords(path, options.sep, options.encoding, content)
-    if not options.encoding and text.encoding == "cp1252":
+    if not options.encoding and codecs.lookup(text.encoding).name == "cp1252":
         notice(f"Reading {path} as Windows-1252. If letters look wrong, use --encoding.")
     return text
 
@@ -97,7 +101,8 @@ class RecordSource(Source):
     def __init__(self, path: Path, options: ReadOptions, wanted: Sequence[str], content: bytes | None = None) -> None:
         self.path, self.records = path, _open_records(path, options, content)
         self.separator = self.records.separator if isinstance(self.records, TextRecords) else None
-        head = _take(self._from_row(options.header_row or 1), HEAD_ROWS, 2 * CHUNK_CELLS)
+        filled = (record for record in self._from_row(options.header_row or 1) if any(map(str.strip, record[1])))
+        head = _take(filled, HEAD_ROWS, 2 * CHUNK_CELLS)
         if not head:
             raise InputError(
                 f"{path} is empty" + (f" from --header-row {options.header_row} on." if options.header_row else ".")
@@ -108,7 +113,8 @@ class RecordSource(Source):
             place, start = (0, 1) if options.header_row else (None, 0)
         if start >= len(head):
             raise InputError(f"{path} has a header but no rows of data.")
-        self.has_header, self.first_row = place is not None, head[start][0]
+        self.has_header = place is not None
+        self.first_row = head[start - 1][0] + 1 if start else 1
         if place is None and options.header_row is None:
             notice(f"{path} has no header, so columns are named 1, 2, ... If it has one, use --header-row.")
         self.header = [""] * max(len(cells) for _, cells in head[start:]) if place is None else head[place][1]
@@ -117,31 +123,37 @@ class RecordSource(Source):
         row_names = 2 * sum(len(cells) == len(self.header) + 1 for cells in below) > len(below) and any(
             cells[-1].strip() for cells in below if len(cells) > len(self.header)
         )
-        self.remarks = Remarks.of([""] * row_names + self.header, head[start:])
+        self.remarks = Remarks.of([""] * row_names + self.header, head[:start], head[start:])
         self.header = self.remarks.header
         self.columns = column_names(self.header)
         self.index = self.columns[:1] * row_names
 
     def _from_row(self, first: int) -> Iterator[Record]:
-        return ((number, cells) for number, cells in self.records if number >= first and any(map(str.strip, cells)))
+        return (record for record in self.records if record[0] >= first)
+
+    @cached_property
+    def _summaries(self) -> set[int]:
+        """Looking for them takes two more passes, so it waits for a row that is named like one."""
+
+        def is_break(cells: list[str]) -> bool:
+            return not any(map(str.strip, cells)) or cells in self.remarks.above or self.remarks.is_note(cells)
+
+        return summary_rows(lambda: self._from_row(self.first_row), self.remarks.numeric, is_break)
+
+    def _is_summary(self, record: Record) -> bool:
+        return len(self.columns) > 1 and bool(summary_name(record[1])) and record[0] in self._summaries
 
     def _rows(self) -> Iterator[Record]:
         width = len(self.columns)
-        odd: dict[str, list[int]] = {REMARKS: [], SHORT: [], EMPTY: []}
+        odd: dict[str, list[int]] = {REMARKS: [], SHORT: []}
 
         def note(what: str, number: int) -> None:
-            odd[what] += [number][: 7 - len(odd[what])]
+            if len(odd[what]) <= MOST_LISTED:
+                odd[what].append(number)
 
-        records = self._from_row(self.first_row)
-        following, above = next(records, None), ""
-        while following:
-            (number, cells), following = following, next(records, None)
-            if following and following[0] > number + 1:
-                note(EMPTY, number + 1)
-            neighbours, above = [above, following[1][0] if following else ""], cells[0]
-            if self.remarks.include(cells, neighbours):
-                note(REMARKS, number)
-                continue
+        for number, cells in self.remarks.samples(
+            self._from_row(self.first_row), self._is_summary, partial(note, REMARKS)
+        ):
             if len(cells) != width:
                 if n_filled(cells[width:]) or self.separator == " ":
                     raise InputError(
@@ -154,13 +166,21 @@ class RecordSource(Source):
             yield number, cells
         for what, rows in odd.items():
             if rows:
-                notice(f"Rows of {self.path} {what}: {listed(rows[:6])}{', ...' * (len(rows) > 6)}.")
+                more = ", ..." if len(rows) > MOST_LISTED else ""
+                notice(f"Rows of {self.path} {what}: {listed(sorted(rows[:MOST_LISTED]))}{more}.")
 
     def chunks(self) -> Iterator[pd.DataFrame]:
         rows = self._rows()
         while batch := _take(rows, self.chunk_rows, 16 * MAX_COLUMNS):
             numbers, cells = zip(*batch, strict=True)
             yield pd.DataFrame(np.array(cells, object), list(numbers), self.columns, dtype=object)
+
+
+def _native(array: np.ndarray) -> np.ndarray:
+    """Return an array in this machine's byte order, with text in place of bytes."""
+    if array.dtype.kind == "S":
+        return np.strings.decode(array, encoding_of(b"\n".join([*np.unique(array), b""])), "replace")
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
 class ArraySource(Source):
@@ -172,7 +192,7 @@ class ArraySource(Source):
     def __init__(self, path: Path) -> None:
         try:
             with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-                arrays = {name: np.asarray(array) for name, array in archive.items()}
+                arrays = {name: _native(np.asarray(array)) for name, array in archive.items()}
         except (ValueError, zipfile.BadZipFile, zlib.error, EOFError) as error:
             raise InputError(f"{path} cannot be read as an npz file of plain arrays: {error}.") from None
         blocks = ["X"] if "X" in arrays else [name for name, array in arrays.items() if array.ndim > 1]

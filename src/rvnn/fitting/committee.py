@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from rvnn.data.censoring import Limits
-from rvnn.fitting.marginals import core_scores, fit_scaling, fit_support, fit_warp
+from rvnn.fitting.marginals import core_scores, fit_scaling, fit_support, fit_warp, measured_range
 from rvnn.fitting.mixture import fit_mixtures, improve_mixtures, mixture_sizes
 from rvnn.fitting.plain import CovarianceRule, estimate_around
 from rvnn.fitting.robust import CovarianceEstimate, robust_covariance, usual_rounds
@@ -57,8 +57,8 @@ def _screen(x: Tensor, fold: Tensor, options: RepairOptions) -> Tensor:
 def _with_censored(x: Tensor, limits: Limits, fold: Tensor, options: RepairOptions) -> Tensor:
     """Draw the censored cells, by stochastic EM. Left out, they would bias their columns upwards."""
     rng, cells = np.random.default_rng(0), torch.from_numpy(limits.side != 0).to(x.device)
-    least, spread = _least(x), to_numpy(fit_scaling(x).spread)
-    low, high = (np.where(limits.side == 0, 0, end) for end in ranges(limits, to_numpy(least)))
+    measured, spread = measured_range(x), to_numpy(fit_scaling(x).spread)
+    low, high = (np.where(limits.side == 0, 0, end) for end in ranges(limits, measured))
     low, high = np.where(np.isinf(low), high - spread, low), np.where(np.isinf(high), low + spread, high)
     x = x.where(~cells, x.new_tensor(low + (high - low) * rng.uniform(0.2, 1, low.shape)))
     for _ in range(3):
@@ -69,13 +69,9 @@ def _with_censored(x: Tensor, limits: Limits, fold: Tensor, options: RepairOptio
         far = suspects(own, own_scaling) & ~cells
         form = Form(warp, robust_covariance(own, own_scaling, fold, far, 3, None).gaussian)
         given = form.gaussian.condition(own, own.isnan() | far | cells, every_cell=False)
-        drawn = truncated_quantile(form, given, bounds_of(limits, least, scaling), rng.random(x.shape))
+        drawn = truncated_quantile(form, given, bounds_of(limits, measured, scaling), rng.random(x.shape))
         x = x.where(~cells, scaling.values(drawn))
     return x
-
-
-def _least(x: Tensor) -> Tensor:
-    return x.nan_to_num(torch.inf, torch.inf, torch.inf).amin(0).nan_to_num(0, 0)
 
 
 def _fit_gaussians(
@@ -154,7 +150,7 @@ def fit_committee(
     x: Tensor, limits: Limits | None, groups: np.ndarray | None, options: RepairOptions
 ) -> CommitteeRepair:
     """Fit to x, (n_rows, n_features), in its own units."""
-    fold, least = torch.from_numpy(inner_folds(len(x), groups)).to(x.device), _least(x)
+    fold = torch.from_numpy(inner_folds(len(x), groups)).to(x.device)
     measured, x = x, _with_censored(x, limits, fold, options) if limits else x
     flagged = torch.zeros_like(x, dtype=torch.bool) if options.rule else _screen(x, fold, options)
     scaling = fit_scaling(x, flagged)
@@ -166,7 +162,7 @@ def fit_committee(
     trusted, plausible = (
         x.masked_fill(cells, torch.nan) for cells in (estimates[-1].flagged, _unseen(forms[-1].own(z), estimates[-1]))
     )
-    support = fit_support(measured, trusted, plausible, least, WARPED_REACH if len(forms) > 1 else PLAIN_REACH)
+    support = fit_support(measured, trusted, plausible, WARPED_REACH if len(forms) > 1 else PLAIN_REACH)
     ones = x.new_ones(x.shape[1], 1)
     repair = CommitteeRepair(scaling, support, forms, estimates[-1].residuals, ones, ones[:, 0], ones[0])
     return (

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from rvnn.fitting.blend import fit_blend
 from rvnn.fitting.copies import mend_for_training
+from rvnn.fitting.disclosure import SEED_ROWS, secret_generator
 from rvnn.fitting.examples import Data, Examples, Panel, draw_sample, gather_examples, task_of
 from rvnn.fitting.front import Front, fit_front
 from rvnn.fitting.intervals import fit_intervals
@@ -20,7 +21,7 @@ from rvnn.fitting.network import Trained, fit_network
 from rvnn.fitting.plan import Plan, plan_fit
 from rvnn.fitting.ridge import fit_ridges
 from rvnn.fitting.settings import Settings
-from rvnn.model.arrays import chunks, to_numpy
+from rvnn.model.arrays import chunks, spread_over, to_numpy
 from rvnn.model.blend import Blend
 from rvnn.model.frontends import View
 from rvnn.model.frontends.ranks import Ranks
@@ -72,6 +73,7 @@ def _fit_view_readouts(
     """A kernel readout for the first view and for the ranks, and a linear one for each other view."""
     task, candidates = task_of(data, panel.places, settings), []
     gammas = _metric_gammas(settings, len(panel.places)) if data.X.ndim == 2 else (math.inf, math.inf)
+    secret = secret_generator(data.X[data.rows[spread_over(len(data.rows), SEED_ROWS)]], generator.initial_seed())
     for place, (front_end, values) in enumerate(zip(front.front_ends, panel.values, strict=True)):
         x, ranks = values[0].flatten(1), isinstance(front_end, Ranks)
         if place and not ranks:
@@ -80,7 +82,7 @@ def _fit_view_readouts(
             candidates.append(Candidate(readout, readout))
         elif settings.kernel:
             own = front.covariance if data.X.ndim == 2 and not ranks and isinstance(front.covariance, Tensor) else None
-            kernels = fit_kernel(place, x.double(), task, own, gammas, generator, warp_targets=ranks)
+            kernels = fit_kernel(place, x.double(), task, own, gammas, generator, secret, warp_targets=ranks)
             candidates.append(Candidate(kernels.final, kernels.by_member))
     return candidates
 

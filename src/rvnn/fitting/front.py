@@ -10,6 +10,7 @@ from rvnn.data.censoring import substituted
 from rvnn.fitting.bands import band_rank, fit_narrow_bands, fit_octaves, fit_waveforms
 from rvnn.fitting.committee import RepairOptions
 from rvnn.fitting.copies import mend_for_training
+from rvnn.fitting.disclosure import covariance_rows, without_rare_values
 from rvnn.fitting.examples import Data, task_of
 from rvnn.fitting.marginals import moment_scaling
 from rvnn.fitting.ranks import fit_ranks
@@ -81,7 +82,10 @@ def fit_front(data: Data, settings: Settings, generator: torch.Generator) -> Fro
     plain = settings.covariance and not settings.repair
     places = spread_over(len(data.rows), max(2, 4 * SAMPLE_CELLS // data.X[0].size) if plain else sample_size(data.X))
     X = data.X[data.rows[places]]
-    repair, covariance = _fit_covariance(X, None if data.groups is None else data.groups[places], settings)
+    if X.ndim == 2:
+        X = without_rare_values(X)
+    used = covariance_rows(X) if X.ndim == 2 and not settings.covariance else slice(None)
+    repair, covariance = _fit_covariance(X[used], None if data.groups is None else data.groups[places][used], settings)
     cells = Cells(LARGEST_SIGNAL if settings.repair else LARGEST_SCORE, X.shape[2] if X.ndim == 3 else None)
     front = Front(repair, covariance, [cells])
     if X.ndim == 3 and (settings.summarize or settings.bands or settings.waveform):

@@ -7,17 +7,19 @@ import torch
 from torch import Tensor
 
 from rvnn.fitting.cholesky import jittered_cholesky
+from rvnn.fitting.disclosure import blends, in_company
 from rvnn.fitting.examples import Task
 from rvnn.fitting.marginals import fit_warp, quantile_scaling
 from rvnn.fitting.metric import Metric, fit_metric
 from rvnn.fitting.robust import WIDE, leading_axes
 from rvnn.model.frontends import View
-from rvnn.model.readouts.kernel import KernelReadout, Sums, TargetWarp, distances, matern
+from rvnn.model.readouts.kernel import KernelReadout, Sums, TargetWarp, matern
 
 MOST_CENTRES = 500
 MOST_AXES = 100  # A view of more than `WIDE` numbers is reduced to this many principal axes, and gets no corrections.
 RIDGE_FACTORS = (0.25, 1.0, 5.0)  # on the noise that the marginal likelihood found in small batches
-OWN_SHARE = 2.0  # A centre's first row weighs this many times as much as each of its neighbours.
+FEWEST_STAND_INS = 1500  # About three times the terms of the sums, so that no stand-in is alone in any direction.
+INVERSION_RIDGE = 0.02  # A fraction of the prior. It bounds the stand-ins' targets where they say next to nothing.
 
 
 @dataclass(frozen=True)
@@ -27,14 +29,8 @@ class Kernels:
 
 
 def draw_centres(filtered: Tensor, count: int, generator: torch.Generator) -> Tensor:
-    """Each is a random mix of a row and its two nearest, plus noise. filtered: (n_rows, width)."""
-    chosen = filtered[torch.randperm(len(filtered), generator=generator)[:count]]
-    gaps, nearest = distances(chosen.float(), filtered.float()).topk(min(3, len(filtered)), largest=False)
-    mix = torch.rand(nearest.shape, generator=generator).to(filtered) + 0.3
-    mix[:, 0] *= OWN_SHARE
-    centres = (filtered[nearest] * mix[:, :, None]).sum(1) / mix.sum(1, keepdim=True)
-    blur = (0.1 * gaps[:, -1].mean() + 0.01) / filtered.shape[1] ** 0.5
-    return (centres + blur * torch.randn(centres.shape, generator=generator).to(centres)).float().double()
+    """Return blends around at most `count` different rows of `filtered`, (n_rows, width)."""
+    return blends(filtered, torch.randperm(len(filtered), generator=generator)[:count], generator)
 
 
 def centre_similarity(centres: Tensor) -> Tensor:
@@ -63,6 +59,31 @@ def root_of(moments: Tensor) -> Tensor:
     """R with RᵀR = moments. Rounded to float32 it halves the file, and unlike the moments it stays a square."""
     ridge = 1e-11 * moments.diagonal().mean() * torch.eye(len(moments)).to(moments)
     return jittered_cholesky(moments + ridge).T.contiguous().float().double()
+
+
+def stand_in_moments(
+    readout: KernelReadout, x: Tensor, weights: Tensor, prior: Tensor, secret: torch.Generator
+) -> Tensor:
+    """Return sums of products that lead `solve` back to the readout's weights, but that hold none of the rows x.
+
+    They are taken over stand-ins: noisy blends of the rows, with the same total weight. With G the stand-ins' Gram
+    matrix, P the prior and w the weights, a stand-in's target is its features times w + G⁻¹ P w. That undoes the
+    shrinkage which solving applies again.
+    """
+    chosen = torch.arange(max(len(x), FEWEST_STAND_INS), device=x.device) % len(x)
+    stand_ins = blends((x - readout.origin) @ readout.filter[0], chosen, secret)
+    scale = (weights[chosen] * weights.sum() / weights[chosen].sum()).sqrt()
+    features = readout.expand(stand_ins[None])[0] * scale[:, None]
+    gram, fitted = features.T @ features, readout.weights[0]
+    lifted = fitted + torch.cholesky_solve(prior @ fitted, jittered_cholesky(gram + INVERSION_RIDGE * prior))
+    cross = gram @ lifted
+    return torch.cat([torch.cat([gram, cross], 1), torch.cat([cross.T, lifted.T @ cross], 1)])
+
+
+def _own_covariance(centred: Tensor) -> Tensor:
+    """Return the covariance of a view's rows, without any row that could be read back from it."""
+    rows = centred[torch.from_numpy(in_company(centred.cpu().numpy())).to(centred.device)]
+    return rows.T.cov(correction=0).reshape(rows.shape[1], rows.shape[1])
 
 
 def _fit_target_warp(targets: Tensor) -> TargetWarp | None:
@@ -114,28 +135,34 @@ def fit_kernel(
     covariance: Tensor | None,
     gammas: tuple[float, float],
     generator: torch.Generator,
+    secret: torch.Generator,
     *,
     warp_targets: bool = False,
 ) -> Kernels:
-    """From a view x, (n_cases, n_inputs), in float64. Without a `covariance`, the filter runs on the view's own."""
+    """From a view x, (n_cases, n_inputs), in float64. Without a `covariance`, the filter runs on the view's own.
+
+    The blends of rows that the readout keeps are drawn with the `secret` generator.
+    """
     target_warp = _fit_target_warp(task.targets) if warp_targets and not task.classify else None
     task = replace(task, targets=target_warp.warp.scores(task.targets)) if target_warp else task
     origin, basis = x.mean(0), None
     if x.shape[1] > WIDE:
         basis, covariance, gammas = leading_axes(x - origin, MOST_AXES)[1], None, (math.inf, math.inf)
-    metric = fit_metric(
-        x - origin if basis is None else (x - origin) @ basis, task.targets, task.allowed, covariance, gammas, generator
-    )
+    centred = x - origin if basis is None else (x - origin) @ basis
+    covariance = _own_covariance(centred) if covariance is None else covariance
+    metric = fit_metric(centred, task.targets, task.allowed, covariance, gammas, generator)
 
     blank = KernelReadout(front_end, origin, basis, None, None, task.classify)
-    by_member, factor, error = _fit_members(blank, metric, x, task, generator)
+    by_member, factor, error = _fit_members(blank, metric, x, task, secret)
     whole, pooled = replace(task, allowed=torch.ones_like(task.allowed[:1])), metric.pooled()
-    final, moments, (kernel_ridge, line_ridge) = _member(blank, pooled, 0, x, whole, MOST_CENTRES, generator)
-    sums = Sums(root_of(moments), factor * kernel_ridge, factor * line_ridge)
-    weights = solve(moments, penalty(final.centres[0], sums.kernel_ridge, sums.line_ridge))[None]
+    final, moments, (kernel_ridge, line_ridge) = _member(blank, pooled, 0, x, whole, MOST_CENTRES, secret)
+    prior = penalty(final.centres[0], factor * kernel_ridge, factor * line_ridge)
+    final = replace(final, weights=solve(moments, prior)[None])
+    root = root_of(stand_in_moments(final, x, task.weights, prior, secret))
+    sums = Sums(root, factor * kernel_ridge, factor * line_ridge)
     target_warp = target_warp and replace(target_warp, variance=error)
     graph = pooled.graph() if min(gammas) < math.inf else None
     return Kernels(
-        replace(final, weights=weights, target_warp=target_warp, graph=graph, sums=sums),
+        replace(final, target_warp=target_warp, graph=graph, sums=sums),
         replace(by_member, target_warp=target_warp, graph=graph),
     )

@@ -116,7 +116,13 @@ def _steps(x: Tensor, low: Tensor, high: Tensor) -> Tensor:
     return (high - low).where(binary, ((x % 1 == 0) | x.isnan()).all(0).to(x.dtype)).nan_to_num(0)
 
 
-def fit_support(measured: Tensor, trusted: Tensor, plausible: Tensor, least: Tensor, reach: float) -> Support:
+def measured_range(x: Tensor) -> tuple[Tensor, Tensor]:
+    """Return each column's smallest and largest finite value, or 0 where it has none."""
+    least, greatest = quantiles(finite_or_nan(x), 0, 1).nan_to_num(0, 0, 0)
+    return least, greatest
+
+
+def fit_support(measured: Tensor, trusted: Tensor, plausible: Tensor, reach: float) -> Support:
     """A column ends where its values pile up, where a scale or a share does, and before it would change sign.
 
     The first three are the table, with NaN in its censored cells, in its flagged ones, and in its wildest.
@@ -134,7 +140,9 @@ def fit_support(measured: Tensor, trusted: Tensor, plausible: Tensor, least: Ten
     piled = [scale | ((trusted == end).sum(0) >= max(3, 0.02 * len(trusted))) for end in (low, high)]
     floor, ceiling = low.where(piled[0], floor), high.where(piled[1], ceiling)
     whole = (step == 1) & ~scale
-    return Support(floor.ceil().where(whole, floor), ceiling.floor().where(whole, ceiling), step, least)
+    least, greatest = measured_range(measured)
+    greatest = greatest.minimum(highest)  # A wild spike says nothing of where an assay's range ends.
+    return Support(floor.ceil().where(whole, floor), ceiling.floor().where(whole, ceiling), step, least, greatest)
 
 
 def _gaussian_misfit(marks: Tensor, normal: Tensor) -> Tensor:

@@ -106,7 +106,7 @@ def fit_metric(
     x: Tensor,
     y: Tensor,
     allowed: Tensor,
-    covariance: Tensor | None,
+    covariance: Tensor,
     gammas: tuple[float, float],
     generator: torch.Generator,
 ) -> Metric:
@@ -114,7 +114,7 @@ def fit_metric(
     (members, n_rows), n_inputs = allowed.shape, x.shape[1]
     x, n_own = x.float(), int(allowed.sum(1).min())
     y = ((y - y.mean(0)) / (y.var(0, correction=0).mean().sqrt() + 1e-12)).float()
-    covariance = x.T @ x / n_rows if covariance is None else covariance.float()
+    covariance = covariance.float()
     n_directions = min(N_DIRECTIONS, n_inputs) if gammas[1] < math.inf else 0
     directions = 0.01 * torch.randn(members, n_inputs, n_directions, generator=generator).to(x)
     metric = Metric(covariance, x.new_tensor(START).repeat(members, 1), x.new_zeros(members, n_inputs), directions)

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from rvnn.data.rarity import FEWEST_MEMBERS
 from rvnn.model.arrays import quantiles
 from rvnn.model.frontends.ranks import Ranks
 from rvnn.model.repair import Mended
@@ -13,10 +14,11 @@ TELLING = 4.0  # standard errors of a correlation with the target
 
 def _telling(marks: Tensor, targets: Tensor) -> Tensor:
     """Which columns of `marks`, (n_rows, n_features), go with any of the targets beyond chance."""
+    common = marks.sum(0) >= FEWEST_MEMBERS
     marks, targets = (
         torch.nn.functional.normalize(each - each.mean(0), dim=0) for each in (marks.double(), targets.double())
     )
-    return (marks.T @ targets).abs().amax(1) * len(marks) ** 0.5 > TELLING
+    return common & ((marks.T @ targets).abs().amax(1) * len(marks) ** 0.5 > TELLING)
 
 
 def fit_ranks(mended: Mended, targets: Tensor) -> Ranks:

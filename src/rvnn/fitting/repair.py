@@ -109,5 +109,9 @@ def fit_repair(
 ) -> CommitteeRepair | RecordingRepair:
     """The rows or cases of one group stay together in every inner split."""
     if X.ndim == 2:
+        limits = limits_of(X)
+        used = (~np.isnan(X) | (limits is not None and limits.side != 0)).any(1)
+        if 2 <= used.sum() < len(X):  # An empty row teaches nothing.
+            X, groups = X[used], None if groups is None else groups[used]
         return fit_committee(as_tensor(X, device), limits_of(X), groups, options)
     return fit_recording_repair(as_tensor(substituted(X), device), options.rule, groups)

@@ -23,20 +23,22 @@ class Bounds:
     high: Array
 
 
-def ranges(limits: Limits, least: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The ends of each cell's range, in the data's units. `least` is each column's smallest measured value.
+def ranges(limits: Limits, measured: tuple[Array, Array]) -> tuple[np.ndarray, np.ndarray]:
+    """The ends of each cell's range, in the data's units.
 
+    `measured` are each column's smallest and largest measured values, which stand in for limits that have no number.
     Below a positive limit, in a column that is never negative, a value is not negative either.
     """
-    limit = np.where(np.isnan(limits.limit), least, limits.limit)
+    least, greatest = map(to_numpy, measured)
+    limit = np.where(np.isnan(limits.limit), np.where(limits.side < 0, least, greatest), limits.limit)
     floor = np.where((limits.side < 0) & (limit > 0) & (least >= 0), 0, -np.inf)
     return np.where(limits.side > 0, limit, floor), np.where(limits.side < 0, limit, np.inf)
 
 
-def bounds_of(limits: Limits, least: Array, scaling: Scaling) -> Bounds:
-    ends = (like(least, end) for end in ranges(limits, to_numpy(least)))
+def bounds_of(limits: Limits, measured: tuple[Array, Array], scaling: Scaling) -> Bounds:
+    ends = (like(scaling.centre, end) for end in ranges(limits, measured))
     low, high = (((end - scaling.centre) / scaling.spread).clip(-FAR, FAR) for end in ends)
-    return Bounds(like(least, limits.side) != 0, low, high)
+    return Bounds(like(scaling.centre, limits.side) != 0, low, high)
 
 
 def truncated_quantile(form: Form, given: Conditional, bounds: Bounds, level: float | np.ndarray) -> Array:

@@ -33,7 +33,7 @@ class Inspection:
 
 def _bounds(repair: Repair, X: np.ndarray) -> Bounds | None:
     if isinstance(repair, CommitteeRepair) and (limits := limits_of(X)):
-        return bounds_of(limits, repair.support.least, repair.scaling)
+        return bounds_of(limits, repair.support.measured, repair.scaling)
     return None
 
 
@@ -52,7 +52,7 @@ def _possible(repair: Repair, X: np.ndarray, z: np.ndarray) -> np.ndarray:
     support = to_numpy(repair.support)
     if (limits := limits_of(X)) is None:
         return support.nearest(values)
-    return np.where(limits.side == 0, support.nearest(values), values.clip(*ranges(limits, support.least)))
+    return np.where(limits.side == 0, support.nearest(values), values.clip(*ranges(limits, support.measured)))
 
 
 def inspections(repair: Repair, X: np.ndarray) -> Iterator[tuple[slice, Inspection]]:

@@ -102,6 +102,11 @@ class Support:
     high: Array
     step: Array  # between the values of a count, a scale or a binary column; 0 in any other
     least: Array  # the smallest measured value, below which "n.d." lies
+    greatest: Array | None = None  # the largest, above which ">ULOQ" lies; None to take `high` for it
+
+    @property
+    def measured(self) -> tuple[Array, Array]:
+        return self.least, self.high if self.greatest is None else self.greatest
 
     def scores(self, scaling: Scaling) -> tuple[Array, Array]:
         """The lowest and the highest score. An angle has none."""

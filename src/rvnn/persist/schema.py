@@ -13,6 +13,7 @@ import pandas as pd
 
 from rvnn.data.columns import Columns
 from rvnn.data.inputs import Inputs
+from rvnn.data.notation import Notation
 from rvnn.messages import InputError
 from rvnn.model import (
     blend,
@@ -43,8 +44,9 @@ from rvnn.model.readouts import kernel, network, ridge
 STAGES: dict[str, tuple[type, str]] = {
     "model": (fitted.Model, "inputs targets predictor intervals training reading reference"),
     "reference": (reference.Reference, "n_rows mean variance wander missing repeats longest_run"),
-    "inputs": (Inputs, "n_features feature_names columns n_times channel_names sampling_rate limits"),
-    "columns": (Columns, "names levels"),
+    "inputs": (Inputs, "n_features feature_names columns n_times channel_names sampling_rate limits notation"),
+    "columns": (Columns, "names levels pooled"),
+    "notation": (Notation, "percent codes given"),
     "classes": (targets.Classes, "labels prior"),
     "quantities": (targets.Quantities, "mean spread floor"),
     "training": (
@@ -55,7 +57,7 @@ STAGES: dict[str, tuple[type, str]] = {
     "predictor": (predictor.Predictor, "repair front_ends readouts blend"),
     "scaling": (marginals.Scaling, "centre spread varying safe_low safe_high turn turn_start"),
     "warp": (marginals.Warp, "origin width scaling"),
-    "support": (marginals.Support, "low high step least"),
+    "support": (marginals.Support, "low high step least greatest"),
     "committee": (committee.CommitteeRepair, "scaling support forms residuals weights calibration draw_weights"),
     "form": (forms.Form, "warp gaussian mixtures"),
     "mixtures": (mixture.Mixtures, "sizes log_weights means covariances"),
@@ -97,7 +99,7 @@ class UnknownStageError(LookupError):
 
 def _pack_array(array: np.ndarray, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
     """An array is stored as float32 where that loses nothing."""
-    if array.dtype.kind in "OU":
+    if array.dtype.kind in "OUST":
         return {"labels": pack(array.tolist(), arrays), "dtype": array.dtype.kind}
     stored = array.view(np.int64) if array.dtype.kind in "mM" else array
     with np.errstate(over="ignore"):
@@ -113,10 +115,12 @@ def pack(value: Any, arrays: dict[str, np.ndarray]) -> Any:
         value = value.item()
     if value is None or isinstance(value, bool | int | float | str):
         return value
+    if isinstance(value, bytes):
+        return {"bytes": value.hex()}
     if isinstance(value, list):
         return [pack(each, arrays) for each in value]
-    if isinstance(value, tuple):
-        return {"tuple": pack(list(value), arrays)}
+    if isinstance(value, tuple | set | frozenset):
+        return {"tuple": pack(list(value) if isinstance(value, tuple) else sorted(value, key=str), arrays)}
     if isinstance(value, dict):
         return {"dict": [pack(list(pair), arrays) for pair in value.items()]}
     if isinstance(value, pd.DataFrame) or hasattr(value, "__dlpack__"):
@@ -144,13 +148,15 @@ def unpack(packed: Any, arrays: dict[str, np.ndarray]) -> Any:
             return [unpack(each, arrays) for each in packed]
         case {"stage": name, **content}:
             return _unpack_stage(name, content, arrays)
+        case {"bytes": digits}:
+            return bytes.fromhex(digits)
         case {"tuple": items}:
             return tuple(unpack(items, arrays))
         case {"dict": pairs}:
             return dict(unpack(pairs, arrays))
         case {"array": name, "dtype": dtype} if np.dtype(dtype).kind in "biufmM":
             return arrays[name].astype(dtype)
-        case {"labels": items, "dtype": "O" | "U" as kind}:
+        case {"labels": items, "dtype": "O" | "U" | "S" | "T" as kind}:
             return np.array(unpack(items, arrays), kind)
         case dict():
             raise ValueError("Unknown entry.")

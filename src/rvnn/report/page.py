@@ -172,5 +172,5 @@ def write_report(path: Path, findings: Findings) -> None:
     sections = [quality, _damage(findings), _used(findings), _sensors(findings), _inside(findings)]
     templates = jinja2.Environment(loader=jinja2.PackageLoader("rvnn", "report"), autoescape=True, trim_blocks=True)
     page = templates.get_template("page.html").render(files=findings.files, sections=sections, version=__version__)
-    with replacing(path) as scratch:
-        scratch.write_text(page, "utf-8", "replace")
+    with replacing(path) as scratch, scratch.open("a", encoding="utf-8", errors="replace") as file:
+        file.write(page)

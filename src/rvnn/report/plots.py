@@ -10,6 +10,7 @@ from matplotlib.colors import to_rgb
 from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
+from rvnn.data.masks import with_nan
 from rvnn.messages import InputError
 from rvnn.model.diagnostics import FrequencyResponse
 
@@ -54,7 +55,7 @@ def plot_damage(
 
     For recordings, and for more rows or features than pixels, the depth of colour follows the damaged share.
     """
-    ax, missing = _axes(ax), np.isnan(np.asarray(X, float))
+    ax, missing = _axes(ax), np.isnan(np.asarray(with_nan(X), float))
     marked = np.zeros_like(missing) if flagged is None else np.asarray(flagged, bool)
     if missing.ndim not in (2, 3) or marked.shape != missing.shape:
         raise InputError(f"X needs 2 or 3 axes, and flagged its shape. They have {missing.shape} and {marked.shape}.")

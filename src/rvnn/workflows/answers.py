@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -75,6 +76,12 @@ class Job:
             [name for part in own for name in part],
         )
         return pd.concat([carried.set_axis(column_names([*taken, *reader.carry])[len(taken) :], axis=1), *own], axis=1)
+
+    def from_file(self, frame: pd.DataFrame, path: Path) -> pd.DataFrame:
+        """Add the name of one among several files. The carried columns become text, since their types may differ."""
+        frame = frame.astype(dict.fromkeys(frame.columns[: len(self.carry)], "string"))
+        frame.insert(0, "source" if "file" in frame else "file", str(path))
+        return frame
 
     def frames(self, reader: Reader, watch: Watch) -> Iterator[tuple[pd.DataFrame, int]]:
         """The predictions of each batch, and the last row that it reaches. The rows are shown to `watch`."""

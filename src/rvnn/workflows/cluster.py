@@ -3,13 +3,14 @@
 import pickle
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 
-from rvnn.files.parquet import ParquetSource, parquet_parts
-from rvnn.files.sources import PARQUET, ReadOptions
+from rvnn.files.parquet import ParquetSource, common_schema, holds_parquet, parquet_parts
+from rvnn.files.sources import ReadOptions
 from rvnn.files.table import Table
 from rvnn.messages import InputError, collected_notices, notice
 from rvnn.workflows.answers import Job
@@ -20,14 +21,31 @@ WORKER_SECONDS = 60
 TASKS_A_WORKER = 4
 
 
-def _predict_part(job: Job, root: Path, part: Path, options: ReadOptions) -> tuple[list[pd.DataFrame], list[str]]:
+@dataclass(frozen=True)
+class _Part:
+    given: Path  # the file or folder that the user named
+    file: Path
+    schema: pa.Schema  # of all the files in that folder
+
+
+def _predict_part(job: Job, root: Path, part: _Part, options: ReadOptions) -> tuple[list[pd.DataFrame], list[str]]:
     with collected_notices() as notices:
-        source = ParquetSource(root, [part])
-        watch = Watch(job.model)
-        batches = job.frames(job.reader(Table(part, source, options)), watch) if source.columns else ()
-        frames = [frame for frame, _ in batches]
+        source, watch = ParquetSource(root, [part.file], part.schema), Watch(job.model)
+        if not any(map(len, source.tables())):
+            return [], notices
+        table = Table(part.file, source, options)
+        table.assume_decimal(job.layout.options.decimal)
+        frames = [frame for frame, _ in job.frames(job.reader(table), watch)]
         watch.report()
     return frames, notices
+
+
+def _parts(path: Path) -> list[_Part]:
+    if not (path.is_dir() or (path.is_file() and holds_parquet(path))):
+        raise InputError(f"--scheduler reads Parquet files and folders of them, and {path} is neither.")
+    files = parquet_parts(path.absolute())
+    schema = common_schema(path.absolute(), files)
+    return [_Part(path, file, schema) for file in files]
 
 
 def on_cluster(job: Job, paths: list[Path], options: ReadOptions, address: str) -> Iterator[tuple[pd.DataFrame, float]]:
@@ -40,10 +58,7 @@ def on_cluster(job: Job, paths: list[Path], options: ReadOptions, address: str) 
         ) from None
     if job.layout.window:
         raise InputError("--scheduler is for tables: a window could lie across two files. Predict without it.")
-    for path in paths:
-        if not (path.is_dir() or (path.suffix.lower() in PARQUET and path.exists())):
-            raise InputError(f"--scheduler reads Parquet files and folders of them, and {path} is neither.")
-    parts = [(path.resolve(), part) for path in paths for part in parquet_parts(path.resolve())]
+    parts = [part for path in paths for part in _parts(path)]
     options = replace(options, na_values=(*job.layout.options.na_values, *options.na_values))
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
@@ -56,12 +71,15 @@ def on_cluster(job: Job, paths: list[Path], options: ReadOptions, address: str) 
             shared = client.submit(pickle.loads, pickle.dumps(job), pure=False)
             ahead, pending = TASKS_A_WORKER * len(client.nthreads()), deque()  # type: ignore[var-annotated]
             for done in range(len(parts)):
-                for root, part in parts[done + len(pending) : done + ahead]:
-                    pending.append(client.submit(_predict_part, shared, root, part, options, pure=False))
+                for part in parts[done + len(pending) : done + ahead]:
+                    pending.append(
+                        client.submit(_predict_part, shared, part.given.absolute(), part, options, pure=False)
+                    )
                 frames, notices = pending.popleft().result()
                 for message in notices:
                     notice(message)
-                yield from ((frame, (done + 1) / len(parts)) for frame in frames)
+                for frame in frames:
+                    yield job.from_file(frame, parts[done].given) if len(paths) > 1 else frame, (done + 1) / len(parts)
         except TimeoutError:
             raise InputError(f"The scheduler has no workers. Start one with: dask worker {address}") from None
         except KilledWorker:

@@ -11,7 +11,7 @@ from rvnn.estimators.loading import Estimator
 from rvnn.estimators.regressor import RVNNRegressor
 from rvnn.estimators.training import fit_model
 from rvnn.files.batches import Reader
-from rvnn.files.choosing import choose_features, choose_task, clock_rate
+from rvnn.files.choosing import choose_features, choose_notation, choose_task, clock_rate
 from rvnn.files.examples import Examples, gather, held_out_groups, tidy_labels
 from rvnn.files.files import common_rate, open_tables, window_of
 from rvnn.files.layout import Layout
@@ -102,8 +102,10 @@ def _layout(tables: list[Table], given: FitRequest) -> Layout:
         raise InputError("--group and --target name the same column. Group by subject, site or batch.")
     leave = [target, *filter(None, [group]), *(names.require(name, "--drop") for name in given.drop or [])]
     keep = [names.require(name, "--keep") for name in given.keep or []]
-    classify, named, stepwise = choose_task(tables, target, given.task, events=bool(given.epoch))
     features, text = choose_features(tables, leave, keep, log=bool(window))
+    labels = [*text, target] if given.epoch else text  # An event's code is a name, whatever its number.
+    notation = choose_notation(tables, [*features, target], labels, target=True, log=bool(window))
+    classify, named, stepwise = choose_task(tables, target, given.task, notation.of([-1]), events=bool(given.epoch))
     by_place = not tables[0].source.has_header or features == [str(k + 1) for k in range(len(features))]
     return Layout(
         features=features,
@@ -122,6 +124,7 @@ def _layout(tables: list[Table], given: FitRequest) -> Layout:
         rate=rate,
         event_offset=event_offset,
         options=given.options,
+        notation=notation,
     )
 
 
@@ -150,6 +153,7 @@ def _estimator(layout: Layout, given: FitRequest) -> Estimator:
     kind = RVNNClassifier if layout.classify else RVNNRegressor
     return (kind.published() if given.published else kind()).set_params(
         random_state=given.seed,
+        na_values=given.options.na_values or "auto",
         device=given.device,
         verbose=given.verbose,
         class_weight="balanced" if given.balanced else None,
@@ -170,7 +174,14 @@ def fit(given: FitRequest) -> Fitted:
     names = _other_columns(tables, layout)
     others = examples.about[[f"id {place}" for place in range(len(names))]].set_axis(names, axis=1) if names else None
     found = fit_model(
-        estimator, examples.X, examples.y, None, groups, layout.features if layout.window else None, others
+        estimator,
+        examples.X,
+        examples.y,
+        None,
+        groups,
+        layout.features if layout.window else None,
+        others,
+        layout.notation,
     )
     inputs = replace(found.model.inputs, sampling_rate=layout.rate)
     model = estimator.model_ = replace(found.model, inputs=inputs, reading=layout.to_dict())

@@ -60,9 +60,7 @@ def _here(job: Job, use: Use, output: Path | None) -> Iterator[tuple[pd.DataFram
     for reader in readers:
         watch = Watch(job.model)
         for frame, row in job.frames(reader, watch):
-            if len(readers) > 1:
-                frame.insert(0, "source" if "file" in frame else "file", str(reader.table.path))
-            yield frame, (done + row) / total
+            yield job.from_file(frame, reader.table.path) if len(readers) > 1 else frame, (done + row) / total
         done += reader.table.n_rows
         watch.report()
 

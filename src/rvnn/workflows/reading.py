@@ -54,7 +54,8 @@ def layout_of(model: Model) -> Layout:
     inputs, targets = model.inputs, model.targets
     known = [level for each in inputs.columns.levels for level in each or []] if inputs.columns else []
     known += list(map(str, targets.labels)) if isinstance(targets, Classes) else []
-    return replace(_own_layout(model), odd_labels=sorted(label for label in set(known) if fold(label) in MISSING))
+    layout, odd_labels = _own_layout(model), sorted(label for label in set(known) if fold(label) in MISSING)
+    return replace(layout, odd_labels=odd_labels, notation=inputs.notation)
 
 
 def _own_layout(model: Model) -> Layout:
@@ -74,6 +75,7 @@ def _own_layout(model: Model) -> Layout:
         stepwise=isinstance(targets, Classes),
         window=inputs.n_times,
         rate=inputs.sampling_rate,
+        options=ReadOptions(tuple(inputs.feature_notation.given or ())),
     )
 
 
@@ -102,6 +104,18 @@ def _as_classes(y: pd.Series, targets: Classes, layout: Layout) -> pd.Series:
     return y
 
 
+def _without_new_codes(examples: Examples, model: Model, *, drop: bool) -> Examples:
+    """Blank the targets that hold a code for missing which training did not have, or `drop` their rows."""
+    coded = model.inputs.coded_targets(examples.about[["y"]].to_numpy(float))
+    if coded.any():
+        notice(f"Taking the targets {listed(examples.about['y'][coded].unique().tolist())} for codes for missing.")
+    return (
+        examples.take(~coded)
+        if drop
+        else Examples(examples.X, examples.about.assign(y=examples.about["y"].mask(coded)))
+    )
+
+
 def read_examples(model: Model, use: Use, *, need_target: bool, ignore_target: bool = False) -> Examples:
     """The nodes' values, with the labels spelled as the model spells them. Without a target, y is NaN."""
     layout = layout_of(model)
@@ -114,6 +128,8 @@ def read_examples(model: Model, use: Use, *, need_target: bool, ignore_target: b
         raise InputError("This model predicts several targets, and --target names one. Score it in Python.")
     readers = [Reader(table, layout, labelled=labelled, lost_ok=use.absent_as_lost) for table in tables]
     examples = gather(readers, None, 0, labelled=need_target)
+    if labelled and not layout.classify:
+        examples = _without_new_codes(examples, model, drop=need_target)
     about = examples.about.copy()
     if labelled and isinstance(model.targets, Classes):
         about["y"] = _as_classes(about["y"], model.targets, layout)

@@ -1,13 +1,15 @@
 """Repair a file, and write it back."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
+from rvnn.data.cells import Cells, read_labels
 from rvnn.data.censoring import limits_of
 from rvnn.data.inputs import Inputs
 from rvnn.data.names import listed
@@ -16,18 +18,18 @@ from rvnn.devices import placed, resolve_device
 from rvnn.disk import replacing_all
 from rvnn.estimators.inputs import note_odd_columns
 from rvnn.files.batches import Reader
-from rvnn.files.choosing import choose_features, identifiers, marker_columns
-from rvnn.files.edf import check_edf_holds
-from rvnn.files.eeg import check_recording_destination, is_recording, open_epochs
+from rvnn.files.choosing import choose_features, choose_notation, identifiers, marker_columns
+from rvnn.files.eeg import is_recording, open_epochs
 from rvnn.files.examples import gather
 from rvnn.files.files import window_of
 from rvnn.files.layout import Layout
 from rvnn.files.opening import open_source
-from rvnn.files.recordings import Labelling, RecordingSource
+from rvnn.files.recording_output import check_holds, check_recording_destination, recording_writer
+from rvnn.files.recordings import RecordingSource
 from rvnn.files.rewriting import Rewriter
 from rvnn.files.sources import ReadOptions
 from rvnn.files.table import Table
-from rvnn.files.writing import Writer, check_outputs, check_table_destination, is_parquet, table_writer
+from rvnn.files.writing import check_outputs, check_table_destination, is_parquet, separator_for, table_writer
 from rvnn.fitting.committee import RepairOptions
 from rvnn.fitting.repair import fit_repair, sample_size
 from rvnn.messages import InputError, notice
@@ -35,9 +37,21 @@ from rvnn.model.arrays import spread_over, to_numpy
 from rvnn.model.inspection import Inspection, completions, inspect
 from rvnn.model.repair import Repair
 from rvnn.progress import progress_bar
+from rvnn.workflows.changes import (
+    ABOVE_LIMIT,
+    BELOW_LIMIT,
+    MISSING,
+    OUTLIER,
+    REASONS,
+    UNCHANGED,
+    Piece,
+    change_list,
+    default_list,
+)
 
 SAMPLE_CELLS = 5_000_000
-REASONS = ("missing", "outlier", "below limit", "above limit")
+_RUN = "\0run"  # the name of a column that no file has
+PieceWriter = Callable[[pd.DataFrame, Piece, int | None], None]  # It takes a chunk, its piece, and the draw.
 
 
 @dataclass(frozen=True)
@@ -63,50 +77,42 @@ class RepairRequest:
 class Repaired:
     n_rows: int
     counts: pd.DataFrame  # for each column, how many cells were changed for each of `REASONS`; in the first draw
-
-
-@dataclass(frozen=True)
-class _Piece:
-    """Some rows of the table. The arrays are (n_rows, n_features)."""
-
-    chunk: pd.DataFrame
-    new: np.ndarray
-    reason: np.ndarray  # a place in `REASONS`, or -1 for a cell that stays
-    outlyingness: np.ndarray
+    listed_in: Path | None  # the file of changes, if one was written though none was asked for
 
 
 def _open(given: RepairRequest) -> Table:
     options, path = given.options, given.data
-    if is_recording(path):
-        if given.draws:
-            raise InputError("--draws writes tables, and this is a recording.")
-        output = check_recording_destination(given.output)
-        if open_epochs(path) is not None:
-            raise InputError(
-                f"{path} holds epochs. Repair the continuous recording, or use CovarianceRepair in Python."
-            )
-        source = RecordingSource(path, Labelling())
-        if output.suffix == ".edf":
-            check_edf_holds(source.recording.raw, output)
+    if not is_recording(path):
+        source = open_source(path, options, [*(given.drop or []), *filter(None, [given.group])])
+        check_table_destination(given.output, path if source.separator else None)
         return Table(path, source, options)
-    check_table_destination(given.output)
-    return Table(path, open_source(path, options, [*(given.drop or []), *filter(None, [given.group])]), options)
+    if given.draws:
+        raise InputError("--draws writes tables, and this is a recording.")
+    check_recording_destination(given.output, path)
+    if open_epochs(path) is not None:
+        raise InputError(f"{path} holds epochs. Repair the continuous recording, or use CovarianceRepair in Python.")
+    return Table(path, RecordingSource(path, None), options)
 
 
 def _layout(table: Table, given: RepairRequest) -> Layout:
-    window = window_of([table], given.window, table.source.rate)
+    source, window = table.source, window_of([table], given.window, table.source.rate)
     group = table.names.require(given.group, "--group") if given.group else None
     leave = [*(table.names.require(name, "--drop") for name in given.drop or []), *filter(None, [group])]
-    leave += [name for name in table.columns if not table.numeric[name]]
+    leave += table.numeric.index[~table.numeric].tolist()
     keep = [table.names.require(name, "--keep") for name in given.keep or []]
-    keep += list(table.source.channels or []) if table.source.rate else []
-    offered = [name for name in table.source.channels or table.columns if name not in {*leave, *keep}]
-    offered = [name for name in offered if table.counts["numbers"][name]]
+    if isinstance(source, RecordingSource):
+        keep += source.recording.channels
+        if slow := [name for name in source.recording.resampled if name in keep and name not in leave]:
+            notice(f"Left {listed(slow)} alone: only the channels at the highest sampling rate are repaired.")
+        leave += slow
+    settled = {*leave, *keep, *source.index, *table.counts.index[table.counts["numbers"] == 0]}
+    offered = [name for name in source.channels or table.columns if name not in settled]
     codes = list(dict.fromkeys([*identifiers(table, offered), *(marker_columns(table, offered) if window else [])]))
     if codes:
         notice(f"Left {listed(codes)} alone, as an identifier, a code or a marker. Use --keep to repair it.")
     features, _ = choose_features([table], leave + codes, keep, log=bool(window))
-    return Layout(features, group=group, window=window)
+    notation = choose_notation([table], features, [], target=False, log=bool(window))
+    return Layout(features, group=group, window=window, notation=notation)
 
 
 def _sample(table: Table, layout: Layout) -> np.ndarray:
@@ -136,74 +142,121 @@ def _inspect_rows(
     return found.sparing(rows, np.isfinite(rows) & given.fill_only)
 
 
-def _pieces(stage: Repair, rewriter: Rewriter, layout: Layout, given: RepairRequest, draw: int) -> Iterator[_Piece]:
-    table, rng = rewriter.table, np.random.default_rng([given.seed, draw])
-    chunks = table.source.chunks()
-    for chunk in stream_tiles(chunks, layout.group, layout.window) if layout.window else chunks:
-        old = table.numbers(chunk, layout.features)
-        found, limits = _inspect_rows(stage, old, layout.window, given, rng), limits_of(old)
-        side = limits.side if limits else np.zeros(old.shape)
-        new = np.where(found.replaced, rewriter.rounded(found.filled, side != 0), old)
-        reason = np.select([~found.replaced | (new == old), side < 0, side > 0, np.isnan(old)], [-1, 2, 3, 0], 1)
-        yield _Piece(chunk, new, reason, found.outlyingness)
+def _empty_rows(chunk: pd.DataFrame, cells: Cells, features: list[str]) -> np.ndarray:
+    """Mark the rows that have no number among the features, and nothing in any other column."""
+    empty = cells.number.sum(1) == 0
+    for _, column in chunk.loc[empty].drop(columns=features).items() if empty.any() else ():
+        empty &= ~chunk.index.isin(read_labels(column).dropna().index)
+    return empty
 
 
-def _changes(piece: _Piece, features: list[str], done: int) -> pd.DataFrame:
-    rows, places = (piece.reason >= 0).nonzero()
-    old, reason = piece.chunk[features].astype(object).to_numpy()[rows, places], piece.reason[rows, places]
-    return pd.DataFrame(
-        {
-            "row": done + rows + 1,
-            "column": np.array(features, object)[places],
-            "old": pd.array(["" if pd.isna(cell) else str(cell) for cell in old], object),
-            "new": piece.new[rows, places],
-            "outlyingness": np.where(reason == 1, piece.outlyingness[rows, places].round(1), np.nan),
-            "reason": np.array(REASONS, object)[reason],
-        }
+def _tiles(table: Table, layout: Layout, window: int) -> Iterator[pd.DataFrame]:
+    """Yield a log in whole windows. A row with no group, as in an outage, belongs to the group above it."""
+
+    def with_runs() -> Iterator[pd.DataFrame]:
+        last = ""
+        for chunk in table.source.chunks():
+            groups = (
+                table.labels(chunk, layout.group).ffill().fillna(last) if layout.group else pd.Series("", chunk.index)
+            )
+            last = groups.iloc[-1]
+            yield pd.concat([chunk, groups.rename(_RUN)], axis=1)
+
+    return (tile.drop(columns=_RUN) for tile in stream_tiles(with_runs(), _RUN, window))
+
+
+def _repair_chunk(
+    chunk: pd.DataFrame,
+    stage: Repair,
+    rewriter: Rewriter,
+    layout: Layout,
+    given: RepairRequest,
+    rng: np.random.Generator,
+) -> Piece:
+    table, features = rewriter.table, layout.features
+    cells = table.cells(chunk, features)
+    old = table.values(cells, features, layout.notation)
+    found, limits = _inspect_rows(stage, old, layout.window, given, rng), limits_of(old)
+    changed = found.replaced & ~cells.word
+    if not layout.window:
+        changed &= ~_empty_rows(chunk, cells, features)[:, None]
+    new, side = np.where(changed, rewriter.rounded(found.filled, limits), old), limits.side if limits else 0 * changed
+    reason = np.select(
+        [~changed | (new == old), side < 0, side > 0, np.isnan(old)],
+        [UNCHANGED, BELOW_LIMIT, ABOVE_LIMIT, MISSING],
+        OUTLIER,
     )
+    if isinstance(table.source, RecordingSource):  # What is marked bad was measured all the same.
+        stored = table.source.recording.stored(features, chunk.index[0] - 1, chunk.index[-1])
+        return Piece(pd.DataFrame(stored, columns=features), new, reason, ~np.isnan(stored), found.outlyingness)
+    return Piece(chunk[features], new, reason, cells.number, found.outlyingness)
 
 
-def _under_draw(write: Writer, draw: int | None) -> Writer:
-    def numbered(frame: pd.DataFrame) -> None:
-        frame.insert(0, "draw", draw, allow_duplicates=True)
-        write(frame)
+def _piece_writer(rewriter: Rewriter, path: Path | None, stack: ExitStack) -> PieceWriter:
+    table, source = rewriter.table, rewriter.table.source
+    if isinstance(source, RecordingSource) and path:
+        add = stack.enter_context(recording_writer(source.recording, path, rewriter.features))
+        return lambda chunk, piece, draw: add(piece.new)
+    separator = separator_for(path, table.path, source.separator)
+    write = stack.enter_context(table_writer(path, separator, header=source.has_header))
 
-    return numbered if draw else write
+    def write_piece(chunk: pd.DataFrame, piece: Piece, draw: int | None) -> None:
+        rows = rewriter.rewritten(chunk, piece.new, piece.reason != UNCHANGED, as_text=not is_parquet(path))
+        if draw and isinstance(rows, pa.Table):
+            rows = rows.add_column(0, "draw", pa.repeat(draw, len(rows)))
+        elif draw:
+            rows.insert(0, "draw", draw, allow_duplicates=True)
+        write(rows)
+
+    return write_piece
 
 
-def _writers(table: Table, layout: Layout, given: RepairRequest, stack: ExitStack) -> tuple[Writer, Writer]:
-    """For the repaired rows, and for the list of changes. Both files are replaced, or neither is."""
-    source, (output, changes) = table.source, stack.enter_context(replacing_all([given.output, given.changes]))
-    note = stack.enter_context(table_writer(changes)) if changes else None
-    if isinstance(source, RecordingSource):
-        writer = source.recording.writer(check_recording_destination(output), layout.features)
-    else:
-        writer = table_writer(output, ";" if source.separator == ";" else ",", header=source.has_header)
-    return stack.enter_context(writer), note or (lambda frame: None)
+def _fit(table: Table, layout: Layout, given: RepairRequest) -> tuple[Repair, Rewriter]:
+    features, sample = layout.features, _sample(table, layout)
+    used = sample[spread_over(len(sample), sample_size(sample))]
+    stage = to_numpy(fit_repair(used, RepairOptions(), resolve_device(given.device)))
+    note_odd_columns(stage.scaling, Inputs(len(features), features))
+    rows, notation = (
+        np.moveaxis(sample, 1, -1).reshape(-1, len(features)),
+        layout.notation_of(list(range(len(features)))),
+    )
+    return stage, Rewriter(table, features, notation, rows, stage.scaling.spread)
 
 
-def repair(given: RepairRequest) -> Repaired:
-    check_outputs([given.output, given.changes], [given.data])
+def _prepare(given: RepairRequest, listing: Path | None) -> tuple[Table, Layout]:
+    """Open the data, and refuse whatever can be refused before the work starts."""
+    check_outputs([given.output, listing], [given.data])
     check_table_destination(given.changes)
-    device, table = resolve_device(given.device), _open(given)
+    resolve_device(given.device)
+    table = _open(given)
     if given.draws and table.names.find("draw"):
         raise InputError(f"--draws adds a column named 'draw', and {table.path} has one already. Rename it.")
     layout = _layout(table, given)
-    features, sample = layout.features, _sample(table, layout)
-    stage = to_numpy(fit_repair(sample[spread_over(len(sample), sample_size(sample))], RepairOptions(), device))
-    note_odd_columns(stage.scaling, Inputs(len(features), features))
-    rewriter = Rewriter(table, features, np.moveaxis(sample, 1, -1), stage.scaling.spread)
-    counts, n_draws = np.zeros((len(features), len(REASONS)), int), given.draws or 1
+    if isinstance(table.source, RecordingSource) and given.output:
+        check_holds(table.source.recording, layout.features, given.output)
+    return table, layout
+
+
+def repair(given: RepairRequest) -> Repaired:
+    """The output and the list of changes are both replaced, or neither is."""
+    listing = given.changes or default_list(given.output)
+    table, layout = _prepare(given, listing)
+    stage, rewriter = _fit(table, layout, given)
+    counts, n_draws = np.zeros((len(layout.features), len(REASONS)), int), given.draws or 1
+    wanted = bool(given.changes or (listing and listing.exists()))  # An earlier run's list must not outlive its output.
     with ExitStack() as stack:
         progress = stack.enter_context(progress_bar(given.verbose))
-        writers = _writers(table, layout, given, stack)
+        output, scratch = stack.enter_context(replacing_all([given.output, listing]))
+        changes = stack.enter_context(change_list(scratch, wanted=wanted))
+        write = _piece_writer(rewriter, output, stack)
         for draw in range(n_draws):
-            (write, note), done = (_under_draw(each, given.draws and draw + 1) for each in writers), 0
-            for piece in _pieces(stage, rewriter, layout, given, draw):
-                write(rewriter.frame(piece.chunk, piece.new, piece.reason >= 0, as_text=not is_parquet(given.output)))
-                if given.changes:
-                    note(_changes(piece, features, done))
+            rng, number, done = np.random.default_rng([given.seed, draw]), given.draws and draw + 1, 0
+            for chunk in _tiles(table, layout, layout.window) if layout.window else table.source.chunks():
+                piece = _repair_chunk(chunk, stage, rewriter, layout, given, rng)
+                write(chunk, piece, number)
+                changes.add(piece, done, number)
                 counts += (piece.reason[:, :, None] == np.arange(len(REASONS))).sum(0) * (draw == 0)
-                done += len(piece.chunk)
+                done += len(chunk)
                 progress("Repairing", (draw + done / table.n_rows) / n_draws)
-    return Repaired(done, pd.DataFrame(counts, features, REASONS))
+    listed_in = listing if changes.has_measurements and not given.changes else None
+    return Repaired(done, pd.DataFrame(counts, layout.features, REASONS), listed_in)

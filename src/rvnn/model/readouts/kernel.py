@@ -45,7 +45,7 @@ class TargetWarp:
 class Sums:
     """What `update` goes on from."""
 
-    root: Array  # R, where RᵀR sums the products of (features, targets) over the cases so far
+    root: Array  # R, where RᵀR sums the products of (features, targets) over the fit's stand-ins and later rows
     kernel_ridge: float
     line_ridge: float
 
@@ -62,10 +62,14 @@ class KernelReadout:
     graph: DenseGraph | None = None  # the view's Ĉ, E_s and E_l, where they were learned
     sums: Sums | None = None
 
+    def expand(self, filtered: Array) -> Array:
+        """From filtered cases, (members, n_cases, width), to (members, n_cases, n_centres + width + 1)."""
+        xp = namespace(filtered)
+        return xp.concat([matern(filtered, self.centres), filtered, xp.ones_like(filtered[:, :, :1])], axis=2)
+
     def features(self, view: View) -> Array:
         """(members, n_cases, n_centres + width + 1)."""
-        xp, filtered = namespace(self.filter), (like(self.filter, view.flat) - self.origin) @ self.filter
-        return xp.concat([matern(filtered, self.centres), filtered, xp.ones_like(filtered[:, :, :1])], axis=2)
+        return self.expand((like(self.filter, view.flat) - self.origin) @ self.filter)
 
     def outputs(self, view: View) -> Array:
         xp, outputs = namespace(self.filter), self.features(view) @ self.weights
