@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from hypothesis import HealthCheck, settings
 
+from rvnn import RVNNRegressor
 from rvnn.cli import run
 from rvnn.fitting import fit, metric
 
@@ -92,3 +93,36 @@ def rvnn(capsys, tmp_path, monkeypatch):
         return outcome
 
     return command
+
+
+@pytest.fixture(scope="session")
+def assay():
+    """Draws four columns, a to d, that follow one hidden quantity, and that quantity."""
+
+    def draw(n_rows=80, seed=0, noise=0.3):
+        rng = np.random.default_rng(seed)
+        hidden = rng.normal(size=n_rows)
+        values = 10 + hidden[:, None] * np.linspace(1, 2, 4) + noise * rng.normal(size=(n_rows, 4))
+        return pd.DataFrame(values.round(2), columns=list("abcd")), hidden
+
+    return draw
+
+
+@pytest.fixture(scope="session")
+def assay_model(assay, tmp_path_factory):
+    """The file of a regressor on the columns of `assay`."""
+    path = tmp_path_factory.mktemp("assay") / "model"
+    RVNNRegressor(max_epochs=2, random_state=0).fit(*assay()).save(path)
+    return path
+
+
+@pytest.fixture
+def repaired(rvnn):
+    """Repairs a frame as a CSV file, and gives back the output with every cell as text."""
+
+    def through(frame, *options):
+        frame.to_csv("in.csv", index=False)
+        rvnn("repair", "in.csv", "-o", "out.csv", *options)
+        return pd.read_csv("out.csv", dtype=str, keep_default_na=False)
+
+    return through

@@ -52,3 +52,14 @@ def test_a_cluster_gives_the_local_results_though_a_worker_is_killed(rvnn, clien
     with joblib.parallel_config("dask"):
         scores = cross_val_score(model, X[:100], y[:100], cv=2, n_jobs=2)
     np.testing.assert_allclose(scores, cross_val_score(model, X[:100], y[:100], cv=2), atol=1e-3)
+
+
+def test_a_cluster_reads_as_the_model_was_told_to_and_names_the_files(rvnn, client, assay, quick):
+    frame, hidden = assay()
+    text = frame.map(lambda value: f"{value:.3f}".replace(".", ","))
+    text.assign(y=hidden.round()).to_parquet("a.parquet")
+    text[:9].to_parquet("b.parquet")
+    rvnn("fit", "a.parquet", "--target", "y", "--task", "regress", "--decimal", ",", "-o", "model")
+    predict = "predict", "model", "a.parquet", "b.parquet"
+    here, there = rvnn(*predict).out, rvnn(*predict, "--scheduler", client.scheduler.address).out
+    assert there == here and there.splitlines()[-1].startswith("b.parquet,")

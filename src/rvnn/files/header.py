@@ -12,6 +12,7 @@ from rvnn.data.names import fold, listed, tidy
 from rvnn.files.records import Record
 from rvnn.messages import notice
 
+MOST_UNIT_ROWS = 2  # between a header and its data
 ROWS_BELOW = 5  # So many rows below a header show how wide its table is.
 
 
@@ -49,16 +50,18 @@ def _holder(head: list[Record], wanted: Sequence[str]) -> int | None:
 def _end_of_settings(head: list[Record], cells: Cells) -> int:
     """Return the place of the row of names that follows an instrument's block of settings, or else 0.
 
-    The settings are lines that are, for the most part, narrower than the table below them.
+    The settings are lines that are, for the most part, narrower than the table below them, and hold fewer numbers.
     """
     extents = np.array([extent(row) for _, row in head])
     names = (cells.word.sum(1) > 2 * cells.number.sum(1)) & (cells.word.sum(1) >= extents.clip(max=500) * 0.6)
-    best = 0
+    section = names.cumsum()  # Each row of names starts one.
+    n_numbers, best = np.bincount(section, cells.number.sum(1)), 0
     for place in np.flatnonzero(names[1:-1] & (extents[1:-1] > 1)) + 1:
-        below = slice(place + 1, place + 1 + ROWS_BELOW)
-        width = np.median(extents[below])
-        is_table = np.median(extents[:place]) < width <= extents[place] and cells.number[below].any()
-        if is_table and not (names[:place] & (extents[:place] >= width) & (extents[:place] <= extents[place])).any():
+        width, above = np.median(extents[place + 1 : place + 1 + ROWS_BELOW]), extents[:place]
+        is_wider = np.median(above) < width <= extents[place]
+        is_first = not (names[:place] & (above >= width) & (above <= extents[place])).any()
+        below = n_numbers[section[place] : section[place] + 1 + MOST_UNIT_ROWS].max()
+        if is_wider and is_first and below > n_numbers[: section[place]].max(initial=0):
             best = int(place)
     return best
 

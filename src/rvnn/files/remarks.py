@@ -16,6 +16,7 @@ from rvnn.files.records import Record, is_comment
 from rvnn.messages import InputError
 
 _KEY = re.compile(r"[^\W\d_]{3}")  # The name of a setting, or a sentence, has three letters in a row.
+FEWEST_LEARNED = 4  # rows
 KEY_AND_VALUE = 2  # cells
 
 
@@ -42,9 +43,11 @@ class Remarks:
 
     @classmethod
     def of(cls, header: list[str], above: list[Record], head: list[Record]) -> "Remarks":
-        """`head` are the first rows of data."""
-        reach = max(extent(header), int(np.median([extent(row) for _, row in head])))
-        rows = [row for _, row in head if extent(row) > min(KEY_AND_VALUE, reach - 1)] or [row for _, row in head]
+        """`head` are the first rows of data. Those after a gap are not learned from, as they may be a footer."""
+        gaps = np.flatnonzero(np.diff([number for number, _ in head]) > 1)
+        block = [row for _, row in head[: next((gap + 1 for gap in gaps if gap >= FEWEST_LEARNED), None)]]
+        reach = max(extent(header), int(np.median([extent(row) for row in block])))
+        rows = [row for row in block if extent(row) > min(KEY_AND_VALUE, reach - 1)] or block
         cells = read_cells(pd.DataFrame([row[:500] for row in rows], dtype=object))
         numeric = cells.number.sum(0) > cells.word.sum(0)
         measured = cells.number[:, numeric].sum(1) >= numeric.any()

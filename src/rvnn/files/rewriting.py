@@ -144,5 +144,8 @@ class Rewriter:
         for feature in np.flatnonzero(changed.any(0)).tolist():
             place = self.places[feature]
             columns[place] = self._patched(columns[place], values[:, feature], changed[:, feature], feature)
-        typed = pa.Table.from_arrays(columns, schema=typed.schema)
-        return plain_frame(typed) if as_text else typed
+        if not as_text:
+            return pa.Table.from_arrays(columns, schema=typed.schema)
+        # As a Python float, the 10.78 of a float32 would be spelt 10.779999732971191.
+        columns = [each.cast(pa.string()) if pa.types.is_float32(each.type) else each for each in columns]
+        return plain_frame(pa.table(columns, typed.column_names))
