@@ -1,18 +1,23 @@
 """How fast rvnn is, and how much memory it takes. Run it on an idle machine."""
 
 import multiprocessing
+import os
 import platform
 import re
 import resource
 import runpy
+import subprocess
 import sys
 import tempfile
 import time
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from itertools import product
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -140,5 +145,24 @@ def prediction() -> None:
             print("{:,} rows: {:.1f} s, {:.3f} GiB".format(copies * len(X), *_alone(_predict_file, folder)))
 
 
+def _timed_fit(shape: tuple[int, int]) -> float:
+    _warm_up()
+    return _seconds(rvnn.RVNNRegressor(random_state=0).fit, *_damaged(*shape))
+
+
+def busy() -> None:
+    """Seconds for a fit on an idle machine and beside one busy core, by OMP_NUM_THREADS."""
+    seconds, environment = {}, {name: value for name, value in os.environ.items() if "NUM_THREADS" not in name}
+    for load, threads in product(("idle", "busy"), ("1", "unset", "2")):
+        with ExitStack() as stack:
+            chosen = {} if threads == "unset" else {"OMP_NUM_THREADS": threads}
+            stack.enter_context(patch.dict(os.environ, environment | chosen, clear=True))
+            if load == "busy":
+                other = stack.enter_context(subprocess.Popen([sys.executable, "-c", "while True: pass"]))
+                stack.callback(other.kill)
+            seconds[load, threads] = {str(shape): _alone(_timed_fit, shape) for shape in ((400, 10), (3000, 100))}
+    show(pd.DataFrame(seconds))
+
+
 if __name__ == "__main__":
-    main([machine, training, peers, tasks, scale, prediction], __doc__)
+    main([machine, training, peers, tasks, scale, prediction, busy], __doc__)

@@ -94,11 +94,11 @@ def _guess_header(head: list[Record], cells: Cells, numeric: np.ndarray, full: n
 def _holds_units(place: int, head: list[Record], cells: Cells, numeric: np.ndarray) -> bool:
     """Whether a row under the header holds units or a rule of dashes, and is no sample whose readings all failed."""
     row, below = head[place][1], [each for _, each in head[place + 1 :]]
-    dashes = not "".join(row).strip("-–— ")
+    dashes = not "".join(row).strip("-–— ") and n_filled(row) > 1
     if not dashes and (cells.number[place].any() or cells.word[place, numeric].sum() <= max(1, numeric.sum() / 2)):
         return False
     samples = [each for each, numbers in zip(below, cells.number[place + 1 :], strict=True) if numbers.any()]
-    columns = [column for column in np.flatnonzero(numeric) if column < len(row) and row[column].strip()]
+    columns = [column for column, cell in enumerate(row[:500]) if cell.strip()]
     recurs = any(each[column : column + 1] == [row[column]] for each in samples for column in columns)
     named = (
         not numeric[0] and "9" in shape_of(row[0]) and any(shape_of(each[0]) == shape_of(row[0]) for each in samples)

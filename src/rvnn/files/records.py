@@ -77,7 +77,8 @@ def best_separator(lines: list[str]) -> str:
     best = max(SEPARATORS[:-1], key=merits.__getitem__)
     # Text such as "sample 0" splits at spaces too, so a space must do clearly better than a separator on most lines.
     lead = 1 if merits[best][1] <= len(lines) / 2 else 1.5 if best == "," else math.inf
-    return " " if merits[" "] > (lead * (merits[best][0] + (lead > 1)), merits[best][1]) else best
+    splits_lines = merits[" "][1] > len(lines) / 4
+    return " " if splits_lines and merits[" "] > (lead * (merits[best][0] + (lead > 1)), merits[best][1]) else best
 
 
 def unguarded(cell: str) -> str:

@@ -67,15 +67,15 @@ class Remarks:
         if len(cells) != width and (is_comment(first) or len(cells) == 1):
             return True
         if n_filled(cells) == 1 and _KEY.search(first):
-            sentence = len(first.split()) > 2 * self.most_words and width > 1
-            return sentence or (is_comment(first) and " " in first)
+            sentence = len(first.split()) > 2 * self.most_words
+            return width > KEY_AND_VALUE and (sentence or (is_comment(first) and " " in first))
         return first.endswith(":") and bool(_KEY.search(first)) and extent(cells) <= KEY_AND_VALUE < width
 
     def _is_setting(self, cells: list[str]) -> bool:
         """Whether a line could be a footer's name and value, or is a stray cell beside the table."""
         if not n_filled(cells[: self.extent]):
             return True
-        odd_length = extent(cells) != self.extent or extent(cells) <= KEY_AND_VALUE
+        odd_length = 1 < extent(cells) != self.extent or extent(cells) == KEY_AND_VALUE
         return odd_length and bool(_KEY.search(cells[0])) and self._is_unlike_a_sample(cells[0])
 
     def _is_heading(self, cells: list[str]) -> bool:

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import islice
+from statistics import NormalDist
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,8 @@ from rvnn.files.records import Record
 
 MOST_CHECKED = 8  # columns
 MOST_FAILED = 100  # After this many names that were no summaries, only rows above a break are checked.
-SHARP = 0.1  # Amid the data, a mean counts only if it is given to this fraction of its column's standard deviation.
+# How likely it may be that a summary is a sample which agrees by chance: with a break below it, and with none.
+CHANCE_AT_BREAK, CHANCE_AMID = 0.1, 1e-3
 BATCH_ROWS = 20_000
 
 Statistic = Callable[[np.ndarray], list[float]]  # From a column's measured values to the numbers that a name may mean.
@@ -109,17 +111,21 @@ def _rounding(x: np.ndarray) -> float:
     return 10.0**-decimals / 2 if decimals else 0
 
 
-def _agreement(candidate: _Candidate, stated: np.ndarray, block: np.ndarray, columns: list[int]) -> tuple[bool, bool]:
-    """Whether most of a row's numbers are its statistic of the block, and whether chance could not explain that."""
-    agree, sharp = [], False
+def _chance(candidate: _Candidate, stated: np.ndarray, block: np.ndarray, columns: list[int]) -> float:
+    """Return how likely a sample is to lie as near to a row's numbers as they lie to its statistic of the block.
+
+    Each column is taken for Gaussian and independent. If most of the numbers are not that statistic, it is infinite.
+    """
+    chances = []
     for place, value, column in zip(columns, stated, block.T, strict=True):
         if np.isfinite(value) and len(x := column[np.isfinite(column)]) >= 2:
             slack = _last_digit(candidate.cells[place]) / 2 + 1e-9 * abs(value)
             slack += _rounding(x) * (len(x) ** 0.5 if candidate.statistic == "total" else 1)
             with np.errstate(all="ignore"):
-                agree.append(np.abs(np.array(_STATISTICS[candidate.statistic][1](x)) - value).min() <= slack)
-            sharp |= agree[-1] and (candidate.statistic == "total" or slack < SHARP * x.std())
-    return 2 * sum(agree) > len(agree), sharp and candidate.statistic in ("total", "mean")
+                agrees = np.abs(np.array(_STATISTICS[candidate.statistic][1](x)) - value).min() <= slack
+            usual = NormalDist(x.mean(), x.std(ddof=1) + slack)
+            chances.append(usual.cdf(value + slack) - usual.cdf(value - slack) if agrees else np.nan)
+    return float(np.nanprod(chances)) if 2 * np.isfinite(chances).sum() > len(chances) else np.inf
 
 
 def summary_rows(
@@ -160,9 +166,8 @@ def _confirmed(
         data = np.flatnonzero(is_data[:place])
         last = data[-1] if len(data) else 0
         starts = {0, *(np.flatnonzero(marks[:last]).max(initial=0) for marks in (is_summary, breaks))}
-        verdicts = [_agreement(each, values[place], values[data[data >= start]], columns) for start in starts]
-        ends_block = each.above_break or is_summary[place - 1]
-        if any(agrees and (ends_block or sharp) for agrees, sharp in verdicts):
+        chance = min(_chance(each, values[place], values[data[data >= start]], columns) for start in starts)
+        if chance <= (1 if is_summary[place - 1] else CHANCE_AT_BREAK if each.above_break else CHANCE_AMID):
             is_data[place], is_summary[place] = False, True
             confirmed.append(each)
         else:
