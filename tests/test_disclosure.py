@@ -98,6 +98,15 @@ def test_the_published_model_too(people, stolen, kind):
     assert least_error(recoveries(stolen(RVNNRegressor.published(max_epochs=1), frame, people[1]), frame)) > NEAR
 
 
+@pytest.mark.parametrize("n_more", [0, 60], ids=["tall", "wide"])
+def test_the_only_row_whose_category_was_filled(people, stolen, n_more):
+    """A filled category breaks the tie between its indicators, in the covariance that the ranks' kernel stores."""
+    more = pd.DataFrame(np.random.default_rng(1).normal(size=(N_ROWS, n_more))).add_prefix("more")
+    model = stolen(RVNNRegressor(), pd.concat([people[0], more], axis=1).assign(**LONE["category"]), people[1])
+    covariance = kernels(model)[1].graph.base
+    assert np.linalg.eigvalsh(covariance[-3:, -3:])[0] < 1e-6 * covariance[-1, -1]
+
+
 @pytest.mark.parametrize("copies", [1, 8])
 def test_the_only_member_of_a_class(people, stolen, copies):
     frame, y = people

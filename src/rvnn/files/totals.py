@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from statistics import NormalDist
 
@@ -59,11 +60,16 @@ class _Candidate:
     above_break: bool = False  # After it and any more candidates comes an empty row, a remark or the file's end.
 
 
+@lru_cache(maxsize=1024)
+def _named(cell: str) -> re.Match[str] | None:
+    return _NAME.fullmatch(cell.strip())
+
+
 def summary_name(cells: list[str]) -> re.Match[str] | None:
     """Match the first or second cell of a row, if it names a statistic."""
     for cell in cells[:2]:
         may_be = 0 < len(cell) < 60 and (not cell[-1].isdigit() or " " in cell or cell[0] in "qQ")
-        if may_be and (found := _NAME.fullmatch(cell.strip())):
+        if may_be and (found := _named(cell)):
             return found
     return None
 

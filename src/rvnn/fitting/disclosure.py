@@ -58,12 +58,18 @@ def _leverages(x: np.ndarray) -> np.ndarray:
 
 
 def in_company(x: np.ndarray) -> np.ndarray:
-    """Mark the rows of x, (n_rows, n_columns), that are not alone, or alone with their copies, in some direction."""
-    copies = first_copies(x)
-    firsts, inverse = np.unique(copies, return_inverse=True)
-    if len(firsts) < max(4 * FEWEST_MEMBERS, ROWS_PER_COLUMN * x.shape[1]):
-        return np.ones(len(x), bool)
-    return (_leverages(x[firsts]) < LONE_LEVERAGE)[inverse]
+    """Mark the rows of x, (n_rows, n_columns), that are not alone, or alone with their copies, in some direction.
+
+    In a table with few rows for its width, every row is alone in some direction, but nothing tells an attacker which.
+    There, only the directions among the columns of few values count.
+    """
+    firsts, inverse = np.unique(first_copies(x), return_inverse=True)
+    x = x[firsts]
+    if len(x) < ROWS_PER_COLUMN * x.shape[1]:
+        x = x[:, (np.diff(np.sort(x, axis=0), axis=0) > 0).sum(0) < FEWEST_MEMBERS]
+    if not x.size or len(x) < max(4 * FEWEST_MEMBERS, ROWS_PER_COLUMN * x.shape[1]):
+        return np.ones(len(inverse), bool)
+    return (_leverages(x) < LONE_LEVERAGE)[inverse]
 
 
 def covariance_rows(X: np.ndarray) -> np.ndarray:
