@@ -109,7 +109,7 @@ def test_a_model_keeps_each_columns_kind(rvnn, assay):
 def test_a_code_is_repeated_and_far_outside_its_column(others, value, is_code):
     twice, once = (np.r_[others, [value] * count].astype(float)[:, None] for count in (2, 1))
     assert guess_codes(twice, ["x"]).ravel().tolist() == pytest.approx([value] * is_code)
-    assert not guess_codes(once, ["x"]).size
+    assert not guess_codes(once, ["x"]).size and not guess_codes(twice.round(), ["site"]).size
 
 
 def test_a_code_is_missing_in_python_and_in_the_commands_alike(rvnn, assay):

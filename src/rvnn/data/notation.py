@@ -116,7 +116,7 @@ def guess_codes(values: np.ndarray, names: Sequence[str]) -> np.ndarray:
 
     A code is one of `USUAL_CODES` that stands far outside its column, in two cells of the table or more. It then
     holds for each column that it lies far outside, whether or not it stands there yet. So does a column that holds
-    nothing else.
+    nothing else. A column of identifiers has no codes.
     """
     codes = _usual_code(values)
     with np.errstate(invalid="ignore"):
@@ -124,21 +124,22 @@ def guess_codes(values: np.ndarray, names: Sequence[str]) -> np.ndarray:
         outside = (codes < np.fmin.reduce(ordinary, 0, initial=np.inf)) | (
             codes > np.fmax.reduce(ordinary, 0, initial=-np.inf)
         )
+    measurements = np.array([not is_identifier(*pair) for pair in zip(names, values.T, strict=True)], bool)
     found = []
     for code in np.unique(codes[outside]):
-        holders = np.flatnonzero(((codes == code) & outside).any(0))
+        holders = np.flatnonzero(((codes == code) & outside).any(0) & measurements)
         far = [j for j in holders if _lies_far(code, _others(values[:, j], codes[:, j]), spikes_count=True)]
         if (codes[:, far] == code).sum() >= 2:
-            holds = [_holds_for(code, name, values[:, j], codes[:, j]) or j in far for j, name in enumerate(names)]
-            found.append(np.where(holds, code, np.nan))
+            holds = [j in far or _holds_for(code, values[:, j], codes[:, j]) for j in range(len(names))]
+            found.append(np.where(measurements & holds, code, np.nan))
     return np.reshape(found, (len(found), values.shape[1]))
 
 
-def _holds_for(code: float, name: str, column: np.ndarray, codes: np.ndarray) -> bool:
+def _holds_for(code: float, column: np.ndarray, codes: np.ndarray) -> bool:
     """Whether a code that some column of the table has shown also holds for this one."""
     if not len(others := _others(column, codes)):
         return abs(code) > 1
-    return not is_identifier(name, column) and _lies_far(code, others, spikes_count=code > 0)
+    return _lies_far(code, others, spikes_count=code > 0)
 
 
 def guess_notation(

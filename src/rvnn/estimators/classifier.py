@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 
 from rvnn.estimators.base import PARAMETERS, BaseRVNN
-from rvnn.estimators.inputs import weighted_targets
+from rvnn.estimators.targets import weighted_targets
 from rvnn.model.targets import Classes
 
 

@@ -7,8 +7,9 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from rvnn.devices import placed_model
-from rvnn.estimators.inputs import AcceptsGaps, missing_targets, read_later, show_inputs
+from rvnn.estimators.inputs import AcceptsGaps, read_later, show_inputs
 from rvnn.estimators.repair import CovarianceRepair
+from rvnn.estimators.targets import missing_targets
 from rvnn.messages import InputError
 from rvnn.model.diagnostics import FrequencyResponse, filter_responses, matrices
 from rvnn.model.fitted import Model

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from rvnn.data.masks import with_nan
 from rvnn.data.names import listed
 from rvnn.estimators.diagnostics import Diagnostics
-from rvnn.estimators.inputs import missing_targets
+from rvnn.estimators.targets import missing_targets
 from rvnn.messages import InputError, notice
 from rvnn.model.fitted import Model
 from rvnn.model.health import MOST_BLAMED, Fault, health_table

@@ -18,8 +18,9 @@ from rvnn.data.masks import with_nan
 from rvnn.data.names import listed
 from rvnn.data.notation import Notation
 from rvnn.devices import resolve_device
-from rvnn.estimators.inputs import as_pandas, note_odd_columns, read_first, weighted_targets
+from rvnn.estimators.inputs import as_pandas, note_odd_columns, read_first
 from rvnn.estimators.parameters import checked, own_generator
+from rvnn.estimators.targets import weighted_targets
 from rvnn.fitting.disclosure import with_lone_classes_swapped
 from rvnn.fitting.examples import Data
 from rvnn.fitting.fit import Chain, fit_chain

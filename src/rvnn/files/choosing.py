@@ -24,7 +24,7 @@ _MARKER = re.compile(r"(?i)(^|[\W_])(markers?|triggers?|events?|stim|stimulus)([
 
 def _has_levels(tables: list[Table], name: str) -> bool:
     heads = [table for table in tables[:20] if name in table.counts.index]
-    if heads[0].head[name].dtype.kind in "mM":
+    if name in heads[0].source.times:
         return False
     return bool(named_levels(pd.concat([table.labels(table.head, name) for table in heads]))[0])
 

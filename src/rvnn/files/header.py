@@ -22,7 +22,10 @@ def n_filled(cells: list[str]) -> int:
 
 def extent(cells: list[str]) -> int:
     """Return the number of cells up to the last that is filled."""
-    return next((place for place in range(len(cells), 0, -1) if cells[place - 1].strip()), 0)
+    reach = len(cells)
+    while reach and not cells[reach - 1].strip():
+        reach -= 1
+    return reach
 
 
 def shape_of(cell: str) -> str:

@@ -127,6 +127,7 @@ class ParquetSource(Source):
         fields = list(zip(self.columns, self.schema, strict=True))
         self.index = [name for name, each in fields if _INDEX.fullmatch(name) or each.name in indexed]
         self.categorical = [name for name, each in fields if pa.types.is_dictionary(each.type)]
+        self.times = [name for name, each in fields if pa.types.is_temporal(each.type)]
 
     def _conformed(self, batch: pa.RecordBatch, keys: dict[str, str | None]) -> pa.Table:
         if batch.schema.equals(self.schema):

@@ -25,6 +25,7 @@ ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 ENCODING_BYTES = 2**20  # The encoding is looked for in this much of a file.
 HEAD_ROWS = 100  # The separator and the header are looked for in this many rows.
 _FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
+_SIGNS_AND_DIGITS = re.compile(r"'*\s*([-+]?[\d.,]+|[-+ ]*)")  # a plain number, or a mark such as --
 _COMMENT = ("#", "//", "%", ";", "*", "!", "--")
 STDIN = Path("-")
 Record = tuple[int, list[str]]  # A row's number, from 1 as an editor shows it, and its cells.
@@ -88,7 +89,9 @@ def unguarded(cell: str) -> str:
 
 def needs_guard(cell: str) -> bool:
     """Whether a spreadsheet would run the cell, or it would look guarded already."""
-    return bool(_FORMULA.match(cell)) and bool(cell.lstrip("'").strip("-+ ")) and not read_number(cell)
+    if not _FORMULA.match(cell) or _SIGNS_AND_DIGITS.fullmatch(cell):
+        return False
+    return "=" in cell or not read_number(cell)
 
 
 def _width(line: str, separator: str) -> int | None:

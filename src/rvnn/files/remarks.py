@@ -73,10 +73,11 @@ class Remarks:
 
     def _is_setting(self, cells: list[str]) -> bool:
         """Whether a line could be a footer's name and value, or is a stray cell beside the table."""
-        if not n_filled(cells[: self.extent]):
+        if (reach := extent(cells)) == self.extent > KEY_AND_VALUE:
+            return False
+        if not any(map(str.strip, cells[: self.extent])):
             return True
-        odd_length = 1 < extent(cells) != self.extent or extent(cells) == KEY_AND_VALUE
-        return odd_length and bool(_KEY.search(cells[0])) and self._is_unlike_a_sample(cells[0])
+        return reach > 1 and bool(_KEY.search(cells[0])) and self._is_unlike_a_sample(cells[0])
 
     def _is_heading(self, cells: list[str]) -> bool:
         """Whether a line is another table's header: different words, and nothing else, over the columns of numbers."""

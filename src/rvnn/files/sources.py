@@ -49,6 +49,7 @@ class Source:
     channels: list[str] | None = None  # the columns that can be features, where the file sets them apart
     index: Sequence[str] = ()  # columns that name the rows, and are no features
     categorical: Sequence[str] = ()  # columns that the file's own types make categories
+    times: Sequence[str] = ()  # columns that they make dates or times
     case_length: int | None = None  # where the rows are the instants of separate cases
     rate: float | None = None  # rows a second
     onsets: np.ndarray | None = None  # of the cases, in seconds

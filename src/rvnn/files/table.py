@@ -80,7 +80,7 @@ class Table:
     def sample(self, most: int) -> pd.DataFrame:
         """Return at most this many rows, from all over the table."""
         wanted, parts, done = spread_over(self.n_rows, most), [], 0
-        for chunk in self.source.chunks():
+        for chunk in [self.head] if self.n_rows <= self.source.chunk_rows else self.source.chunks():
             parts.append(chunk.iloc[wanted[(wanted >= done) & (wanted < done + len(chunk))] - done])
             done += len(chunk)
         return pd.concat(parts)
