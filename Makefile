@@ -6,12 +6,13 @@ BIN := .venv/bin
 demo: .venv/ready
 	$(BIN)/rvnn demo
 
+# The tests start many Python processes. With no bytecode kept, each would compile PyTorch again.
 test: .venv/ready-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
+	PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 docs: .venv/ready-dev
 	$(BIN)/python docs/build.py

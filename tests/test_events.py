@@ -208,3 +208,19 @@ def test_a_dropped_channel_keeps_its_marks_and_its_gaps(rvnn, dated):
     np.testing.assert_array_equal(after[:, 2], before[:, 2])
     assert np.isnan(after).sum(0).tolist() == [0, 0, 11]
     assert "'C4': it has no missing" in rvnn("repair", "a_raw.fif", "--drop", "C4", "-o", "b.edf", status=2).err
+
+
+def test_a_bdf_file_keeps_its_status_channel_and_its_latin_1_annotations(rvnn):
+    broken, codes = WAVES.copy(), 1.0 * (np.arange(N_TIMES) % 100 == 50)
+    broken[0, 500] = 900
+    rows = [
+        edfio.BdfSignal(row, RATE, label=name, physical_dimension="uV") for row, name in zip(broken, NAMES, strict=True)
+    ]
+    status = edfio.BdfSignal(codes, RATE, label="Status", physical_range=(-(2**23), 2**23 - 1))
+    marks = [edfio.EdfAnnotation(2, 0.05, "BAD_jump"), edfio.EdfAnnotation(4, 1, "rêve")]
+    content = edfio.Bdf([*rows, status], annotations=marks).to_bytes()
+    Path("in.bdf").write_bytes(content.replace("rêve".encode(), "rêves".encode("latin-1")))
+    rvnn("repair", "in.bdf", "-o", "out.bdf")
+    new = edfio.read_bdf("out.bdf")
+    assert new.signals[3].data.tolist() == codes.tolist() and abs(new.signals[0].data[500] - WAVES[0, 500]) < 5
+    assert [each.text for each in new.annotations] == ["repaired BAD_jump", "rêves"]

@@ -110,6 +110,12 @@ def test_what_pandas_says_of_a_table_is_left_out(assay, tmp_path, gap):
     assert len(rows_of(named(frame, [f"s{k}" for k in range(80)]).to_csv(index=False) + gap + below, tmp_path)) == 80
 
 
+def test_a_summary_in_a_sheet_with_margins_is_left_out(assay, tmp_path):
+    frame = assay()[0].rename(index="s{}".format)
+    pd.concat([frame, frame.agg(["mean", "std"])]).to_excel(tmp_path / "a.xlsx", startrow=2, startcol=3)
+    assert len(pd.concat(open_source(tmp_path / "a.xlsx", ReadOptions()).chunks())) == 80
+
+
 def test_subtotals_and_group_means_are_left_out(assay, tmp_path):
     frame, text = named(assay()[0], np.repeat(["East", "West"], 40)), "name,a,b,c,d\n"
     for site, block in frame.groupby("name"):

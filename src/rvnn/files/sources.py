@@ -115,7 +115,7 @@ class RecordSource(Source):
         if start >= len(head):
             raise InputError(f"{path} has a header but no rows of data.")
         self.has_header = place is not None
-        self.first_row = head[start - 1][0] + 1 if start else 1
+        self.first_row = head[start - 1][0] + 1 if self.has_header else head[start][0]
         if place is None and options.header_row is None:
             notice(f"{path} has no header, so columns are named 1, 2, ... If it has one, use --header-row.")
         self.header = [""] * max(len(cells) for _, cells in head[start:]) if place is None else head[place][1]

@@ -66,9 +66,9 @@ def _named(cell: str) -> re.Match[str] | None:
 
 
 def summary_name(cells: list[str]) -> re.Match[str] | None:
-    """Match the first or second cell of a row, if it names a statistic."""
-    for cell in cells[:2]:
-        may_be = 0 < len(cell) < 60 and (not cell[-1].isdigit() or " " in cell or cell[0] in "qQ")
+    """Match the first or second filled cell of a row, if it names a statistic."""
+    for cell in islice(filter(None, cells), 2):
+        may_be = len(cell) < 60 and (not cell[-1].isdigit() or " " in cell or cell[0] in "qQ")
         if may_be and (found := _named(cell)):
             return found
     return None
