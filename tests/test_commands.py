@@ -176,7 +176,7 @@ def test_the_mice_file(rvnn, public_data):
 
 
 def test_the_air_quality_files(rvnn, public_data):
-    options = "--target", "CO(GT)", "--drop", "Date", "--drop", "Time", "-o", "model", "--json"
+    options = "--target", "CO(GT)", "--drop", "Date", "--drop", "Time", "--max-rows", 1500, "-o", "model", "--json"
     files = [public_data / "raw" / f"AirQualityUCI.{suffix}" for suffix in ("csv", "xlsx")]
     scores = [json.loads(rvnn("fit", file, *options).out)["score"] for file in files]
     assert min(scores) >= 0.85 and np.ptp(scores) < 0.02

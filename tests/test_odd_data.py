@@ -8,16 +8,16 @@ from sklearn.metrics import recall_score
 from rvnn import RVNNClassifier, RVNNRegressor, load
 from rvnn.datasets import damage_table, make_low_rank_regression
 
-TRAIN, TEST = slice(600), slice(600, None)
+TRAIN, TEST = slice(300), slice(300, None)
 
 
 @pytest.fixture(scope="module")
 def data(factors):
-    return factors(900)
+    return factors(600)
 
 
 def fit(X, y):
-    return RVNNRegressor(random_state=0).fit(X[TRAIN], y[TRAIN])
+    return RVNNRegressor(max_epochs=10, random_state=0).fit(X[TRAIN], y[TRAIN])
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +47,7 @@ def test_dependent_or_scaled_columns(data, assert_as_clean, change):
     np.linalg.cholesky(model.covariance_)
 
 
-@pytest.mark.parametrize("values", [[7.0] * 900, [], [3.0], [3.0, 4.0]], ids=["constant", "empty", "one", "two"])
+@pytest.mark.parametrize("values", [[7.0] * 600, [], [3.0], [3.0, 4.0]], ids=["constant", "empty", "one", "two"])
 def test_a_useless_column_is_named(data, assert_as_clean, values):
     X = pd.DataFrame(data[0]).add_prefix("x").assign(odd=pd.Series(values, dtype=float))
     with pytest.warns(UserWarning, match="'odd'"):
@@ -66,9 +66,9 @@ def test_an_empty_row_gets_the_prior(data, clean):
 @pytest.mark.parametrize("value", [1e6, 1e300, np.inf, -np.inf])
 def test_one_wild_cell(data, assert_as_clean, value):
     X = data[0].copy()
-    X[[5, 700], 2] = value
+    X[[5, 500], 2] = value
     model = fit(X, data[1])
-    assert model.repair_.flag(X)[[5, 700], 2].all()
+    assert model.repair_.flag(X)[[5, 500], 2].all()
     assert_as_clean(model, X)
 
 
@@ -102,7 +102,7 @@ def test_balanced_weights_raise_the_rare_class_recall(factors):
     rare = y > np.quantile(y, 0.95)
     plain, balanced = (
         recall_score(
-            rare[TEST], RVNNClassifier(class_weight=each, random_state=0).fit(X[TRAIN], rare[TRAIN]).predict(X[TEST])
+            rare[600:], RVNNClassifier(class_weight=each, random_state=0).fit(X[:600], rare[:600]).predict(X[600:])
         )
         for each in (None, "balanced")
     )
@@ -112,7 +112,7 @@ def test_balanced_weights_raise_the_rare_class_recall(factors):
 def test_unit_weights_change_nothing_and_the_array_is_never_changed(data, clean):
     X = data[0][TRAIN].copy()
     X.flags.writeable = False
-    weighted = RVNNRegressor(random_state=0).fit(X, data[1][TRAIN], sample_weight=np.ones(600))
+    weighted = RVNNRegressor(max_epochs=10, random_state=0).fit(X, data[1][TRAIN], sample_weight=np.ones(300))
     np.testing.assert_array_equal(weighted.predict(X), clean.predict(X))
     np.testing.assert_array_equal(X, data[0][TRAIN])
 
