@@ -114,12 +114,13 @@ def test_a_number_is_read_exactly_and_written_as_a_number(number):
     assert as_text(repr(number)) == repr(number)
 
 
-def test_a_stray_word_far_down_is_located(rvnn, factors):
-    frame = pd.DataFrame(factors(60_000, 4)[0].round(2), columns=list("abcd")).astype(object)
-    frame.loc[59_000, "c"] = "oops"
+def test_a_stray_word_far_down_is_located(rvnn, factors, monkeypatch):
+    monkeypatch.setattr("rvnn.files.sources.CHUNK_CELLS", 400)
+    frame = pd.DataFrame(factors(600, 4)[0].round(2), columns=list("abcd")).astype(object)
+    frame.loc[590, "c"] = "oops"
     frame.to_csv("data.csv", index=False)
-    assert "'oops' in row 59002" in rvnn("repair", "data.csv", "-o", "out.csv").err
-    assert pd.read_csv("out.csv").c.notna().sum() == 60_000
+    assert "'oops' in row 592" in rvnn("repair", "data.csv", "-o", "out.csv").err
+    assert pd.read_csv("out.csv").c.notna().sum() == 600
 
 
 def test_a_number_with_two_readings_is_never_guessed(rvnn):

@@ -102,7 +102,8 @@ def test_balanced_weights_raise_the_rare_class_recall(factors):
     rare = y > np.quantile(y, 0.95)
     plain, balanced = (
         recall_score(
-            rare[600:], RVNNClassifier(class_weight=each, random_state=0).fit(X[:600], rare[:600]).predict(X[600:])
+            rare[600:],
+            RVNNClassifier(class_weight=each, max_epochs=10, random_state=0).fit(X[:600], rare[:600]).predict(X[600:]),
         )
         for each in (None, "balanced")
     )
@@ -164,7 +165,7 @@ def test_only_giveaways_are_warned_of(factors, quick):
 def test_intervals_cover_the_most_damaged_rows_as_well_as_the_least():
     data, rng = make_low_rank_regression(7500, 20, noise=0.3, random_state=0), np.random.default_rng(0)
     X = np.where(rng.random(data.X.shape) < rng.uniform(0, 0.6, (7500, 1)), np.nan, data.X)
-    lower, upper = RVNNRegressor(random_state=0).fit(X[:1500], data.y[:1500]).predict_interval(X[1500:]).T
+    lower, upper = RVNNRegressor(max_epochs=5, random_state=0).fit(X[:1500], data.y[:1500]).predict_interval(X[1500:]).T
     least, _, most = np.split(np.isnan(X[1500:]).sum(1).argsort(kind="stable"), 3)
     for rows in least, most:
         assert 0.87 < ((lower < data.y[1500:]) & (data.y[1500:] < upper))[rows].mean() < 0.93

@@ -172,6 +172,14 @@ def test_an_empty_row_gets_the_prior_and_stays_empty(rvnn, assay, assay_model, s
     pd.testing.assert_frame_equal(pd.read_csv(io.StringIO(rvnn("repair", f"in.{suffix}").out)), frame)
 
 
+def test_a_row_with_only_its_index_and_identifier_is_empty(rvnn, assay):
+    frame = assay()[0].mask(np.arange(80)[:, None] == [9] * 4).assign(sample_id=[f"s{k}" for k in range(80)])
+    frame.set_axis(np.arange(80) ** 2).to_parquet("in.parquet")
+    frame.to_csv("in.csv")
+    for name in "in.parquet", "in.csv":
+        assert pd.read_csv(io.StringIO(rvnn("repair", name).out)).iloc[9].isna().sum() == 4
+
+
 def test_an_outage_in_a_log_is_filled_from_its_own_group(repaired):
     wave = np.sin(np.arange(400) / 15)[:, None] * [1, 2, 3]
     frame = pd.DataFrame(wave.round(3), columns=list("abc")).assign(who=np.repeat(["p", "q"], 200))

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from rvnn.data.cells import Cells, read_labels
 from rvnn.data.censoring import limits_of
+from rvnn.data.identifiers import is_identifier
 from rvnn.data.inputs import Inputs
 from rvnn.data.names import listed
 from rvnn.data.windows import stream_tiles
@@ -142,11 +143,14 @@ def _inspect_rows(
     return found.sparing(rows, np.isfinite(rows) & given.fill_only)
 
 
-def _empty_rows(chunk: pd.DataFrame, cells: Cells, features: list[str]) -> np.ndarray:
-    """Mark the rows that have no number among the features, and nothing in any other column."""
+def _empty_rows(table: Table, chunk: pd.DataFrame, cells: Cells, features: list[str]) -> np.ndarray:
+    """Mark the rows that have no number among the features, and nothing else but a row number or an identifier."""
     empty = cells.number.sum(1) == 0
-    for _, column in chunk.loc[empty].drop(columns=features).items() if empty.any() else ():
-        empty &= ~chunk.index.isin(read_labels(column).dropna().index)
+    if not empty.any():
+        return empty
+    for name, column in chunk.loc[empty].drop(columns=[*features, *table.source.index], errors="ignore").items():
+        if not (name.isdigit() or is_identifier(name, np.empty(0))):
+            empty &= ~chunk.index.isin(read_labels(column).dropna().index)
     return empty
 
 
@@ -179,8 +183,9 @@ def _repair_chunk(
     found, limits = _inspect_rows(stage, old, layout.window, given, rng), limits_of(old)
     changed = found.replaced & ~cells.word
     if not layout.window:
-        changed &= ~_empty_rows(chunk, cells, features)[:, None]
-    new, side = np.where(changed, rewriter.rounded(found.filled, limits), old), limits.side if limits else 0 * changed
+        changed &= ~_empty_rows(table, chunk, cells, features)[:, None]
+    new = np.where(changed, rewriter.rounded(found.filled, limits), old)
+    side = limits.side if limits else np.zeros(old.shape)
     reason = np.select(
         [~changed | (new == old), side < 0, side > 0, np.isnan(old)],
         [UNCHANGED, BELOW_LIMIT, ABOVE_LIMIT, MISSING],
@@ -216,10 +221,8 @@ def _fit(table: Table, layout: Layout, given: RepairRequest) -> tuple[Repair, Re
     used = sample[spread_over(len(sample), sample_size(sample))]
     stage = to_numpy(fit_repair(used, RepairOptions(), resolve_device(given.device)))
     note_odd_columns(stage.scaling, Inputs(len(features), features))
-    rows, notation = (
-        np.moveaxis(sample, 1, -1).reshape(-1, len(features)),
-        layout.notation_of(list(range(len(features)))),
-    )
+    rows = np.moveaxis(sample, 1, -1).reshape(-1, len(features))
+    notation = layout.notation_of(list(range(len(features))))
     return stage, Rewriter(table, features, notation, rows, stage.scaling.spread)
 
 
