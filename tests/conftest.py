@@ -8,7 +8,8 @@ from hypothesis import HealthCheck, settings
 
 from rvnn import RVNNRegressor
 from rvnn.cli import run
-from rvnn.fitting import fit, metric
+from rvnn.fitting import fit
+from rvnn.fitting.readouts import metric
 
 settings.register_profile(
     "quick", derandomize=True, database=None, deadline=None, max_examples=30, suppress_health_check=list(HealthCheck)

@@ -11,8 +11,9 @@ from test_model_file import MODELS
 from rvnn import RVNNClassifier, RVNNRegressor, load
 from rvnn.devices import as_tensors
 from rvnn.estimators.training import fit_model
-from rvnn.fitting import committee, repair
-from rvnn.model.gaussian import FactorGaussian
+from rvnn.fitting.repair import recordings as repair
+from rvnn.fitting.repair import table as committee
+from rvnn.model.linalg.gaussian import FactorGaussian
 
 pytestmark = pytest.mark.usefixtures("quick")
 

@@ -3,8 +3,8 @@ import torch
 from scipy.special import softmax
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from rvnn.fitting import least_squares
-from rvnn.fitting.examples import Sample
+from rvnn.fitting.readouts import least_squares
+from rvnn.fitting.training_set import Sample
 
 
 def test_with_no_ridge_a_readout_of_classes_is_linear_discriminant_analysis(monkeypatch):

@@ -17,11 +17,11 @@ from scipy.linalg import logm
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 from rvnn import CovarianceRepair, RVNNClassifier, load
-from rvnn.files.eeg import Recording
-from rvnn.files.events import events_of
+from rvnn.files.recordings.eeg import Recording
+from rvnn.files.recordings.events import events_of
 from rvnn.files.trials import stream_trials
-from rvnn.model.frontends.bands import respond
-from rvnn.model.spectra import Whitener, cosine_transform
+from rvnn.model.features.bands import respond
+from rvnn.model.repair.spectra import Whitener, cosine_transform
 
 pytestmark = pytest.mark.usefixtures("quick")
 
@@ -240,7 +240,7 @@ def test_marks_of_ours_and_of_other_tools_are_no_classes(rvnn):
 
 
 def test_a_slow_channel_of_an_edf_file_is_not_bent_by_slicing(rvnn, monkeypatch):
-    monkeypatch.setattr("rvnn.files.sources.CHUNK_CELLS", 1000)
+    monkeypatch.setattr("rvnn.files.tables.sources.CHUNK_CELLS", 1000)
     signals = [edfio.EdfSignal(row, RATE, label=name) for row, name in zip(background(4, 3000), NAMES, strict=True)]
     edfio.Edf([*signals, edfio.EdfSignal(37 + 0.1 * np.sin(np.arange(30) / 5), 1, label="Temp")]).write("a.edf")
     assert "different sampling rates" in rvnn("repair", "a.edf", "-o", "out_raw.fif").err

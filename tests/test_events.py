@@ -14,11 +14,11 @@ from hypothesis import strategies as st
 from rvnn import InputError, load
 from rvnn.data.epochs import read_epochs
 from rvnn.files.choosing import clock_rate
-from rvnn.files.eeg import Recording
-from rvnn.files.events import events_of, from_hypnogram, trigger_events
-from rvnn.files.files import open_tables
-from rvnn.files.recordings import Labelling
-from rvnn.files.sources import ReadOptions
+from rvnn.files.opening import open_tables
+from rvnn.files.recordings.eeg import Recording
+from rvnn.files.recordings.events import events_of, from_hypnogram, trigger_events
+from rvnn.files.recordings.source import Labelling
+from rvnn.files.tables.sources import ReadOptions
 
 pytestmark = pytest.mark.usefixtures("quick")
 

@@ -15,7 +15,7 @@ from rvnn import RVNNClassifier
 from rvnn.data.cells import read_cells
 from rvnn.data.censoring import substituted
 from rvnn.data.limits import MAX_CLASSES, MAX_COLUMNS, MAX_HEADER, MAX_LINE
-from rvnn.files.writing import as_text
+from rvnn.files.tables.writing import as_text
 
 pytestmark = pytest.mark.usefixtures("quick")
 
@@ -115,7 +115,7 @@ def test_a_number_is_read_exactly_and_written_as_a_number(number):
 
 
 def test_a_stray_word_far_down_is_located(rvnn, factors, monkeypatch):
-    monkeypatch.setattr("rvnn.files.sources.CHUNK_CELLS", 400)
+    monkeypatch.setattr("rvnn.files.tables.sources.CHUNK_CELLS", 400)
     frame = pd.DataFrame(factors(600, 4)[0].round(2), columns=list("abcd")).astype(object)
     frame.loc[590, "c"] = "oops"
     frame.to_csv("data.csv", index=False)

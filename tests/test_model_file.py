@@ -19,7 +19,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rvnn import load
-from rvnn.model.blend import Blend
+from rvnn.model.ensemble.stacking import Blend
 from rvnn.persist.schema import STAGES
 
 MODELS = Path(__file__).parent / "models"

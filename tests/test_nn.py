@@ -7,9 +7,9 @@ from numpy.polynomial import polynomial
 from sklearn.decomposition import PCA
 
 from rvnn import nn
-from rvnn.model.gaussian import FactorGaussian
-from rvnn.model.stability import compare
-from rvnn.model.whitening import Spectrum
+from rvnn.model.linalg.gaussian import FactorGaussian
+from rvnn.model.linalg.whitening import Spectrum
+from rvnn.monitoring.stability import compare
 
 
 def draw(*shape, seed=0):

@@ -21,10 +21,10 @@ from hypothesis import strategies as st
 from rvnn import CovarianceRepair, InputError, RVNNClassifier, load
 from rvnn.data.cells import read_cells
 from rvnn.disk import replacing, replacing_all
-from rvnn.files.opening import open_source
-from rvnn.files.records import TextRecords
-from rvnn.files.sources import ReadOptions
-from rvnn.files.writing import check_outputs, table_writer
+from rvnn.files.tables.opening import open_source
+from rvnn.files.tables.records import TextRecords
+from rvnn.files.tables.sources import ReadOptions
+from rvnn.files.tables.writing import check_outputs, table_writer
 from rvnn.fitting import fit
 from rvnn.model.arrays import quantiles
 

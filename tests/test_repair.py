@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from rvnn import CovarianceRepair
 from rvnn.datasets import damage_table, make_low_rank_regression
-from rvnn.model.gaussian import DenseGaussian, FactorGaussian
+from rvnn.model.linalg.gaussian import DenseGaussian, FactorGaussian
 
 
 @pytest.mark.parametrize("array", [np.array, torch.tensor])

@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rvnn import InputError, load
-from rvnn.files.opening import open_source
-from rvnn.files.sources import ReadOptions
+from rvnn.files.tables.opening import open_source
+from rvnn.files.tables.sources import ReadOptions
 
 
 def rows_of(text, tmp_path):

@@ -13,7 +13,7 @@ from scipy.stats import multivariate_t
 from rvnn import CovarianceRepair, RVNNRegressor, load
 from rvnn.data.censoring import censored, limits_of
 from rvnn.datasets import damage_table, make_low_rank_regression
-from rvnn.model.mixture import TAIL, TEMPER, Mixtures
+from rvnn.model.linalg.mixture import TAIL, TEMPER, Mixtures
 
 
 @pytest.fixture(scope="module")

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from rvnn import CovarianceRepair, load
-from rvnn.files.records import decoded
+from rvnn.files.tables.records import decoded
 
 posix = pytest.mark.skipif(sys.platform != "linux", reason="It needs links, owners and /dev/stdout.")
 
@@ -69,7 +69,7 @@ def test_a_suffix_that_we_cannot_write_is_refused(rvnn, assay, assay_model, name
 
 @pytest.mark.parametrize("options", [[], ["--window", 20]], ids=["table", "log"])
 def test_parquet_keeps_its_types_names_and_index(rvnn, assay, monkeypatch, options):
-    monkeypatch.setattr("rvnn.files.sources.CHUNK_CELLS", 400)
+    monkeypatch.setattr("rvnn.files.tables.sources.CHUNK_CELLS", 400)
     frame = assay()[0].set_axis(pd.Index(np.random.default_rng(0).normal(size=80), name="depth"))
     holed = frame.mask(np.eye(80, 4, dtype=bool))
     stored = pa.Table.from_pandas(holed.astype({"b": "float32"}).assign(c=(10 * holed.c).round().astype("UInt8")))

@@ -10,8 +10,8 @@ from sklearn.gaussian_process.kernels import Matern
 from sklearn.metrics import recall_score
 
 from rvnn import RVNNClassifier, RVNNRegressor
-from rvnn.fitting.metric import START, Metric, surrogate_loss
-from rvnn.fitting.suspects import suspect_targets
+from rvnn.fitting.readouts.metric import START, Metric, surrogate_loss
+from rvnn.fitting.targets.outliers import suspect_targets
 from rvnn.model.readouts.kernel import matern
 
 

@@ -11,11 +11,11 @@ from rvnn.estimators.inputs import AcceptsGaps, read_later, show_inputs
 from rvnn.estimators.repair import CovarianceRepair
 from rvnn.estimators.targets import missing_targets
 from rvnn.messages import InputError
-from rvnn.model.diagnostics import FrequencyResponse, filter_responses, matrices
 from rvnn.model.fitted import Model
 from rvnn.model.reference import assumed_reference
 from rvnn.model.repair import ZeroFill
-from rvnn.model.stability import Stability, bootstrap_error, compare
+from rvnn.monitoring.diagnostics import FrequencyResponse, filter_responses, matrices
+from rvnn.monitoring.stability import Stability, bootstrap_error, compare
 
 
 def _of_training(name: str, text: str) -> Any:

@@ -22,7 +22,7 @@ from rvnn.data.notation import Notation, given_codes, guess_notation, guessed_ro
 from rvnn.estimators.targets import target_numbers
 from rvnn.messages import InputError, checking_input, notice
 from rvnn.model.arrays import spread_over
-from rvnn.model.marginals import Scaling
+from rvnn.model.repair.marginals import Scaling
 
 LAYOUTS = "a table, (rows, features)", "recordings, (cases, channels, time)"
 

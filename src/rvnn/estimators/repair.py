@@ -17,12 +17,12 @@ from rvnn.estimators.inputs import AcceptsGaps, as_pandas, note_odd_columns, rea
 from rvnn.estimators.parameters import own_generator
 from rvnn.messages import InputError, notice
 from rvnn.model.arrays import spread_over, to_numpy
-from rvnn.model.committee import CommitteeRepair
-from rvnn.model.health import find_faults, health_table
-from rvnn.model.inspection import completions, inspections
-from rvnn.model.recordings import RecordingRepair
 from rvnn.model.reference import Reference, learn_reference
-from rvnn.model.tables import TableRepair
+from rvnn.model.repair.inspection import completions, inspections
+from rvnn.model.repair.recordings import RecordingRepair
+from rvnn.model.repair.table import CommitteeRepair
+from rvnn.model.repair.tables import TableRepair
+from rvnn.monitoring.health import find_faults, health_table
 
 
 def _identifiers(inputs: Inputs, head: np.ndarray) -> np.ndarray:
@@ -100,9 +100,9 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Estimate the covariance, and how far healthy cells stray from it. y is ignored."""
-        from rvnn.fitting.committee import RepairOptions
-        from rvnn.fitting.plain import covariance_rule
-        from rvnn.fitting.repair import fit_repair, sample_size
+        from rvnn.fitting.repair.given_covariance import covariance_rule
+        from rvnn.fitting.repair.recordings import fit_repair, sample_size
+        from rvnn.fitting.repair.table import RepairOptions
 
         for name in "outliers", "mixture":
             if not isinstance(getattr(self, name), bool | np.bool_):

@@ -13,9 +13,9 @@ from rvnn.estimators.diagnostics import Diagnostics
 from rvnn.estimators.targets import missing_targets
 from rvnn.messages import InputError, notice
 from rvnn.model.fitted import Model
-from rvnn.model.health import MOST_BLAMED, Fault, health_table
-from rvnn.model.shapley import explain, ranking
 from rvnn.model.targets import Classes
+from rvnn.monitoring.health import MOST_BLAMED, Fault, health_table, model_faults
+from rvnn.monitoring.shapley import explain, ranking
 
 MOST_DRIFT, MOST_GAIN = 1.5, 4.0  # in standard deviations, and as a factor
 
@@ -42,7 +42,7 @@ def _is_drift(model: Model, place: int, fault: Fault) -> bool:
 
 def _failed_sensors(model: Model, X: np.ndarray, *, labelled: bool) -> dict[int, Fault]:
     """When many sensors seem to have shifted, it is the process that has, and that is to be learned."""
-    faults = model.faults(X)
+    faults = model_faults(model, X)
     vague = {
         place for place, each in faults.items() if each.status in ("shifted", "noisy") or _is_drift(model, place, each)
     }
@@ -86,7 +86,7 @@ class InService(Diagnostics):
         "noisy" or "other units". `size` is then the share missing, the stuck value, the shift, the noise's
         standard deviation, or the factor. `since` is the place of the row or case at which the fault began.
         """
-        return health_table(self._fitted().faults(self._read(X)), self.model_.inputs)
+        return health_table(model_faults(self._fitted(), self._read(X)), self.model_.inputs)
 
     def update(self, X: ArrayLike, y: ArrayLike | None = None, *, memory: float | None = None) -> Self:
         """Learn from new rows, in place and on the CPU. If that fails, the model stays as it was.

@@ -22,21 +22,21 @@ from rvnn.estimators.inputs import as_pandas, note_odd_columns, read_first
 from rvnn.estimators.parameters import checked, own_generator
 from rvnn.estimators.targets import weighted_targets
 from rvnn.fitting.disclosure import with_lone_classes_swapped
-from rvnn.fitting.examples import Data
 from rvnn.fitting.fit import Chain, fit_chain
-from rvnn.fitting.giveaways import GIVEAWAY_ROWS, warn_of_giveaways
-from rvnn.fitting.plain import covariance_rule
+from rvnn.fitting.repair.given_covariance import covariance_rule
 from rvnn.fitting.runtime import fit_settings
 from rvnn.fitting.settings import Settings
 from rvnn.fitting.splits import NEVER, assign_folds
-from rvnn.fitting.suspects import suspect_targets
-from rvnn.fitting.targets import class_factors, fit_classes, fit_quantities
-from rvnn.fitting.twins import FEWEST_ROWS, MOST_ROWS, find_twins, warn_of_twins
+from rvnn.fitting.splits.near_duplicates import FEWEST_ROWS, MOST_ROWS, find_twins, warn_of_twins
+from rvnn.fitting.targets.coding import class_factors, fit_classes, fit_quantities
+from rvnn.fitting.targets.leakage import GIVEAWAY_ROWS, warn_of_giveaways
+from rvnn.fitting.targets.outliers import suspect_targets
+from rvnn.fitting.training_set import Data
 from rvnn.messages import InputError, checking_input, notice
 from rvnn.model.arrays import row_chunks, spread_over
 from rvnn.model.fitted import Model, Training
-from rvnn.model.inspection import mend_values
 from rvnn.model.reference import learn_reference
+from rvnn.model.repair.inspection import mend_values
 from rvnn.model.targets import Classes, Quantities
 from rvnn.progress import progress_bar
 

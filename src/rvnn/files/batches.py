@@ -10,7 +10,7 @@ from rvnn.data.censoring import substituted
 from rvnn.data.names import fold
 from rvnn.data.windows import cut, stream_windows
 from rvnn.files.layout import Layout
-from rvnn.files.table import Table
+from rvnn.files.tables.table import Table
 from rvnn.files.trials import event_starts, stream_trials
 from rvnn.messages import InputError
 

@@ -13,7 +13,7 @@ from rvnn.data.identifiers import CLOCK, is_identifier, names_rows, spelt_as_cod
 from rvnn.data.levels import named_levels
 from rvnn.data.names import listed
 from rvnn.data.notation import Notation, guess_notation, guessed_rows
-from rvnn.files.table import Table, numeric_by
+from rvnn.files.tables.table import Table, numeric_by
 from rvnn.messages import InputError, notice
 
 MOST_NUMBERED_CLASSES = 20

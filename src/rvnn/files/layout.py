@@ -7,13 +7,13 @@ from typing import Any
 
 from rvnn.data.names import fold, listed
 from rvnn.data.notation import Notation
-from rvnn.files.eeg import is_recording
-from rvnn.files.files import common_rate, open_tables
-from rvnn.files.opening import open_source
-from rvnn.files.recordings import Labelling
-from rvnn.files.records import STDIN
-from rvnn.files.sources import ReadOptions
-from rvnn.files.table import Table
+from rvnn.files.opening import common_rate, open_tables
+from rvnn.files.recordings.eeg import is_recording
+from rvnn.files.recordings.source import Labelling
+from rvnn.files.tables.opening import open_source
+from rvnn.files.tables.records import STDIN
+from rvnn.files.tables.sources import ReadOptions
+from rvnn.files.tables.table import Table
 from rvnn.messages import InputError, collected_notices, notice
 
 

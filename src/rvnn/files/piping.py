@@ -14,11 +14,11 @@ import pandas as pd
 from rvnn.data.cells import is_word, read_number
 from rvnn.data.limits import MAX_LINE
 from rvnn.data.names import fold
-from rvnn.files.header import column_names, extent
 from rvnn.files.layout import Layout
-from rvnn.files.records import HEAD_ROWS, SEPARATORS, STDIN, is_comment, split_line, unguarded
-from rvnn.files.sources import ReadOptions, Source
-from rvnn.files.table import Table
+from rvnn.files.tables.header import column_names, extent
+from rvnn.files.tables.records import HEAD_ROWS, SEPARATORS, STDIN, is_comment, split_line, unguarded
+from rvnn.files.tables.sources import ReadOptions, Source
+from rvnn.files.tables.table import Table
 from rvnn.messages import InputError, notice
 
 MOST_QUOTED_LINES = 100  # A quote that stays open for longer is a stray one.

@@ -9,11 +9,11 @@ from torch import Tensor
 
 from rvnn.data.censoring import substituted
 from rvnn.model.arrays import like
-from rvnn.model.frontends import FrontEnd, View
-from rvnn.model.frontends.summaries import Summaries, lost_channels
-from rvnn.model.inspection import mend_values
-from rvnn.model.marginals import scores_of
+from rvnn.model.features import FrontEnd, View
+from rvnn.model.features.summaries import Summaries, lost_channels
 from rvnn.model.repair import Mended, Repair
+from rvnn.model.repair.inspection import mend_values
+from rvnn.model.repair.marginals import scores_of
 
 MOST_HIDDEN = 0.3  # A copy of a row hides each cell or channel at a rate drawn from 0 to this.
 N_GAP_SETS = 3

@@ -7,29 +7,30 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rvnn.fitting.blend import fit_blend
 from rvnn.fitting.copies import mend_for_training
 from rvnn.fitting.disclosure import SEED_ROWS, secret_generator
-from rvnn.fitting.examples import Data, Examples, Panel, draw_sample, gather_examples, task_of
-from rvnn.fitting.front import Front, fit_front
-from rvnn.fitting.intervals import fit_intervals
-from rvnn.fitting.kernel import fit_kernel
-from rvnn.fitting.linear import fit_linear
-from rvnn.fitting.memory import check_memory, naming_exhaustion
-from rvnn.fitting.metric import GAMMA_LOW_RANK, GAMMA_SPARSE
-from rvnn.fitting.network import Trained, fit_network
+from rvnn.fitting.ensemble.conformal import fit_intervals
+from rvnn.fitting.ensemble.stacking import fit_blend
+from rvnn.fitting.features.views import Front, fit_front
+from rvnn.fitting.memory import check_memory
 from rvnn.fitting.plan import Plan, plan_fit
-from rvnn.fitting.ridge import fit_ridges
+from rvnn.fitting.readouts.kernel import fit_kernel
+from rvnn.fitting.readouts.linear import fit_linear
+from rvnn.fitting.readouts.metric import GAMMA_LOW_RANK, GAMMA_SPARSE
+from rvnn.fitting.readouts.network import Trained, fit_network
+from rvnn.fitting.readouts.ridge import fit_ridges
+from rvnn.fitting.runtime import naming_exhaustion
 from rvnn.fitting.settings import Settings
+from rvnn.fitting.training_set import Data, Examples, Panel, draw_sample, gather_examples, task_of
 from rvnn.model.arrays import chunks, spread_over, to_numpy
-from rvnn.model.blend import Blend
-from rvnn.model.frontends import View
-from rvnn.model.frontends.ranks import Ranks
-from rvnn.model.intervals import Intervals
+from rvnn.model.ensemble.conformal import Intervals
+from rvnn.model.ensemble.stacking import Blend
+from rvnn.model.features import View
+from rvnn.model.features.ranks import Ranks
+from rvnn.model.linalg.whitening import Spectrum
 from rvnn.model.predictor import Predictor, by_own_member, novelty_of
 from rvnn.model.readouts import Readout
 from rvnn.model.readouts.kernel import KernelReadout
-from rvnn.model.whitening import Spectrum
 from rvnn.progress import Progress
 
 

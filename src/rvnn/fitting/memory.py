@@ -1,18 +1,16 @@
 """Whether a fit has room in memory."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import psutil
 import torch
 
 from rvnn.fitting.plan import n_copies_of
-from rvnn.fitting.robust import WIDE
+from rvnn.fitting.repair.covariance import WIDE
+from rvnn.fitting.runtime import FEWER_ROWS
 from rvnn.fitting.settings import Settings
 
 MOST_SUMMARIES = 120  # of one channel
-_FEWER_ROWS = "Train on fewer rows, with --max-rows (max_samples in Python)"
 
 
 def free_memory() -> int:
@@ -30,21 +28,6 @@ def _free_on_gpu(device: torch.device) -> int:
     return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
 
 
-@contextmanager
-def naming_exhaustion() -> Iterator[None]:
-    """torch reports a lack of memory as a RuntimeError."""
-    try:
-        yield
-    except RuntimeError as error:
-        if (
-            isinstance(error, torch.OutOfMemoryError)
-            or "can't allocate memory" in str(error)
-            or "bad_alloc" in str(error)
-        ):
-            raise MemoryError(f"The fit ran out of memory. {_FEWER_ROWS}, or on fewer columns, with --drop.") from None
-        raise
-
-
 def check_memory(shape: tuple[int, ...], members: int, settings: Settings) -> None:
     """Refuse a fit whose largest arrays would not fit, and name the setting behind the largest."""
     n_rows, n_nodes = shape[:2]
@@ -52,7 +35,7 @@ def check_memory(shape: tuple[int, ...], members: int, settings: Settings) -> No
     row_size, width = n_nodes * (n_values + 1), sum(settings.hidden) * (settings.order + 2) + n_values
     dense = settings.covariance is not None or n_nodes <= WIDE
     needs = {
-        _FEWER_ROWS: 4 * n_rows * row_size * n_copies_of(n_rows, row_size, settings),
+        FEWER_ROWS: 4 * n_rows * row_size * n_copies_of(n_rows, row_size, settings),
         "Leave out --published, or in Python use covariance='robust', which needs no matrix of that size": 80
         * n_nodes**2
         * dense,

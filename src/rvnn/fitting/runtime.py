@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import torch
 from threadpoolctl import threadpool_limits
 
+FEWER_ROWS = "Train on fewer rows, with --max-rows (max_samples in Python)"
 THREAD_VARIABLES = "OMP_NUM_THREADS", "MKL_NUM_THREADS"  # With either of these, the user has chosen a thread count.
 
 
@@ -57,3 +58,18 @@ def fit_settings() -> Iterator[None]:
         torch.inference_mode(False),
     ):
         yield
+
+
+@contextmanager
+def naming_exhaustion() -> Iterator[None]:
+    """Turn the RuntimeError by which torch reports a lack of memory into a MemoryError with a remedy."""
+    try:
+        yield
+    except RuntimeError as error:
+        if (
+            isinstance(error, torch.OutOfMemoryError)
+            or "can't allocate memory" in str(error)
+            or "bad_alloc" in str(error)
+        ):
+            raise MemoryError(f"The fit ran out of memory. {FEWER_ROWS}, or on fewer columns, with --drop.") from None
+        raise

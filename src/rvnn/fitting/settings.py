@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from rvnn.fitting.plain import CovarianceRule
+from rvnn.fitting.repair.given_covariance import CovarianceRule
 
 
 @dataclass(frozen=True)

@@ -10,32 +10,32 @@ from torch import Tensor
 from rvnn.data.censoring import substituted
 from rvnn.data.fingerprint import row_hashes, sketch
 from rvnn.devices import as_tensors
-from rvnn.fitting.blend import EVENNESS, best_shares
-from rvnn.fitting.following import follow_committee, follow_gaussian
-from rvnn.fitting.intervals import MOST_SCORES, thinned
-from rvnn.fitting.kernel import centre_similarity, draw_centres, penalty, root_of, solve, weighted_rows
-from rvnn.fitting.repair import as_tensor, sample_size
+from rvnn.fitting.ensemble.conformal import MOST_SCORES, thinned
+from rvnn.fitting.ensemble.stacking import EVENNESS, best_shares
+from rvnn.fitting.readouts.kernel import centre_similarity, draw_centres, penalty, root_of, solve, weighted_rows
+from rvnn.fitting.repair.following import follow_committee, follow_gaussian
+from rvnn.fitting.repair.recordings import as_tensor, sample_size
 from rvnn.fitting.runtime import fit_settings
 from rvnn.messages import InputError
 from rvnn.model.arrays import row_chunks, spread_over, to_numpy
-from rvnn.model.blend import Blend
-from rvnn.model.committee import CommitteeRepair
+from rvnn.model.ensemble.conformal import Intervals
+from rvnn.model.ensemble.stacking import Blend
+from rvnn.model.features import View
 from rvnn.model.fitted import Model
-from rvnn.model.frontends import View
-from rvnn.model.gaussian import DenseGaussian, FactorGaussian, Gaussian
-from rvnn.model.graph import DenseGraph
-from rvnn.model.health import Fault
-from rvnn.model.inspection import inspect, mend_values
-from rvnn.model.intervals import Intervals
+from rvnn.model.linalg.gaussian import DenseGaussian, FactorGaussian, Gaussian
+from rvnn.model.linalg.graph import DenseGraph
+from rvnn.model.linalg.whitening import Spectrum
 from rvnn.model.predictor import Predictor
 from rvnn.model.readouts.kernel import KernelReadout, matern
 from rvnn.model.readouts.network import NetworkReadout
-from rvnn.model.recordings import RecordingRepair
 from rvnn.model.reference import Reference, as_rows, learn_reference
 from rvnn.model.repair import Repair
-from rvnn.model.tables import TableRepair
+from rvnn.model.repair.inspection import inspect, mend_values
+from rvnn.model.repair.recordings import RecordingRepair
+from rvnn.model.repair.table import CommitteeRepair
+from rvnn.model.repair.tables import TableRepair
 from rvnn.model.targets import Classes, Quantities
-from rvnn.model.whitening import Spectrum
+from rvnn.monitoring.health import Fault
 
 MOST_LEARNED = 5000  # rows of one update that the readouts learn from; they then stand for all of it
 BLEND_EVIDENCE = 100  # With this many rows to judge by, the blend moves half of the way to what they prefer.

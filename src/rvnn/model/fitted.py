@@ -8,11 +8,10 @@ import numpy as np
 from rvnn.data.inputs import Inputs
 from rvnn.messages import InputError, notice
 from rvnn.model.arrays import row_chunks, to_numpy
-from rvnn.model.health import Fault, find_faults
-from rvnn.model.intervals import Intervals
+from rvnn.model.ensemble.conformal import Intervals
 from rvnn.model.predictor import Predictor, novelty_of
 from rvnn.model.readouts.network import NetworkReadout
-from rvnn.model.reference import Reference, assumed_reference
+from rvnn.model.reference import Reference
 from rvnn.model.targets import Classes, Quantities
 
 
@@ -89,10 +88,6 @@ class Model:
             )
         half = self.intervals.half_width(answers.doubt, answers.novelty, coverage)
         return np.stack([self.targets.values(answers.outputs + sign * half) for sign in (-1, 1)], -1)
-
-    def faults(self, X: np.ndarray) -> dict[int, Fault]:
-        """The nodes whose sensors have failed in these rows."""
-        return find_faults(self.predictor.repair, self.reference or assumed_reference(X.shape[1]), self.inputs, X)
 
     def costs_of_losing(self, X: np.ndarray, y: Any, sets: list[Any], fold: np.ndarray | None = None) -> np.ndarray:
         """The rise in each row's loss when each set of nodes is missing: (n_sets, n_rows)."""

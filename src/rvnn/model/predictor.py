@@ -6,12 +6,12 @@ import numpy as np
 
 from rvnn.messages import InputError
 from rvnn.model.arrays import Array, arange, namespace
-from rvnn.model.blend import Blend
-from rvnn.model.frontends import FrontEnd, View
-from rvnn.model.inspection import mend_values
+from rvnn.model.ensemble.stacking import Blend
+from rvnn.model.features import FrontEnd, View
+from rvnn.model.linalg.whitening import Spectrum
 from rvnn.model.readouts import Readout
 from rvnn.model.repair import Repair
-from rvnn.model.whitening import Spectrum
+from rvnn.model.repair.inspection import mend_values
 
 
 def novelty_of(values: Array, spectrum: Spectrum) -> Array:

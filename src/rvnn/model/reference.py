@@ -6,10 +6,10 @@ import numpy as np
 
 from rvnn.data.censoring import substituted
 from rvnn.model.arrays import row_chunks, spread_over
-from rvnn.model.committee import CommitteeRepair
-from rvnn.model.outliers import FARTHEST_TRUSTED
-from rvnn.model.recordings import RecordingRepair
 from rvnn.model.repair import Repair
+from rvnn.model.repair.outliers import FARTHEST_TRUSTED
+from rvnn.model.repair.recordings import RecordingRepair
+from rvnn.model.repair.table import CommitteeRepair
 
 CLIP = 4.0  # A residual counts for at most this many deviations, so that a few spikes do not fail a sensor.
 MOST_CELLS, FEWEST_ROWS = 400_000, 500  # Residuals are taken on an even sample of this size.

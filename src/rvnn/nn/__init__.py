@@ -3,7 +3,7 @@
 Signals are node-major, (n_features, n_samples, channels), so that one matrix product shifts a whole batch.
 """
 
-from rvnn.model.graph import covariance_filter, frequency_response
+from rvnn.model.linalg.graph import covariance_filter, frequency_response
 from rvnn.nn.correction import CorrectedCovariance, FactoredCovariance
 from rvnn.nn.filters import CovarianceFilter, VNNLayer
 from rvnn.nn.network import VNN

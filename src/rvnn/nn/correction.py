@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from rvnn.model.graph import DenseGraph, FactoredGraph, LowRankPlusDiagonal
+from rvnn.model.linalg.graph import DenseGraph, FactoredGraph, LowRankPlusDiagonal
 
 
 class CorrectedCovariance(nn.Module):

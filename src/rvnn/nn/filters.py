@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from rvnn.model.graph import LowRankPlusDiagonal, covariance_filter
+from rvnn.model.linalg.graph import LowRankPlusDiagonal, covariance_filter
 
 Shift = Tensor | LowRankPlusDiagonal
 

@@ -15,81 +15,85 @@ from rvnn.data.columns import Columns
 from rvnn.data.inputs import Inputs
 from rvnn.data.notation import Notation
 from rvnn.messages import InputError
-from rvnn.model import (
-    blend,
-    blocks,
-    committee,
-    fitted,
-    forms,
-    gaussian,
-    graph,
-    intervals,
-    marginals,
-    mixture,
-    noise,
-    outliers,
-    predictor,
-    recordings,
-    reference,
-    repair,
-    spectra,
-    tables,
-    targets,
-    temporal,
-    whitening,
-)
-from rvnn.model.frontends import bands, cells, ranks, summaries, waveform
-from rvnn.model.readouts import kernel, network, ridge
+from rvnn.model.ensemble.conformal import Intervals
+from rvnn.model.ensemble.stacking import Blend
+from rvnn.model.features.bands import Band, Bands
+from rvnn.model.features.blocks import BlockFactors
+from rvnn.model.features.cells import Cells
+from rvnn.model.features.ranks import Ranks
+from rvnn.model.features.summaries import Summaries
+from rvnn.model.features.temporal import TemporalBank
+from rvnn.model.features.waveform import Waveform
+from rvnn.model.fitted import Model, Training
+from rvnn.model.linalg.gaussian import DenseGaussian, FactorGaussian
+from rvnn.model.linalg.graph import DenseGraph, FactoredGraph
+from rvnn.model.linalg.mixture import Mixtures
+from rvnn.model.linalg.whitening import Spectrum
+from rvnn.model.predictor import Predictor
+from rvnn.model.readouts.kernel import KernelReadout, Sums, TargetWarp
+from rvnn.model.readouts.network import Linear, MeanHead, NetworkReadout, NodeHead
+from rvnn.model.readouts.ridge import RidgeReadout
+from rvnn.model.reference import Reference
+from rvnn.model.repair import ZeroFill
+from rvnn.model.repair.imputers import Form
+from rvnn.model.repair.marginals import Scaling, Support, Warp
+from rvnn.model.repair.noise import NoiseModel
+from rvnn.model.repair.outliers import ResidualModel
+from rvnn.model.repair.recordings import RecordingRepair
+from rvnn.model.repair.spectra import Whitener
+from rvnn.model.repair.table import CommitteeRepair
+from rvnn.model.repair.tables import TableRepair
+from rvnn.model.targets import Classes, Quantities
 
 STAGES: dict[str, tuple[type, str]] = {
-    "model": (fitted.Model, "inputs targets predictor intervals training reading reference"),
-    "reference": (reference.Reference, "n_rows mean variance wander missing repeats longest_run"),
+    "model": (Model, "inputs targets predictor intervals training reading reference"),
+    "reference": (Reference, "n_rows mean variance wander missing repeats longest_run"),
     "inputs": (Inputs, "n_features feature_names columns n_times channel_names sampling_rate limits notation"),
     "columns": (Columns, "names levels pooled"),
     "notation": (Notation, "percent codes given"),
-    "classes": (targets.Classes, "labels prior"),
-    "quantities": (targets.Quantities, "mean spread floor"),
+    "classes": (Classes, "labels prior"),
+    "quantities": (Quantities, "mean spread floor"),
     "training": (
-        fitted.Training,
+        Training,
         "gamma_sparse gamma_low_rank history held_out_score baseline_score seen "
         "suspect_rows n_rows n_remembered usual_novelty",
     ),
-    "predictor": (predictor.Predictor, "repair front_ends readouts blend"),
-    "scaling": (marginals.Scaling, "centre spread varying safe_low safe_high turn turn_start"),
-    "warp": (marginals.Warp, "origin width scaling"),
-    "support": (marginals.Support, "low high step least greatest"),
-    "committee": (committee.CommitteeRepair, "scaling support forms residuals weights calibration draw_weights"),
-    "form": (forms.Form, "warp gaussian mixtures"),
-    "mixtures": (mixture.Mixtures, "sizes log_weights means covariances"),
-    "zero fill": (repair.ZeroFill, "scaling"),
-    "table repair": (tables.TableRepair, "scaling gaussian residuals"),
-    "recording repair": (recordings.RecordingRepair, "scaling gaussian may_rest noise spared"),
-    "noise": (noise.NoiseModel, "reach usual limit usual_unexplained limit_unexplained"),
-    "dense gaussian": (gaussian.DenseGaussian, "location covariance"),
-    "factor gaussian": (gaussian.FactorGaussian, "location loadings noise"),
-    "residuals": (outliers.ResidualModel, "size width tail deviation low high share calm"),
-    "cells": (cells.Cells, "largest n_times"),
-    "ranks": (ranks.Ranks, "knots levels telling_flags telling_gaps"),
-    "bands": (bands.Bands, "bands"),
-    "band": (bands.Band, "low high whitener thinness"),
-    "whitener": (spectra.Whitener, "filter mixing noise"),
-    "waveform": (waveform.Waveform, "low high whitener largest n_times"),
-    "summaries": (summaries.Summaries, "bank scaling factors"),
-    "temporal bank": (temporal.TemporalBank, "lags partners kernels levels softness"),
-    "block factors": (blocks.BlockFactors, "loadings noise"),
-    "network": (network.NetworkReadout, "front_end spectrum alpha graph taps biases head"),
-    "spectrum": (whitening.Spectrum, "axes eigenvalues rest"),
-    "dense graph": (graph.DenseGraph, "base sparse low_rank"),
-    "factored graph": (graph.FactoredGraph, "axes strengths noise sparse low_rank"),
-    "mean head": (network.MeanHead, "hidden output"),
-    "node head": (network.NodeHead, "gain bias slope first second output n_skip"),
-    "linear": (network.Linear, "weight bias"),
-    "ridge": (ridge.RidgeReadout, "front_end alpha frequencies linear waves intercept"),
-    "kernel": (kernel.KernelReadout, "front_end origin filter centres weights classify target_warp graph sums"),
-    "target warp": (kernel.TargetWarp, "warp variance low high"),
-    "sums": (kernel.Sums, "root kernel_ridge line_ridge"),
-    "blend": (blend.Blend, "weights sharpness errors"),
-    "intervals": (intervals.Intervals, "growth scores usual_novelty"),
+    "predictor": (Predictor, "repair front_ends readouts blend"),
+    "scaling": (Scaling, "centre spread varying safe_low safe_high turn turn_start"),
+    "warp": (Warp, "origin width scaling"),
+    "support": (Support, "low high step least greatest"),
+    "committee": (CommitteeRepair, "scaling support forms residuals weights calibration draw_weights"),
+    "form": (Form, "warp gaussian mixtures"),
+    "mixtures": (Mixtures, "sizes log_weights means covariances"),
+    "zero fill": (ZeroFill, "scaling"),
+    "table repair": (TableRepair, "scaling gaussian residuals"),
+    "recording repair": (RecordingRepair, "scaling gaussian may_rest noise spared"),
+    "noise": (NoiseModel, "reach usual limit usual_unexplained limit_unexplained"),
+    "dense gaussian": (DenseGaussian, "location covariance"),
+    "factor gaussian": (FactorGaussian, "location loadings noise"),
+    "residuals": (ResidualModel, "size width tail deviation low high share calm"),
+    "cells": (Cells, "largest n_times"),
+    "ranks": (Ranks, "knots levels telling_flags telling_gaps"),
+    "bands": (Bands, "bands"),
+    "band": (Band, "low high whitener thinness"),
+    "whitener": (Whitener, "filter mixing noise"),
+    "waveform": (Waveform, "low high whitener largest n_times"),
+    "summaries": (Summaries, "bank scaling factors"),
+    "temporal bank": (TemporalBank, "lags partners kernels levels softness"),
+    "block factors": (BlockFactors, "loadings noise"),
+    "network": (NetworkReadout, "front_end spectrum alpha graph taps biases head"),
+    "spectrum": (Spectrum, "axes eigenvalues rest"),
+    "dense graph": (DenseGraph, "base sparse low_rank"),
+    "factored graph": (FactoredGraph, "axes strengths noise sparse low_rank"),
+    "mean head": (MeanHead, "hidden output"),
+    "node head": (NodeHead, "gain bias slope first second output n_skip"),
+    "linear": (Linear, "weight bias"),
+    "ridge": (RidgeReadout, "front_end alpha frequencies linear waves intercept"),
+    "kernel": (KernelReadout, "front_end origin filter centres weights classify target_warp graph sums"),
+    "target warp": (TargetWarp, "warp variance low high"),
+    "sums": (Sums, "root kernel_ridge line_ridge"),
+    "blend": (Blend, "weights sharpness errors"),
+    "intervals": (Intervals, "growth scores usual_novelty"),
 }
 
 

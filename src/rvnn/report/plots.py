@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from rvnn.data.masks import with_nan
 from rvnn.messages import InputError
-from rvnn.model.diagnostics import FrequencyResponse
+from rvnn.monitoring.diagnostics import FrequencyResponse
 
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#777777"
 MOST_PIXELS = 400

@@ -9,14 +9,14 @@ import pandas as pd
 
 from rvnn.devices import placed_model
 from rvnn.files.batches import Batch, Reader
-from rvnn.files.header import column_names
 from rvnn.files.layout import Layout
-from rvnn.files.table import Table
+from rvnn.files.tables.header import column_names
+from rvnn.files.tables.table import Table
 from rvnn.messages import notice
 from rvnn.model.fitted import Answers, Model
-from rvnn.model.inspection import inspect
-from rvnn.model.shapley import explain
+from rvnn.model.repair.inspection import inspect
 from rvnn.model.targets import Classes
+from rvnn.monitoring.shapley import explain
 from rvnn.workflows.service import Watch
 
 

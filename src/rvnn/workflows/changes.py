@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from rvnn.disk import is_stream
-from rvnn.files.writing import Writer, csv_writer, table_writer
+from rvnn.files.tables.writing import Writer, csv_writer, table_writer
 
 REASONS = ("missing", "outlier", "below limit", "above limit")
 MISSING, OUTLIER, BELOW_LIMIT, ABOVE_LIMIT = range(len(REASONS))

@@ -9,9 +9,9 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
-from rvnn.files.parquet import ParquetSource, common_schema, holds_parquet, parquet_parts
-from rvnn.files.sources import ReadOptions
-from rvnn.files.table import Table
+from rvnn.files.tables.parquet import ParquetSource, common_schema, holds_parquet, parquet_parts
+from rvnn.files.tables.sources import ReadOptions
+from rvnn.files.tables.table import Table
 from rvnn.messages import InputError, collected_notices, notice
 from rvnn.workflows.answers import Job
 from rvnn.workflows.service import Watch

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from rvnn.data.censoring import substituted
-from rvnn.model.inspection import inspect
 from rvnn.model.repair import Repair, ZeroFill
+from rvnn.model.repair.inspection import inspect
 
 N_WORST = 15
 

@@ -13,12 +13,12 @@ from rvnn.estimators.training import fit_model
 from rvnn.files.batches import Reader
 from rvnn.files.choosing import choose_features, choose_notation, choose_task, clock_rate
 from rvnn.files.examples import Examples, gather, held_out_groups, tidy_labels
-from rvnn.files.files import common_rate, open_tables, window_of
 from rvnn.files.layout import Layout
-from rvnn.files.recordings import SUBJECT, Labelling, RecordingSource
-from rvnn.files.sources import ReadOptions
-from rvnn.files.table import Table
-from rvnn.files.writing import check_outputs
+from rvnn.files.opening import common_rate, open_tables, window_of
+from rvnn.files.recordings.source import SUBJECT, Labelling, RecordingSource
+from rvnn.files.tables.sources import ReadOptions
+from rvnn.files.tables.table import Table
+from rvnn.files.tables.writing import check_outputs
 from rvnn.messages import InputError
 from rvnn.workflows.report import Findings, examine
 from rvnn.workflows.scores import Summary, summarise

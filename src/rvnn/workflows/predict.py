@@ -7,8 +7,8 @@ from pathlib import Path
 import pandas as pd
 
 from rvnn.files.piping import piped_tables
-from rvnn.files.records import STDIN
-from rvnn.files.writing import check_outputs, check_table_destination, table_writer
+from rvnn.files.tables.records import STDIN
+from rvnn.files.tables.writing import check_outputs, check_table_destination, table_writer
 from rvnn.messages import InputError
 from rvnn.progress import progress_bar
 from rvnn.workflows.answers import Job

@@ -11,8 +11,8 @@ from rvnn.devices import resolve_device
 from rvnn.files.batches import Reader
 from rvnn.files.examples import Examples, gather
 from rvnn.files.layout import Layout
-from rvnn.files.sources import ReadOptions
-from rvnn.files.table import Table
+from rvnn.files.tables.sources import ReadOptions
+from rvnn.files.tables.table import Table
 from rvnn.messages import InputError, notice
 from rvnn.model.fitted import Model
 from rvnn.model.targets import Classes

@@ -20,23 +20,23 @@ from rvnn.disk import replacing_all
 from rvnn.estimators.inputs import note_odd_columns
 from rvnn.files.batches import Reader
 from rvnn.files.choosing import choose_features, choose_notation, identifiers, marker_columns
-from rvnn.files.eeg import is_recording, open_epochs
 from rvnn.files.examples import gather
-from rvnn.files.files import window_of
 from rvnn.files.layout import Layout
-from rvnn.files.opening import open_source
-from rvnn.files.recording_output import check_holds, check_recording_destination, recording_writer
-from rvnn.files.recordings import RecordingSource
-from rvnn.files.rewriting import Rewriter
-from rvnn.files.sources import ReadOptions
-from rvnn.files.table import Table
-from rvnn.files.writing import check_outputs, check_table_destination, is_parquet, separator_for, table_writer
-from rvnn.fitting.committee import RepairOptions
-from rvnn.fitting.repair import fit_repair, sample_size
+from rvnn.files.opening import window_of
+from rvnn.files.recordings.eeg import is_recording, open_epochs
+from rvnn.files.recordings.source import RecordingSource
+from rvnn.files.recordings.writing import check_holds, check_recording_destination, recording_writer
+from rvnn.files.tables.opening import open_source
+from rvnn.files.tables.rewriting import Rewriter
+from rvnn.files.tables.sources import ReadOptions
+from rvnn.files.tables.table import Table
+from rvnn.files.tables.writing import check_outputs, check_table_destination, is_parquet, separator_for, table_writer
+from rvnn.fitting.repair.recordings import fit_repair, sample_size
+from rvnn.fitting.repair.table import RepairOptions
 from rvnn.messages import InputError, notice
 from rvnn.model.arrays import spread_over, to_numpy
-from rvnn.model.inspection import Inspection, completions, inspect
 from rvnn.model.repair import Repair
+from rvnn.model.repair.inspection import Inspection, completions, inspect
 from rvnn.progress import progress_bar
 from rvnn.workflows.changes import (
     ABOVE_LIMIT,

@@ -9,17 +9,17 @@ import pandas as pd
 from scipy.cluster.hierarchy import leaves_list, linkage
 
 from rvnn.devices import placed_model
-from rvnn.files.writing import check_outputs
+from rvnn.files.tables.writing import check_outputs
 from rvnn.model.arrays import finite_or_nan, spread_over
-from rvnn.model.diagnostics import FrequencyResponse, filter_responses, matrices
+from rvnn.model.features.bands import Band, Bands
+from rvnn.model.features.ranks import Ranks
+from rvnn.model.features.summaries import Summaries
+from rvnn.model.features.waveform import Waveform
 from rvnn.model.fitted import Model
-from rvnn.model.frontends.bands import Band, Bands
-from rvnn.model.frontends.ranks import Ranks
-from rvnn.model.frontends.summaries import Summaries
-from rvnn.model.frontends.waveform import Waveform
 from rvnn.model.reference import as_rows, residual_signs
-from rvnn.model.shapley import ranking
 from rvnn.model.targets import Classes
+from rvnn.monitoring.diagnostics import FrequencyResponse, filter_responses, matrices
+from rvnn.monitoring.shapley import ranking
 from rvnn.workflows.damage import Damage
 from rvnn.workflows.reading import Use, open_model, read_examples
 from rvnn.workflows.scores import Verdict, class_scores, judge, share_trained_on, under_damage

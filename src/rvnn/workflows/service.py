@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from rvnn.data.names import listed
-from rvnn.files.writing import check_outputs
+from rvnn.files.tables.writing import check_outputs
 from rvnn.messages import notice
 from rvnn.model.arrays import spread_over
 from rvnn.model.fitted import Model
-from rvnn.model.health import SHORTEST, health_table
+from rvnn.monitoring.health import SHORTEST, health_table, model_faults
 from rvnn.persist import Saved, read_model, write_model
 from rvnn.workflows.reading import Use, open_model, read_examples
 
@@ -47,7 +47,7 @@ class Updated:
 
 
 def check_rows(model: Model, X: np.ndarray, first_rows: np.ndarray) -> Checked:
-    faults = model.faults(X)
+    faults = model_faults(model, X)
     sensors, share = health_table(faults, model.inputs), None
     sensors["since"] = pd.array([None if pd.isna(each) else first_rows[each] for each in sensors["since"]], "Int64")
     if model.training.usual_novelty:

@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from rvnn.model.arrays import Array
-from rvnn.model.frontends import View
+from rvnn.model.features import View
 
 
 class Readout(Protocol):

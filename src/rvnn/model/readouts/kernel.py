@@ -7,9 +7,9 @@ in that row's Matérn similarity to some centres. A centre is a blur of several 
 from dataclasses import dataclass
 
 from rvnn.model.arrays import Array, like, namespace
-from rvnn.model.frontends import View
-from rvnn.model.graph import DenseGraph
-from rvnn.model.marginals import Warp
+from rvnn.model.features import View
+from rvnn.model.linalg.graph import DenseGraph
+from rvnn.model.repair.marginals import Warp
 
 SOFTNESS = 0.06  # Least squares can give a class a share below zero, which is bent back over about this range.
 

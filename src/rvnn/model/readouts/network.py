@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from rvnn.model.arrays import Array, affine, chunks, leaky_relu, like, namespace, silu
-from rvnn.model.frontends import View
-from rvnn.model.graph import Graph, covariance_filter
-from rvnn.model.whitening import Spectrum
+from rvnn.model.features import View
+from rvnn.model.linalg.graph import Graph, covariance_filter
+from rvnn.model.linalg.whitening import Spectrum
 
 Dropout = Callable[[Array], Array]
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from rvnn.model.arrays import Array, like, namespace
-from rvnn.model.frontends import View
+from rvnn.model.features import View
 
 
 def fourier_features(x: Array, frequencies: Array) -> Array:

@@ -1,0 +1,1 @@
+"""Read and write EEG recordings and their events."""

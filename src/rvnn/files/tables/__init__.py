@@ -1,0 +1,1 @@
+"""Read and write tables: delimited text, workbooks and Parquet."""

@@ -1,0 +1,1 @@
+"""Fit and update the stacking weights and the conformal intervals."""

@@ -1,0 +1,1 @@
+"""Fit the front ends of `rvnn.model.features`."""

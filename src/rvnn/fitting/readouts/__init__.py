@@ -1,0 +1,1 @@
+"""Fit and update the readouts of `rvnn.model.readouts`."""

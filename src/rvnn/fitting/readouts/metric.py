@@ -1,0 +1,135 @@
+"""Learn the filter in front of a kernel readout, by the marginal likelihood of a Gaussian process.
+
+The metric is h² of the corrected covariance: (Ĉ + E_s + E_l + αI)⁻¹. E_s is diagonal: raising an entry mutes its
+column. E_l has low rank: it lowers the variance along a few directions, which makes them count for more. It is
+held as the metric's own gain, U Uᵀ, so that the corrected matrix stays positive definite.
+
+Each member learns a metric without its own fold, so that the fold can still judge it.
+"""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from rvnn.fitting.readouts.cholesky import jittered_cholesky
+from rvnn.model.linalg.graph import DenseGraph
+from rvnn.model.readouts.kernel import distances
+
+STEPS, BATCH, RATE = 40, 224, 0.17  # More steps overfit on the field tables.
+N_DIRECTIONS = 2
+START = (math.log(3), 0.0, 0.0, -1.0, -1.5)  # the logs of α, the scale, and the kernel's, line's and noise's variances
+LEAST_NOISE = 1e-4
+GAMMA_SPARSE, GAMMA_LOW_RANK = 0.4, 10.0  # in nats over all the training rows
+
+
+@dataclass(frozen=True)
+class Metric:
+    """The first axis of each tensor is the members'."""
+
+    covariance: Tensor  # Ĉ alone has no such axis: (n_inputs, n_inputs)
+    settings: Tensor  # (members, 5), as in `START`
+    muting: Tensor  # (members, n_inputs): log(1 + E_s / α)
+    directions: Tensor  # U: (members, n_inputs, n_directions)
+
+    def _uncorrected(self) -> tuple[Tensor, Tensor]:
+        """The diagonal E_s + αI, and a root L of (Ĉ + E_s + αI)⁻¹ = L Lᵀ."""
+        diagonal = (self.settings[:, :1] + self.muting).exp() + 1e-4
+        factor = jittered_cholesky(self.covariance + diagonal.diag_embed())
+        identity = torch.eye(len(self.covariance)).to(factor)
+        return diagonal, torch.linalg.solve_triangular(factor, identity, upper=False).mT
+
+    def _size(self, root: Tensor) -> Tensor:
+        """The deviation of the filtered rows."""
+        return (((self.covariance @ root) * root).sum((1, 2), keepdim=True) + 1e-9).sqrt()
+
+    def filter(self) -> Tensor:
+        """(members, n_inputs, n_inputs + n_directions)."""
+        root = self._uncorrected()[1]
+        return torch.cat([root / self._size(root), self.directions], 2) * self.settings[:, 1, None, None].exp()
+
+    def variances(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Of the kernel, of each weight of the line, and of the noise: each (members, 1, 1)."""
+        _, scale, kernel, line, noise = self.settings.exp()[:, :, None, None].unbind(1)
+        return kernel, line / scale**2, noise + LEAST_NOISE * (kernel + line)
+
+    def pooled(self) -> "Metric":
+        """One member: the mean of these."""
+        stacked = self.directions.transpose(0, 1).flatten(1) / len(self.directions) ** 0.5
+        axes, lengths, _ = torch.linalg.svd(stacked, full_matrices=False)
+        directions = (axes * lengths)[:, : 2 * self.directions.shape[2]]
+        return Metric(self.covariance, self.settings.mean(0)[None], self.muting.mean(0)[None], directions[None])
+
+    def graph(self) -> DenseGraph:
+        """Ĉ, E_s and E_l of the first member. By Woodbury, (B⁻¹ + U Uᵀ)⁻¹ = B - B U (I + Uᵀ B U)⁻¹ Uᵀ B."""
+        diagonal, root = self._uncorrected()
+        directions = (self.directions * self._size(root))[0]
+        lifted = (self.covariance + diagonal[0].diag()) @ directions
+        inner = torch.eye(directions.shape[1]).to(lifted) + directions.T @ lifted
+        sparse = self.settings[0, 0].exp() * self.muting[0].expm1()
+        return DenseGraph(self.covariance, sparse.diag(), -lifted @ torch.linalg.solve(inner, lifted.T))
+
+
+def surrogate_loss(metric: Metric, x: Tensor, y: Tensor) -> Tensor:
+    """Has the gradient of the negative log marginal likelihood, per output, of y, (members, n_rows, n_outputs).
+
+    That gradient is ½ Σ W ∘ dK, with W = K⁻¹ - K⁻¹ y yᵀ K⁻¹ / n_outputs. Holding W fixed spares autograd the inverse.
+    """
+    filtered, (kernel, line, noise) = x @ metric.filter(), metric.variances()
+    with torch.no_grad():
+        r = distances(filtered, filtered)
+        decay = (-r).exp_()
+        similarity = r.add_(1).mul_(decay)
+        gram = torch.baddbmm(kernel * similarity, line * filtered, filtered.mT)
+        gram.diagonal(dim1=1, dim2=2).add_(noise[:, 0])
+        inverse = torch.cholesky_inverse(jittered_cholesky(gram.mT)).mT
+        solved = inverse @ y
+        weight = torch.baddbmm(inverse, solved, solved.mT, alpha=-1 / y.shape[2])
+        slope = decay.mul_(weight).mul_(-kernel / 2)  # W ∘ dK / d r²
+        by_kernel = (weight * similarity).sum((1, 2), keepdim=True)
+    by_distance = 2 * ((slope.sum(2, keepdim=True) * filtered - slope @ filtered) * filtered).sum()
+    by_line = (line * (weight @ filtered) * filtered).sum()
+    by_noise = (noise[:, 0] * weight.diagonal(dim1=1, dim2=2)).sum()
+    return (by_distance + by_line + by_noise + (kernel * by_kernel).sum()) / 2
+
+
+def _penalty(metric: Metric, gamma_sparse: float, gamma_low_rank: float) -> Tensor:
+    """The published norms, taken of log(1 + E_s / α) and of U Uᵀ, and a weak pull of the settings to their start."""
+    penalty = (metric.settings - metric.settings.new_tensor(START)).square().sum() / 50
+    if gamma_sparse < math.inf:
+        penalty = penalty + gamma_sparse * (metric.muting.square() + 0.01).sqrt().sum()
+    return penalty + gamma_low_rank * metric.directions.square().sum() if gamma_low_rank < math.inf else penalty
+
+
+def fit_metric(
+    x: Tensor,
+    y: Tensor,
+    allowed: Tensor,
+    covariance: Tensor,
+    gammas: tuple[float, float],
+    generator: torch.Generator,
+) -> Metric:
+    """From centred x, (n_rows, n_inputs), and y. `allowed`, (members, n_rows), are each member's rows."""
+    (members, n_rows), n_inputs = allowed.shape, x.shape[1]
+    x, n_own = x.float(), int(allowed.sum(1).min())
+    y = ((y - y.mean(0)) / (y.var(0, correction=0).mean().sqrt() + 1e-12)).float()
+    covariance = covariance.float()
+    n_directions = min(N_DIRECTIONS, n_inputs) if gammas[1] < math.inf else 0
+    directions = 0.01 * torch.randn(members, n_inputs, n_directions, generator=generator).to(x)
+    metric = Metric(covariance, x.new_tensor(START).repeat(members, 1), x.new_zeros(members, n_inputs), directions)
+    learned = [{"params": [metric.settings]}, {"params": [directions], "lr": RATE / 3 / n_inputs**0.5}]
+    learned += [{"params": [metric.muting]}] * (gammas[0] < math.inf)
+    for group in learned:
+        group["params"][0].requires_grad_()
+    optimizer, size = torch.optim.Adam(learned, RATE, betas=(0.8, 0.95)), min(BATCH, n_own)
+    steps = min(STEPS, 5 + n_rows // 4)
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: min(1, 2.5 * (1 - step / steps)))
+    for _ in range(steps):
+        rows = (torch.rand(allowed.shape, generator=generator).to(x) + allowed).topk(size, dim=1).indices
+        with torch.enable_grad():
+            (surrogate_loss(metric, x[rows], y[rows]) * n_own / size + _penalty(metric, *gammas)).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        schedule.step()
+    return Metric(*(each.detach().double() for each in vars(metric).values()))

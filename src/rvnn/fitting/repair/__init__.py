@@ -1,0 +1,1 @@
+"""Fit and update the repairs of `rvnn.model.repair`."""

@@ -1,0 +1,177 @@
+"""A covariance estimate that survives missing and outlying cells in nearly every row.
+
+EM for a Gaussian, with flagged cells treated as missing. The estimate is shrunk towards a factor model, and for
+wide data it is that factor model. Each fold of rows is judged by the other folds' estimate, so residuals are as
+large as they will be on new rows, and the shrinkage is chosen on cells and rows that it has not seen.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from rvnn.fitting.repair.residuals import fit_residual_model
+from rvnn.model.linalg.gaussian import Conditional, DenseGaussian, FactorGaussian, Gaussian
+from rvnn.model.repair.marginals import Scaling
+from rvnn.model.repair.outliers import ResidualModel, borne_out, revise_flags
+
+WIDE = 300  # With more features than this, no N x N matrix is formed.
+MAX_RANK = 48
+SHRINKAGES = (0.003, 0.01, 0.03, 0.1, 0.25, 0.5, 0.75, 0.95)
+LEAST_NOISE = 1e-7  # In units of a column's variance. It keeps exactly dependent columns invertible.
+
+
+@dataclass(frozen=True)
+class CovarianceEstimate:
+    gaussian: Gaussian
+    residuals: ResidualModel
+    flagged: Tensor  # (n_rows, n_features)
+    filled: Tensor
+    expected: Tensor  # each cell's mean given the rest of its row, under the other folds' estimate
+    by_fold: list[Gaussian]  # each fitted without one fold
+
+    def held_out(self, z: Tensor, hidden: Tensor, fold: Tensor) -> Conditional:
+        """The `hidden` cells of the training rows, each under the Gaussian that has not seen its row."""
+        given = Conditional(torch.empty_like(z), torch.empty_like(z))
+        for number, gaussian in zip(fold.unique(), self.by_fold, strict=True):
+            part = gaussian.condition(z[fold == number], hidden[fold == number], every_cell=False)
+            given.mean[fold == number], given.variance[fold == number] = part.mean, part.variance
+        return given
+
+
+@dataclass(frozen=True)
+class _Moments:
+    """A completed sample's covariance, and its nearest factor model."""
+
+    factors: FactorGaussian
+    covariance: Tensor | None  # None for wide data
+
+    def shrunk(self, shrinkage: float) -> Gaussian:
+        if self.covariance is None:
+            return self.factors
+        blend = torch.lerp(self.covariance, self.factors.dense(), shrinkage)
+        blend.diagonal().add_(LEAST_NOISE)
+        return DenseGaussian(self.factors.location, blend)
+
+
+def leading_axes(rows: Tensor, rank: int) -> tuple[Tensor, Tensor]:
+    """Leading eigenvalues (ascending) and eigenvectors of rowsᵀ rows, by randomised subspace iteration."""
+    generator = torch.Generator().manual_seed(0)
+    basis = torch.randn(len(rows), min(rank + 16, *rows.shape), generator=generator, dtype=rows.dtype).to(rows.device)
+    for _ in range(2):
+        basis = torch.linalg.qr(rows @ (rows.T @ basis)).Q
+    vectors, values, _ = torch.linalg.svd(rows.T @ basis, full_matrices=False)
+    return values[:rank].square().flip(0), vectors[:, :rank].flip(1)
+
+
+def _moments(filled: Tensor, scatter: Tensor, noise: Tensor) -> _Moments:
+    """The M step. `scatter` sums the filled cells' conditional covariances; for wide data, their variances."""
+    n_rows, n_features = filled.shape
+    location = filled.mean(0)
+    centred, unit = filled - location, noise.sqrt()
+    if scatter.ndim == 2:
+        covariance = (centred.T @ centred + scatter) / n_rows
+        variance = covariance.diagonal()
+        strength, axes = torch.linalg.eigh(covariance / unit / unit[:, None])
+    else:
+        covariance, variance = None, (centred.square().sum(0) + scatter) / n_rows
+        strength, axes = leading_axes(centred / (unit * n_rows**0.5), MAX_RANK)
+    # Factors are the axes above the Marchenko-Pastur edge, the largest eigenvalue that noise alone would give.
+    rank = int((strength > (1 + (n_features / n_rows) ** 0.5) ** 2).sum())
+    rank = max(1, min(rank, n_features // 2, n_rows // 3))
+    loadings = unit[:, None] * axes[:, -rank:] * (strength[-rank:] - 1).clamp(min=0).sqrt()
+    unexplained = (variance - loadings.square().sum(1)).clamp(min=0)
+    noise = unexplained + (0.5 * unexplained.median() + 0.5 * noise.median()) * 2 / n_rows + LEAST_NOISE
+    return _Moments(FactorGaussian(location, loadings, noise), covariance)
+
+
+def _best_shrinkage(z: Tensor, hidden: Tensor, moments: _Moments, level: int) -> int:
+    """Of this level of shrinkage and its neighbours, the one that best predicts the trusted cells of unseen rows."""
+
+    def error(candidate: int) -> float:
+        given = moments.shrunk(SHRINKAGES[candidate]).condition(z, hidden)
+        total = (z - given.mean).abs().masked_fill(hidden, 0).sum(0)
+        return float((total + 1e-3 * total.mean() + 1e-9).log().sum())
+
+    return min(range(max(level - 1, 0), min(level + 2, len(SHRINKAGES))), key=error)
+
+
+class _FoldwiseEM:
+    """The state of EM, in which each fold's cells are filled by the other folds' estimate."""
+
+    def __init__(self, z: Tensor, hidden: Tensor, varying: Tensor, fold: Tensor, start: Tensor | None) -> None:
+        self.z, self.wide = z, z.shape[1] > WIDE
+        self.folds = [(fold == index).nonzero()[:, 0] for index in fold.unique()]
+        self.filled = z.masked_fill(hidden, 0) if start is None else start.where(hidden, z)
+        doubt = varying.to(z.dtype) * (0.5 if start is None else 0.01)
+        doubts = [hidden[rows].sum(0) * doubt for rows in self.folds]
+        self.scatters = torch.stack([doubt if self.wide else doubt.diag() for doubt in doubts])
+        self.noises = [z.new_full(z.shape[1:], 0.5)] * len(self.folds)
+
+    def maximise(self, first: int) -> list[_Moments]:
+        """For each fold, the moments of the other folds from `first` on."""
+        moments = []
+        for index, noise in enumerate(self.noises):
+            used = [other for other in range(first, len(self.folds)) if other != index]
+            rows = torch.cat([self.folds[other] for other in used])
+            moments.append(_moments(self.filled[rows], self.scatters[used].sum(0), noise))
+        self.noises = [each.factors.noise for each in moments]
+        return moments
+
+    def expect(self, gaussians: list[Gaussian], hidden: Tensor, *, every_cell: bool) -> Conditional:
+        given = Conditional(torch.empty_like(self.z), torch.empty_like(self.z))
+        for rows, gaussian, scatter in zip(self.folds, gaussians, self.scatters, strict=True):
+            if isinstance(gaussian, DenseGaussian):
+                part = gaussian.condition(self.z[rows], hidden[rows], every_cell=every_cell, scatter=scatter.zero_())
+            else:
+                part = gaussian.condition(self.z[rows], hidden[rows])
+                scatter.copy_((part.variance * hidden[rows]).sum(0))
+            given.mean[rows], given.variance[rows] = part.mean, part.variance
+        self.filled = torch.where(hidden, given.mean, self.z)
+        return given
+
+    def pooled(self) -> _Moments:
+        return _moments(self.filled, self.scatters.sum(0), torch.stack(self.noises).mean(0))
+
+
+def usual_rounds(z: Tensor) -> int:
+    """Few rows converge slowly, but cost little."""
+    return 6 if z.shape[1] > WIDE else int(min(21, max(9, 1e6 / z.numel())))
+
+
+def robust_covariance(
+    z: Tensor,
+    scaling: Scaling,
+    fold: Tensor,
+    flagged: Tensor,
+    rounds: int,
+    least_share: float | None,
+    start: Tensor | None = None,
+    *,
+    screening: bool = False,
+) -> CovarianceEstimate:
+    """Estimate location and covariance from scores z, (n_rows, n_features), where NaN is missing.
+
+    `fold`, (n_rows,), numbers at least two sets of rows. The `flagged` cells start hidden, filled as in `start`.
+    The flags are revised under a share of outliers of at least `least_share`, or stay as they are if that is None.
+    """
+    missing = z.isnan()
+    em, level = _FoldwiseEM(z, missing | flagged, scaling.varying, fold, start), len(SHRINKAGES) // 2
+    for iteration in range(rounds):
+        # The first fold chooses the shrinkage, so until the end it must not reach the others' filled cells either.
+        choosing = not em.wide and len(em.folds) > 2 and iteration < rounds - 2
+        moments = em.maximise(first=int(choosing))
+        if choosing and (iteration % 2 or start is not None):
+            rows = em.folds[0][:: max(1, len(em.folds[0]) // 200)]
+            level = _best_shrinkage(z[rows], (missing | flagged)[rows], moments[0], level)
+        gaussians, last = [each.shrunk(SHRINKAGES[level]) for each in moments], iteration == rounds - 1
+        if least_share and iteration % 3 == 1 and not last:
+            flagged = flagged & ~borne_out(z, flagged, gaussians[0])
+        given = em.expect(gaussians, missing | flagged, every_cell=bool(least_share) or last)
+        if last or (least_share and iteration % 3 == 0):
+            residuals = fit_residual_model(z, flagged, given, least_share or 0.01, screening=screening)
+        if least_share:
+            flagged = revise_flags(z, flagged, given, residuals, scaling, lenient=iteration % 3 > 0 or last)
+    return CovarianceEstimate(
+        em.pooled().shrunk(SHRINKAGES[level]), residuals, flagged, em.filled, given.mean, gaussians
+    )

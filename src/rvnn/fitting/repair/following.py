@@ -1,0 +1,65 @@
+"""Move a repair's covariance towards that of new rows, as in Cavallo, Sabbaqi and Isufi (2024)."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from rvnn.fitting.repair.covariance import leading_axes
+from rvnn.fitting.repair.residuals import fit_residual_model
+from rvnn.model.arrays import quantiles
+from rvnn.model.linalg.gaussian import DenseGaussian, FactorGaussian, Gaussian
+from rvnn.model.repair.outliers import ResidualModel
+from rvnn.model.repair.table import CommitteeRepair
+
+FEWEST_FOR_RESIDUALS = 30  # rows
+
+
+def follow_gaussian(old: Gaussian, z: Tensor, hidden: Tensor, share: float) -> Gaussian:
+    """One step of EM on the rows z, mixed in at this `share`. A column that is hidden throughout keeps its ties."""
+    scatter = z.new_zeros(z.shape[1], z.shape[1]) if isinstance(old, DenseGaussian) else None
+    given = old.condition(z, hidden, every_cell=False, **({} if scatter is None else {"scatter": scatter}))
+    filled = given.mean.where(hidden, z)
+    location = torch.lerp(old.location, filled.mean(0), share)
+    new_rows, moved = (filled - location) * (share / len(z)) ** 0.5, (old.location - location)[None]
+    if isinstance(old, DenseGaussian):
+        covariance = (1 - share) * (old.covariance + moved.T @ moved) + new_rows.T @ new_rows
+        return DenseGaussian(location, covariance + share / len(z) * (scatter + scatter.T) / 2)  # type: ignore
+    rows = torch.cat([torch.cat([old.loadings.T, moved]) * (1 - share) ** 0.5, new_rows])
+    strengths, axes = leading_axes(rows, old.loadings.shape[1])
+    loadings = axes * strengths.sqrt()
+    variance = rows.square().sum(0) + (1 - share) * old.noise + share * (given.variance * hidden).mean(0)
+    return FactorGaussian(location, loadings, (variance - loadings.square().sum(1)).maximum((1 - share) * old.noise))
+
+
+def _follow_residuals(old: ResidualModel, new: ResidualModel, share: Tensor) -> ResidualModel:
+    """`share` has one entry for each column. The range of healthy values only grows."""
+    return replace(
+        old,
+        size=old.size.lerp(new.size, share),
+        width=old.width.lerp(new.width, share),
+        deviation=old.deviation.lerp(new.deviation, share),
+        low=old.low.minimum(new.low),
+        high=old.high.maximum(new.high),
+    )
+
+
+def follow_committee(repair: CommitteeRepair, x: Tensor, share: float) -> CommitteeRepair:
+    """The Gaussians follow the rows x. The mixtures do not, so their weights fade as the old rows do."""
+    z, residuals = repair.scaling.scores(x), repair.residuals
+    flagged = repair.mend(z).flagged
+    hidden, last = flagged | z.isnan(), repair.forms[-1]
+    if len(z) >= FEWEST_FOR_RESIDUALS:
+        given = last.gaussian.condition(last.own(z), hidden)
+        new = fit_residual_model(last.own(z), flagged, given, residuals.share)
+        residuals = _follow_residuals(residuals, new, share * (~hidden).double().mean(0))
+    forms = [
+        replace(form, gaussian=follow_gaussian(form.gaussian, form.own(z), hidden, share)) for form in repair.forms
+    ]
+    weights, first = repair.weights * (1 - share), 0
+    for form in forms:
+        weights[:, first] += share * repair.weights[:, first : first + form.n_experts].sum(1)
+        first += form.n_experts
+    low, high = quantiles(x.masked_fill(hidden, torch.nan), 0, 1)
+    support = replace(repair.support, low=repair.support.low.fmin(low), high=repair.support.high.fmax(high))
+    return replace(repair, forms=forms, residuals=residuals, weights=weights, support=support)

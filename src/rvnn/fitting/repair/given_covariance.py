@@ -1,0 +1,66 @@
+"""Covariances that trust every observed cell, or that the user supplies."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.base import clone
+from torch import Tensor
+
+from rvnn.fitting.repair.covariance import CovarianceEstimate
+from rvnn.fitting.repair.residuals import fit_residual_model
+from rvnn.messages import InputError
+from rvnn.model.linalg.gaussian import DenseGaussian
+from rvnn.model.repair.marginals import Scaling
+from rvnn.model.repair.outliers import ROUNDS, revise_flags, suspects
+
+CovarianceRule = Callable[[Tensor, Scaling], Tensor]  # From scores, (n_rows, n_features), to their covariance.
+LEAST_EIGENVALUE = 1e-6
+
+
+def mean_filled(z: Tensor) -> Tensor:
+    return z.where(~z.isnan(), z.nanmean(0).nan_to_num(0))
+
+
+def sample_covariance(z: Tensor, scaling: Scaling) -> Tensor:
+    """The published Ĉ = X Xᵀ / T, of centred columns whose gaps are filled with zero."""
+    centred = (z - z.nanmean(0)).nan_to_num(0)
+    return centred.T @ centred / len(z)
+
+
+def estimate_around(covariance: Tensor, z: Tensor, scaling: Scaling, least_share: float) -> CovarianceEstimate:
+    """Make a given covariance positive definite, and learn how the scores z miss its predictions."""
+    eigenvalues, axes = torch.linalg.eigh(covariance)
+    floor = LEAST_EIGENVALUE * eigenvalues[-1].clamp(min=1)
+    flagged = suspects(z, scaling)
+    location = z.masked_fill(flagged, torch.nan).nanmean(0).nan_to_num(0)
+    gaussian = DenseGaussian(location, (axes * eigenvalues.maximum(floor)) @ axes.T)
+    for _ in range(ROUNDS):
+        given = gaussian.condition(z, z.isnan() | flagged)
+        residuals = fit_residual_model(z, flagged, given, least_share)
+        flagged = revise_flags(z, flagged, given, residuals, scaling, lenient=True)
+    return CovarianceEstimate(gaussian, residuals, flagged, given.mean.where(z.isnan() | flagged, z), given.mean, [])
+
+
+def _in_scores(matrix: Any, z: Tensor, scaling: Scaling) -> Tensor:
+    given = z.new_tensor(np.array(matrix, float))
+    if given.shape != (z.shape[1],) * 2:
+        raise InputError(f"covariance has shape {tuple(given.shape)}, but the data has {z.shape[1]} features.")
+    given = given / scaling.spread / scaling.spread[:, None]
+    if not (given.isfinite().all() and torch.allclose(given, given.T, atol=1e-6)):
+        raise InputError("covariance must be a symmetric matrix of finite numbers.")
+    return (given + given.T) / 2
+
+
+def covariance_rule(choice: Any) -> CovarianceRule | None:
+    """The rule behind a `covariance` parameter. An estimator sees the data in its own units, with means in the gaps."""
+    if isinstance(choice, str) and choice in ("robust", "sample"):
+        return sample_covariance if choice == "sample" else None
+    if hasattr(choice, "fit"):
+        return lambda z, scaling: _in_scores(
+            clone(choice).fit(scaling.values(mean_filled(z)).cpu().numpy()).covariance_, z, scaling
+        )
+    if np.ndim(choice) != 2:
+        raise InputError(f"covariance must be 'robust', 'sample', a matrix or a covariance estimator, not {choice!r}.")
+    return lambda z, scaling: _in_scores(choice, z, scaling)

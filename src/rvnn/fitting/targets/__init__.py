@@ -1,0 +1,1 @@
+"""Code the targets, and screen them for outliers and for leakage."""

@@ -1,0 +1,1 @@
+"""Combine the readouts by stacking, and put conformal intervals around the result."""

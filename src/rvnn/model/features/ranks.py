@@ -1,0 +1,39 @@
+"""A table's cells, warped towards a Gaussian by their ranks."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from rvnn.model.arrays import Array, like, namespace
+from rvnn.model.features import LARGEST_SIGNAL, View
+from rvnn.model.repair import Mended
+
+TAIL_SLOPE = 0.25  # Ranks alone would lose how far out a value lies, so this share of its asinh is added.
+
+
+@dataclass(frozen=True)
+class Ranks:
+    """The warp is a broken line through each column's quantiles."""
+
+    knots: Array  # (n_features, n_knots), in scores
+    levels: Array  # likewise: the Gaussian's quantile at each knot's rank
+    telling_flags: Array  # (n_features,): where flags foretold the target, a flagged cell keeps its measured value
+    telling_gaps: Array  # the places of the columns whose being missing foretold it; each adds a node
+    n_times = None
+
+    @cached_property
+    def _segments(self) -> tuple[Array, Array, Array]:
+        """Their starts, ends and slopes."""
+        starts, ends = self.knots[:, :-1], self.knots[:, 1:]
+        return starts, ends, (self.levels[:, 1:] - self.levels[:, :-1]) / (ends - starts).clip(min=1e-9)
+
+    def warp(self, z: Array) -> Array:
+        xp, (starts, ends, slopes) = namespace(z), self._segments
+        along = xp.minimum(xp.maximum(z[:, :, None], starts), ends) - starts
+        return self.levels[:, 0] + xp.einsum("nfk,fk->nf", along, slopes) + TAIL_SLOPE * xp.asinh(z)
+
+    def view(self, mended: Mended) -> View:
+        xp, z = namespace(mended.measured), mended.measured
+        values = self.warp(xp.where(mended.flagged & self.telling_flags, z, mended.fill.values))
+        missing = 2 * like(z, z[:, self.telling_gaps] != z[:, self.telling_gaps])
+        doubt = mended.fill.deviation.clip(max=LARGEST_SIGNAL)
+        return View(xp.concat([values, missing], axis=1)[:, :, None], xp.concat([doubt, 0 * missing], axis=1))

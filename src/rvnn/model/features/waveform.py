@@ -1,0 +1,23 @@
+"""The slow part of each case's waveform, whitened across the channels: what an evoked response lives in."""
+
+from dataclasses import dataclass
+
+from rvnn.model.features import View
+from rvnn.model.repair import Mended
+from rvnn.model.repair.spectra import Whitener
+
+MOST_LOST = 0.5
+
+
+@dataclass(frozen=True)
+class Waveform:
+    low: float  # shares of the Nyquist rate
+    high: float
+    whitener: Whitener
+    largest: float  # A case's size is capped here, so that a blink weighs no more than a quiet case.
+    n_times: int
+
+    def view(self, mended: Mended) -> View:
+        white = self.whitener(mended.spectra.band(self.low, self.high), mended.spectra.lost_share > MOST_LOST)[0]
+        size = (white**2).mean((1, 2), keepdims=True) ** 0.5
+        return View(white / (size / self.largest).clip(min=1), 0 * white[:, :, 0])

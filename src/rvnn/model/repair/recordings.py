@@ -1,0 +1,77 @@
+"""Repair of recordings, (n_cases, n_channels, n_times), from time and from the other channels."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+
+from rvnn.model.arrays import Array, copied, like, namespace
+from rvnn.model.linalg.gaussian import Gaussian
+from rvnn.model.repair import Fill, Mended
+from rvnn.model.repair.marginals import LARGEST_SCORE, Scaling
+from rvnn.model.repair.noise import NoiseModel
+from rvnn.model.repair.time import bridge, flat, interpolate, spikes
+
+
+def instants(x: Array) -> Array:
+    """Each instant as a row: (n_cases * n_times, n_channels)."""
+    return x.mT.reshape(-1, x.shape[1])
+
+
+def distrust(z: Array, may_rest: Array) -> tuple[Array, Array]:
+    """Flag spikes and flat channels in the scores z. Returns the flags and each sample's residual."""
+    flagged, residual = spikes(z)
+    dead = flat(namespace(z).where(flagged, math.nan, z)) & ~may_rest
+    return flagged | (dead[:, :, None] & (z == z)), residual
+
+
+@dataclass(frozen=True)
+class RecordingRepair:
+    scaling: Scaling  # of each channel
+    gaussian: Gaussian  # of the channels at one instant
+    may_rest: Array  # (n_channels,): those for which a flat window is ordinary
+    noise: NoiseModel | None = None  # Models from release 0.1.0 have none, and fill in time by the bridge alone.
+    spared: Array | None = None  # (n_channels,): markers and angles, whose samples are never flagged
+
+    def mend(self, z: Array) -> Mended:
+        flagged, residual = distrust(z, self.may_rest)
+        if self.noise:
+            flagged |= self.noise.flags(z, flagged, self.gaussian)
+        if self.spared is not None:
+            flagged &= ~self.spared[:, None] | (abs(z) >= LARGEST_SCORE)
+        return Mended(z, flagged, residual, partial(self._fill, z))
+
+    def _along(self, x: Array, trusted: Array) -> tuple[Array, Array]:
+        """Mean and variance from the series' own past and future."""
+        mean, variance = bridge(x, trusted)
+        if self.noise is None:
+            return mean, variance
+        xp, (near, near_variance) = namespace(x), interpolate(x, trusted)
+        known = xp.isfinite(near_variance)
+        return xp.where(known, near, mean), xp.where(known, near_variance, variance)
+
+    def _fill(self, z: Array, hidden: Array) -> Fill:
+        fill, cases = Fill(copied(z), namespace(z).zeros_like(z)), hidden.any(2).any(1)
+        if cases.any():
+            part = self._fill_damaged(z[cases], hidden[cases])
+            fill.values[cases], fill.deviation[cases] = part.values, part.deviation
+        return fill
+
+    def _fill_damaged(self, z: Array, hidden: Array) -> Fill:
+        """Blend two predictions of each hidden sample, by their precision.
+
+        One bridges the channel's own signal. The other is what the other channels say at that instant, plus a
+        bridge of how far the channel stood from their word just before and after.
+        """
+        xp = namespace(z)
+        given = self.gaussian.condition(like(self.gaussian.location, instants(z)), instants(hidden))
+        across, across_variance = (like(z, each).reshape(z.mT.shape).mT for each in (given.mean, given.variance))
+        offset, offset_variance = bridge(z - across, ~hidden)
+        # The bridge's variance holds while the other channels are there. When they go, so does their word.
+        lost_word = across_variance - xp.min(across_variance, axis=-1, keepdims=True)
+        across_variance = xp.where(xp.isfinite(offset_variance), offset_variance + lost_word, across_variance)
+        along, along_variance = self._along(z, ~hidden)
+        weight = across_variance / (across_variance + along_variance + 1e-30)
+        if self.noise:  # With every channel gone, the others have no word at all.
+            weight = xp.where(hidden.all(1, keepdims=True), 1.0, weight)
+        filled = (1 - weight) * (across + offset) + weight * along
+        return Fill(xp.where(hidden, filled, z), xp.minimum(across_variance, along_variance) ** 0.5 * hidden)

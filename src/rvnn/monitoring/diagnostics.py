@@ -1,0 +1,42 @@
+"""What a fitted model's filters do."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rvnn.model.fitted import Model
+from rvnn.model.linalg.graph import frequency_response
+from rvnn.model.readouts.kernel import KernelReadout
+from rvnn.model.readouts.ridge import RidgeReadout
+from rvnn.monitoring.stability import lipschitz
+
+
+@dataclass(frozen=True)
+class FrequencyResponse:
+    """The gain of each filter on each principal component. Eigenvalues are over the uncorrected largest one."""
+
+    eigenvalues: np.ndarray  # of the corrected covariance, ascending: (n_eigenvalues,)
+    responses: list[np.ndarray]  # for each layer, (n_eigenvalues, in_channels, out_channels)
+    lipschitz: list[np.ndarray]  # for each layer, P over the spectrum's range: (in_channels, out_channels)
+    whitening: dict[float, np.ndarray]  # for each α in use, (n_eigenvalues,)
+
+
+def filter_responses(model: Model) -> FrequencyResponse:
+    network, eigenvalues = model.network, model.network.graph.eigenvalues()
+    alphas = {network.alpha, *(each.alpha for each in model.predictor.readouts if isinstance(each, RidgeReadout))}
+    variances = eigenvalues.clip(min=0) * network.spectrum.largest
+    return FrequencyResponse(
+        eigenvalues=eigenvalues,
+        responses=[frequency_response(taps, eigenvalues) for taps in network.taps],
+        lipschitz=[np.apply_along_axis(lipschitz, 0, taps, eigenvalues[0], eigenvalues[-1]) for taps in network.taps],
+        whitening={alpha: network.spectrum.response(variances, alpha) for alpha in sorted(alphas - {np.inf})},
+    )
+
+
+def matrices(model: Model) -> list[np.ndarray]:
+    """Ĉ, E_s and E_l, in scores: the network's, unless it has no correction and the first view's kernel readout has."""
+    base, sparse, low_rank = (part * model.network.spectrum.largest for part in model.network.graph.parts())
+    kernel = next((each for each in model.predictor.readouts if isinstance(each, KernelReadout)), None)
+    if kernel and kernel.graph and not (sparse.any() or low_rank.any()):
+        _, sparse, low_rank = kernel.graph.parts()
+    return [base, sparse, low_rank]
