@@ -122,8 +122,8 @@ def test_a_person_whose_row_is_repeated(people, stolen, tmp_path):
     model = stolen(RVNNRegressor(), frame, y)
     repair, kernel = model.predictor.repair, kernels(model)[0]
     centres = kernel.centres[0] @ np.linalg.pinv(kernel.filter[0]) + kernel.origin
-    means = [form.scores(form.mixtures.means) for form in repair.forms if form.mixtures]
-    stored = repair.scaling.values(np.concatenate([centres, *means]))[:, :N_NUMBERS]
+    means = [imputers.transform(imputers.mixtures.means) for imputers in repair.scales if imputers.mixtures]
+    stored = repair.scaling.inverse(np.concatenate([centres, *means]))[:, :N_NUMBERS]
     assert least_error(np.r_[recoveries(model, frame), stored]) > NEAR
     assert b"Iceland" not in (tmp_path / "model").read_bytes()
 
@@ -133,7 +133,7 @@ def test_the_sums_of_a_small_table_do_not_single_out_its_rows(people, stolen):
     X, y = people[0].to_numpy(), people[1]
     model = stolen(RVNNRegressor(repair=False), X[:40], y[:40])
     kernel = kernels(model)[0]
-    filtered = (model.predictor.repair.scaling.scores(X) - kernel.origin) @ kernel.filter[0]
+    filtered = (model.predictor.repair.scaling.transform(X) - kernel.origin) @ kernel.filter[0]
     distance = np.linalg.norm(filtered[:, None] - kernel.centres[0], axis=2)
     features = np.c_[(1 + distance) * np.exp(-distance), filtered, np.ones(len(X))]
     root = kernel.sums.root[: features.shape[1], : features.shape[1]]

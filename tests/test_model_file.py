@@ -7,7 +7,7 @@ import pickle
 import re
 import subprocess
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +19,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rvnn import load
-from rvnn.model.ensemble.stacking import Blend
+from rvnn.model.ensemble.stacking import Stacking
+from rvnn.persist.migrations import RENAMED_STAGES, REPLACED_STAGES
 from rvnn.persist.schema import STAGES
 
 MODELS = Path(__file__).parent / "models"
@@ -151,10 +152,10 @@ class Constant:
 def test_a_new_readout_needs_only_a_line_in_the_schema(tmp_path, monkeypatch):
     estimator, X = load(SMALL), np.load(SMALL.with_suffix(".npz"))["X"]
     readouts = [*estimator.model_.predictor.readouts, Constant(0, 2.0)]
-    predictor = replace(estimator.model_.predictor, readouts=readouts, blend=Blend([0.0, 1.0], None))
+    predictor = replace(estimator.model_.predictor, readouts=readouts, stacking=Stacking([0.0, 1.0], None))
     estimator.model_ = replace(estimator.model_, predictor=predictor)
     with monkeypatch.context() as patch:
-        patch.setitem(STAGES, "constant", (Constant, "front_end value"))
+        patch.setitem(STAGES, "constant", Constant)
         estimator.save(tmp_path / "model")
         targets = estimator.model_.targets
         np.testing.assert_allclose(load(tmp_path / "model").predict(X), targets.mean + 2 * targets.spread)
@@ -165,7 +166,7 @@ def test_a_new_readout_needs_only_a_line_in_the_schema(tmp_path, monkeypatch):
 def test_the_manual_lists_the_schema():
     page = (MODELS.parents[1] / "docs" / "model-file.md").read_text("utf-8")
     assert dict(re.findall(r"^\| `([a-z ]+)` \| ([a-z_ ]+) \|$", page, re.MULTILINE)) == {
-        name: stored for name, (_, stored) in STAGES.items()
+        name: " ".join(field.name for field in fields(kind)) for name, kind in STAGES.items()
     }
 
 
@@ -199,4 +200,5 @@ def test_a_saved_model_learns_new_rows_as_it_did():
 
 def test_every_released_stage_is_in_a_saved_model():
     texts = [safetensors.safe_open(path, "numpy").metadata()["model"] for path in MODELS.glob("*/*.rvnn")]
-    assert set(re.findall(r'"stage": "([a-z ]+)"', "".join(texts))) == set(STAGES) - {"notation"}
+    stored = {RENAMED_STAGES.get(name, name) for name in re.findall(r'"stage": "([a-z ]+)"', "".join(texts))}
+    assert stored == set(STAGES) - {"notation", "linear ridge", "fourier ridge"} | set(REPLACED_STAGES)

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from rvnn import CovarianceRepair, RVNNClassifier, RVNNRegressor, load
 from rvnn.fitting import fit
-from rvnn.fitting.readouts.cholesky import jittered_cholesky
+from rvnn.fitting.linalg import jittered_cholesky
 from rvnn.fitting.runtime import THREAD_VARIABLES, fit_settings
 from rvnn.model.arrays import mapped
 from rvnn.model.linalg.mixture import Mixtures

@@ -11,7 +11,7 @@ from sklearn.metrics import recall_score
 
 from rvnn import RVNNClassifier, RVNNRegressor
 from rvnn.fitting.readouts.metric import START, Metric, surrogate_loss
-from rvnn.fitting.targets.outliers import suspect_targets
+from rvnn.fitting.targets.outliers import outlying_targets
 from rvnn.model.readouts.kernel import matern
 
 
@@ -59,7 +59,7 @@ def test_no_centre_is_a_training_row():
     X = np.random.default_rng(0).normal(size=(20, 3)).repeat(4, 0)
     predictor = RVNNRegressor(max_epochs=1, random_state=0).fit(X, X[:, 0], groups=np.arange(80) // 4).model_.predictor
     kernel = predictor.readouts[-2]
-    filtered = (predictor.repair.scaling.scores(X) - kernel.origin) @ kernel.filter[0]
+    filtered = (predictor.repair.scaling.transform(X) - kernel.origin) @ kernel.filter[0]
     assert np.abs(filtered[:, None] - kernel.centres[0]).max(2).min() > 1e-4
 
 
@@ -92,7 +92,7 @@ def test_a_truly_skewed_target_has_no_suspects_and_no_bias(factors):
     X, y = factors(3000, 6)
     skewed = np.exp(0.6 * y + 0.5 * rng.normal(size=3000))
     for target in skewed, rng.gamma(0.5, size=3000), rng.poisson(0.2, 3000) * skewed:
-        assert sum(len(suspect_targets(X[part], target[part, None])) for part in np.split(np.arange(3000), 10)) <= 1
+        assert sum(len(outlying_targets(X[part], target[part, None])) for part in np.split(np.arange(3000), 10)) <= 1
     assert RVNNRegressor(random_state=0).fit(X[:800], skewed[:800]).predict(X[800:]).mean() == pytest.approx(
         skewed[800:].mean(), rel=0.08
     )

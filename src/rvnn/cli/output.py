@@ -5,10 +5,10 @@ import sys
 from typing import TYPE_CHECKING
 
 from rvnn.messages import notice, printable
+from rvnn.model.repair import Repaired
 
 if TYPE_CHECKING:
     from rvnn.workflows.demo import Demo
-    from rvnn.workflows.repair import Repaired
     from rvnn.workflows.scores import Summary
     from rvnn.workflows.service import Checked
 

@@ -21,7 +21,7 @@ def sketch(hashes: np.ndarray) -> np.ndarray:
     return np.unique(hashes)[:SKETCH_SIZE]
 
 
-def share_seen(hashes: np.ndarray, seen: np.ndarray) -> float | None:
+def fraction_seen(hashes: np.ndarray, seen: np.ndarray) -> float | None:
     """The share of these rows that the sketch `seen` was made from, or None if too few can be checked."""
     checkable = hashes if len(seen) < SKETCH_SIZE else hashes[hashes <= seen[-1]]
     return float(np.isin(checkable, seen).mean()) if len(checkable) >= min(5, len(hashes)) else None

@@ -36,7 +36,7 @@ PARAMETERS = """
     simulate_damage : train on copies with more cells or channels hidden
     regularize : input noise, dropout, weight decay, label smoothing and a falling learning rate
     ensemble : five readouts, each with one fold held out
-    closed_form : wide ridge readouts, blended with the network on held-out rows
+    closed_form : for recordings, a ridge readout of what the network sees, stacked with it on held-out rows
     kernel : kernel readouts behind the learned filter h(Ĉ + E_s + E_l)
     ranks : for tables, a second kernel readout, on ranks; it sees flagged values and gaps where they tell something
     bands : for recordings, readouts of each case's own covariance in octaves and in narrow bands

@@ -12,7 +12,6 @@ from rvnn.estimators.repair import CovarianceRepair
 from rvnn.estimators.targets import missing_targets
 from rvnn.messages import InputError
 from rvnn.model.fitted import Model
-from rvnn.model.reference import assumed_reference
 from rvnn.model.repair import ZeroFill
 from rvnn.monitoring.diagnostics import FrequencyResponse, filter_responses, matrices
 from rvnn.monitoring.stability import Stability, bootstrap_error, compare
@@ -82,7 +81,7 @@ class Diagnostics(AcceptsGaps):
         repair = CovarianceRepair(covariance=self.covariance, device=self.device)
         repair.inputs_, repair.stage_ = model.inputs, cast(Any, model.predictor.repair)
         repair.identifiers_ = np.zeros(len(model.inputs.nodes), bool)
-        repair.reference_ = model.reference or assumed_reference(len(model.inputs.nodes))
+        repair.reference_ = model.reference
         show_inputs(repair, model.inputs)
         return repair
 

@@ -20,8 +20,7 @@ from rvnn.model.arrays import spread_over, to_numpy
 from rvnn.model.reference import Reference, learn_reference
 from rvnn.model.repair.inspection import completions, inspections
 from rvnn.model.repair.recordings import RecordingRepair
-from rvnn.model.repair.table import CommitteeRepair
-from rvnn.model.repair.tables import TableRepair
+from rvnn.model.repair.table import TableRepair
 from rvnn.monitoring.health import find_faults, health_table
 
 
@@ -77,7 +76,7 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
     """
 
     inputs_: Inputs
-    stage_: CommitteeRepair | TableRepair | RecordingRepair
+    stage_: TableRepair | RecordingRepair
     reference_: Reference
     identifiers_: np.ndarray  # (n_features,): the columns that pass through as they are
 
@@ -121,7 +120,7 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
     @property
     def location_(self) -> np.ndarray:
         check_is_fitted(self)
-        return self.stage_.scaling.values(self.stage_.gaussian.location)
+        return self.stage_.scaling.inverse(self.stage_.gaussian.location)
 
     @property
     def covariance_(self) -> np.ndarray:

@@ -71,8 +71,8 @@ def updated(model: Model, X: np.ndarray, y: Any, memory: float | None, *, screen
         check_learns(model, X)
         targets = _coded_targets(model, y, len(X))
         if screen_targets and not isinstance(model.targets, Classes):
-            slips = screened_rows(X, y, None)
-            X, targets = np.delete(X, slips, 0), np.delete(targets, slips, 0)
+            outliers = screened_rows(X, y, None)
+            X, targets = np.delete(X, outliers, 0), np.delete(targets, outliers, 0)
     return update_model(model, X, targets, _failed_sensors(model, X, labelled=y is not None), memory)
 
 

@@ -27,16 +27,16 @@ from rvnn.fitting.repair.given_covariance import covariance_rule
 from rvnn.fitting.runtime import fit_settings
 from rvnn.fitting.settings import Settings
 from rvnn.fitting.splits import NEVER, assign_folds
-from rvnn.fitting.splits.near_duplicates import FEWEST_ROWS, MOST_ROWS, find_twins, warn_of_twins
+from rvnn.fitting.splits.near_duplicates import FEWEST_ROWS, MOST_ROWS, find_near_duplicates, warn_of_near_duplicates
 from rvnn.fitting.targets.coding import class_factors, fit_classes, fit_quantities
-from rvnn.fitting.targets.leakage import GIVEAWAY_ROWS, warn_of_giveaways
-from rvnn.fitting.targets.outliers import suspect_targets
+from rvnn.fitting.targets.leakage import LEAKAGE_ROWS, warn_of_leakage
+from rvnn.fitting.targets.outliers import outlying_targets
 from rvnn.fitting.training_set import Data
 from rvnn.messages import InputError, checking_input, notice
 from rvnn.model.arrays import row_chunks, spread_over
 from rvnn.model.fitted import Model, Training
 from rvnn.model.reference import learn_reference
-from rvnn.model.repair.inspection import mend_values
+from rvnn.model.repair.inspection import repair_observations
 from rvnn.model.targets import Classes, Quantities
 from rvnn.progress import progress_bar
 
@@ -126,7 +126,7 @@ def screened_rows(values: np.ndarray, y: Any, names: Any) -> list[int]:
     """The rows whose targets look like slips. They are named by `names`, or by their places."""
     with checking_input():
         y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y").reshape(len(values), -1)
-    if len(rows := suspect_targets(values, y)):
+    if len(rows := outlying_targets(values, y)):
         named = listed((rows if names is None else np.asarray(names)[rows]).tolist(), most=20)
         notice(
             f"Left out the rows {named}: their targets, {listed(y[rows].ravel().tolist())}, lie far from the others, "
@@ -135,13 +135,13 @@ def screened_rows(values: np.ndarray, y: Any, names: Any) -> list[int]:
     return rows.tolist()
 
 
-def _note_twins(model: Model, data: Data, frame: Any) -> None:
+def _note_near_duplicates(model: Model, data: Data, frame: Any) -> None:
     """A run of rows is looked at, since a sample from all over would part the twins."""
     places = slice(min(MOST_ROWS, max(FEWEST_ROWS, 2**18 // data.X.shape[1])))
     with np.errstate(all="ignore"):
-        z = mend_values(model.predictor.repair, data.X[data.rows[places]]).fill.values.clip(-5, 5)
-    if (twins := find_twins(z, data.targets[places])) is not None:
-        warn_of_twins(twins, frame.iloc[data.rows[places]] if isinstance(frame, pd.DataFrame) else None)
+        z = repair_observations(model.predictor.repair, data.X[data.rows[places]]).imputation.values.clip(-5, 5)
+    if (nearest := find_near_duplicates(z, data.targets[places])) is not None:
+        warn_of_near_duplicates(nearest, frame.iloc[data.rows[places]] if isinstance(frame, pd.DataFrame) else None)
 
 
 def _record(chain: Chain, data: Data, coding: Classes | Quantities, weights: np.ndarray) -> Training:
@@ -152,8 +152,10 @@ def _record(chain: Chain, data: Data, coding: Classes | Quantities, weights: np.
         for outputs in (chain.held_out, np.tile(coding.prior, (len(judged), 1)))
     )
     seen = sketch(np.concatenate([row_hashes(data.X[data.rows[part]]) for part in row_chunks(data.X, len(data.rows))]))
-    record = Training(trained.gamma_sparse, trained.gamma_low_rank, trained.history, held_out, baseline, seen)
-    return replace(record, n_rows=len(data.rows), usual_novelty=chain.usual_novelty)
+    record = Training(
+        trained.gamma_sparse, trained.gamma_low_rank, trained.history, held_out, baseline, seen, len(data.rows)
+    )
+    return replace(record, usual_novelty=chain.usual_novelty)
 
 
 @fit_settings()
@@ -195,8 +197,8 @@ def fit_model(
     rows = _used_rows(weights, parameters["max_samples"], rng)
     targets = targets[rows].astype(np.int64 if isinstance(coding, Classes) else np.float32)
     if hasattr(X, "columns"):
-        some = spread_over(len(rows), GIVEAWAY_ROWS)
-        warn_of_giveaways(values[rows[some]], targets[some], inputs.nodes, inputs.columns)
+        some = spread_over(len(rows), LEAKAGE_ROWS)
+        warn_of_leakage(values[rows[some]], targets[some], inputs.nodes, inputs.columns)
 
     codes, fold = _group_codes(groups, rows), np.full(len(rows), NEVER)
     if settings.holds_out:
@@ -214,5 +216,7 @@ def fit_model(
     training = replace(_record(chain, replace(data, X=values), coding, given[rows]), suspect_rows=suspects)
     model = Model(inputs, coding, chain.predictor, chain.intervals, training, reference=reference)
     if groups is None and values.ndim == 2 and len(chain.judged):
-        _note_twins(model, data, as_pandas(X) if other_columns is None else pd.concat([other_columns, X], axis=1))
+        _note_near_duplicates(
+            model, data, as_pandas(X) if other_columns is None else pd.concat([other_columns, X], axis=1)
+        )
     return Fit(model, replace(model, predictor=chain.judge), values, folds, (chain.held_out, targets[chain.judged]))

@@ -7,24 +7,23 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rvnn.fitting.copies import mend_for_training
+from rvnn.fitting.copies import repair_for_training
 from rvnn.fitting.disclosure import SEED_ROWS, secret_generator
 from rvnn.fitting.ensemble.conformal import fit_intervals
-from rvnn.fitting.ensemble.stacking import fit_blend
+from rvnn.fitting.ensemble.stacking import fit_stacking
 from rvnn.fitting.features.views import Front, fit_front
 from rvnn.fitting.memory import check_memory
-from rvnn.fitting.plan import Plan, plan_fit
+from rvnn.fitting.plan import plan_fit
 from rvnn.fitting.readouts.kernel import fit_kernel
-from rvnn.fitting.readouts.linear import fit_linear
 from rvnn.fitting.readouts.metric import GAMMA_LOW_RANK, GAMMA_SPARSE
 from rvnn.fitting.readouts.network import Trained, fit_network
-from rvnn.fitting.readouts.ridge import fit_ridges
+from rvnn.fitting.readouts.ridge import MOST_EXAMPLES, fit_ridge, fit_summary_ridge
 from rvnn.fitting.runtime import naming_exhaustion
 from rvnn.fitting.settings import Settings
-from rvnn.fitting.training_set import Data, Examples, Panel, draw_sample, gather_examples, task_of
+from rvnn.fitting.training_set import Data, Panel, gather_examples, task_of
 from rvnn.model.arrays import chunks, spread_over, to_numpy
 from rvnn.model.ensemble.conformal import Intervals
-from rvnn.model.ensemble.stacking import Blend
+from rvnn.model.ensemble.stacking import Stacking
 from rvnn.model.features import View
 from rvnn.model.features.ranks import Ranks
 from rvnn.model.linalg.whitening import Spectrum
@@ -53,15 +52,6 @@ class Candidate:
     judged: Readout  # as `kept`, but no member has seen its own fold
 
 
-def _fit_wide_readouts(
-    examples: Examples, spectrum: Spectrum, plan: Plan, data: Data, members: int, generator: torch.Generator
-) -> list[Candidate]:
-    sample = draw_sample(examples, data.n_outputs, members, generator)
-    x = examples.view(sample.copies, sample.rows).flat
-    readouts = [each for alpha in plan.ridge_alphas for each in fit_ridges(0, x, sample, spectrum, alpha, generator)]
-    return [Candidate(each, each) for each in readouts]
-
-
 def _metric_gammas(settings: Settings, n_rows: int) -> tuple[float, float]:
     """In nats over all the rows. A γ that the user gives is for each row, like the network's."""
     sparse = GAMMA_SPARSE if settings.gamma_sparse is None else settings.gamma_sparse * n_rows
@@ -79,7 +69,9 @@ def _fit_view_readouts(
         x, ranks = values[0].flatten(1), isinstance(front_end, Ranks)
         if place and not ranks:
             used = front.chosen[place].repeat_interleave(values.shape[3], 1) if place in front.chosen else None
-            readout = fit_linear(place, x, task.targets.float(), task.weights.float(), task.allowed, used)
+            readout = fit_ridge(
+                place, x, task.targets.float(), task.weights.float(), task.allowed, ~task.allowed, inputs=used
+            )
             candidates.append(Candidate(readout, readout))
         elif settings.kernel:
             own = front.covariance if data.X.ndim == 2 and not ranks and isinstance(front.covariance, Tensor) else None
@@ -90,30 +82,30 @@ def _fit_view_readouts(
 
 def _held_out_outputs(readout: Readout, panel: Panel, rows: Tensor, fold: Tensor) -> Tensor:
     """Of these rows of the panel, each by the member that left it out: (n_copies, n_rows, n_outputs)."""
-    values, doubt = panel.values[readout.front_end][:, rows].flatten(0, 1), panel.doubt[:, rows].flatten(0, 1)
-    fold, parts = fold.repeat(len(panel.doubt)), []
+    values, variance = panel.values[readout.front_end][:, rows].flatten(0, 1), panel.uncertainty[:, rows].flatten(0, 1)
+    fold, parts = fold.repeat(len(panel.uncertainty)), []
     for part in chunks(len(values), max(2048, values[0].numel()), 2**20):
-        parts.append(by_own_member(readout.outputs(View(values[part], doubt[part])), fold[part]))
-    return torch.cat(parts).unflatten(0, (len(panel.doubt), -1))
+        parts.append(by_own_member(readout.outputs(View(values[part], variance[part])), fold[part]))
+    return torch.cat(parts).unflatten(0, (len(panel.uncertainty), -1))
 
 
-def _assemble(front: Front, readouts: list[Readout], blend: Blend) -> Predictor:
+def _assemble(front: Front, readouts: list[Readout], stacking: Stacking) -> Predictor:
     """Without unused ridge readouts. The network and the kernel readouts stay, for diagnostics and `update`."""
     kept = [
         place
         for place, each in enumerate(readouts)
-        if blend.weights[place] or isinstance(each, KernelReadout) or not place
+        if stacking.weights[place] or isinstance(each, KernelReadout) or not place
     ]
     used = sorted({0, *(readouts[place].front_end for place in kept)})
     renumbered = [replace(readouts[place], front_end=used.index(readouts[place].front_end)) for place in kept]  # type: ignore[type-var]
-    return Predictor(front.repair, [front.front_ends[place] for place in used], renumbered, blend.keeping(kept))
+    return Predictor(front.repair, [front.front_ends[place] for place in used], renumbered, stacking.keeping(kept))
 
 
 def _conclude(
     front: Front, candidates: list[Candidate], trained: Trained, panel: Panel, data: Data, settings: Settings
 ) -> Chain:
     """Fit the blend and the intervals to the panel's held-out rows."""
-    fold, device = data.fold[panel.places], panel.doubt.device
+    fold, device = data.fold[panel.places], panel.uncertainty.device
     judged = (fold >= 0) & (fold < (1 if settings.shares_corrections else data.members(settings)))
     places, rows = panel.places[judged], torch.from_numpy(judged).to(device)
     targets, weights, folds = (
@@ -121,19 +113,19 @@ def _conclude(
     )
     outputs = [_held_out_outputs(each.judged, panel, rows, folds) for each in candidates] if len(places) else []
     # Recordings always keep the network, since it takes cases of any length.
-    blend = fit_blend(outputs, targets, weights, calibrate=settings.calibrate, keep_first=data.X.ndim == 3)
+    stacking = fit_stacking(outputs, targets, weights, calibrate=settings.calibrate, keep_first=data.X.ndim == 3)
     novelty = novelty_of(panel.values[0][0], trained.readout.spectrum)
     usual_novelty = float(novelty.quantile(0.95)) + 1e-9
     held_out, intervals = np.empty((1, 0, data.n_outputs)), None
     if outputs:
-        held_out = to_numpy(blend(dict(enumerate(outputs))))
-    if outputs and blend.sharpness is None:
-        doubt = panel.doubt[:, rows].double().square().mean(2)
+        held_out = to_numpy(stacking(dict(enumerate(outputs))))
+    if outputs and stacking.inverse_temperatures is None:
+        variance = panel.uncertainty[:, rows].double().square().mean(2)
         intervals = replace(
-            fit_intervals(held_out - data.targets[places], to_numpy(doubt)), usual_novelty=usual_novelty
+            fit_intervals(held_out - data.targets[places], to_numpy(variance)), usual_novelty=usual_novelty
         )
-    predictor = _assemble(front, [each.kept for each in candidates], blend)
-    judge = _assemble(front, [each.judged for each in candidates], blend)
+    predictor = _assemble(front, [each.kept for each in candidates], stacking)
+    judge = _assemble(front, [each.judged for each in candidates], stacking)
     return to_numpy(Chain(predictor, judge, intervals, usual_novelty, trained, places, held_out[0]))
 
 
@@ -144,12 +136,19 @@ def fit_chain(data: Data, settings: Settings, generator: torch.Generator, progre
     progress("Estimating the covariance", 0)
     front = fit_front(data, settings, generator)
     spectrum = Spectrum.of(front.covariance)
-    n_values = front.front_ends[0].view(mend_for_training(front.repair, data.X[:1])).values.shape[2]
+    n_values = front.front_ends[0].view(repair_for_training(front.repair, data.X[:1])).values.shape[2]
     plan = plan_fit(shape, n_values, int((data.fold != 0).sum()), settings)
     examples, panel = gather_examples(data, front.repair, front.front_ends, plan, generator, progress)
 
     progress("Solving the readouts", 0)
-    solved = _fit_wide_readouts(examples, spectrum, plan, data, members, generator) if settings.closed_form else []
+    solved = []
+    if settings.closed_form and data.X.ndim == 3:
+        rows = spread_over(len(data.rows), MOST_EXAMPLES)
+        task = task_of(data, rows, settings)
+        ridge = fit_summary_ridge(
+            examples.signals[:, rows, :, :-1], task.targets, task.weights, task.allowed, task.classify
+        )
+        solved.append(Candidate(ridge, ridge))
     solved += _fit_view_readouts(front, panel, data, settings, generator) if settings.holds_out else []
     trained = fit_network(examples, front.covariance, spectrum, plan, data.n_outputs, settings, generator, progress)
     if any(isinstance(each.kept, KernelReadout) and each.kept.graph for each in solved):

@@ -8,7 +8,7 @@ import torch
 from rvnn.fitting.settings import Settings
 
 POOL_ROWS, POOL_NUMBERS = 8000, 2**25  # Damaged copies are added until the pool reaches one of these.
-PANEL_ROWS, PANEL_CASES = 5000, 3000
+VALIDATION_ROWS, VALIDATION_CASES = 5000, 3000
 
 
 @dataclass(frozen=True)
@@ -33,10 +33,9 @@ class Schedule:
 class Plan:
     n_values: int  # of each node
     n_copies: int  # of each row, itself included
-    panel_rows: int  # behind the kernel and band readouts, the blend, the intervals and the held-out score
-    panel_copies: int
+    validation_rows: int  # behind the kernel and band readouts, the blend, the intervals and the held-out score
+    validation_copies: int
     alpha: float  # of the whitening filter before the network
-    ridge_alphas: tuple[float, ...]  # and before the closed-form readouts
     schedule: Schedule
 
 
@@ -75,10 +74,10 @@ def plan_fit(shape: tuple[int, ...], n_values: int, n_trained: int, settings: Se
     if settings.regularize:
         noise = 0.4 if recordings else 0.2
         schedule = replace(schedule, decay=True, weight_decay=0.3, dropout=0.15, noise=noise, smoothing=0.1)
-    alpha, ridge_alphas = (10.0, (math.inf,)) if recordings else (1.0, (math.inf, 0.01))
+    alpha = 10.0 if recordings else 1.0
     if not settings.whiten:
-        alpha, ridge_alphas = math.inf, (math.inf,)
-    most = PANEL_CASES if recordings else PANEL_ROWS if settings.kernel else 4 * PANEL_ROWS
-    panel_rows = min(most, max(500, POOL_NUMBERS // (n_nodes * n_values)))
-    panel_copies = min(n_copies, 2 if recordings or n_rows > 1000 else 3)
-    return Plan(n_values, n_copies, panel_rows, panel_copies, alpha, ridge_alphas, schedule)
+        alpha = math.inf
+    most = VALIDATION_CASES if recordings else VALIDATION_ROWS if settings.kernel else 4 * VALIDATION_ROWS
+    validation_rows = min(most, max(500, POOL_NUMBERS // (n_nodes * n_values)))
+    validation_copies = min(n_copies, 2 if recordings or n_rows > 1000 else 3)
+    return Plan(n_values, n_copies, validation_rows, validation_copies, alpha, schedule)

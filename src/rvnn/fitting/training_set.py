@@ -8,16 +8,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from rvnn.fitting.copies import damaged_copies, mend_for_training
+from rvnn.fitting.copies import damaged_copies, repair_for_training
 from rvnn.fitting.plan import Plan
 from rvnn.fitting.settings import Settings
 from rvnn.model.arrays import CHUNK_CELLS, chunks, spread_over
-from rvnn.model.features import FrontEnd, View
+from rvnn.model.features import FrontEnd
 from rvnn.model.repair import Repair
 from rvnn.progress import Progress
-
-MOST_SOLVED = 8000  # examples behind a closed-form readout
-MOST_SOLVED_NUMBERS = 2**24
 
 
 @dataclass(frozen=True)
@@ -45,24 +42,6 @@ class Examples:
     weights: Tensor
     fold: Tensor
 
-    def view(self, copies: Tensor, rows: Tensor) -> View:
-        signals = self.signals[copies, rows]
-        return View(signals[..., :-1], signals[..., -1])
-
-
-@dataclass(frozen=True)
-class Sample:
-    """Some of the examples, sorted by fold, for a closed-form readout. Tensors have one entry for each."""
-
-    copies: Tensor
-    rows: Tensor
-    targets: Tensor  # class indicators or standardised values, (n_examples, n_outputs)
-    weights: Tensor
-    fold: Tensor
-    n_rows: int
-    members: int
-    classify: bool
-
 
 @dataclass(frozen=True)
 class Task:
@@ -80,7 +59,7 @@ class Panel:
 
     places: np.ndarray  # in `Data.rows`
     values: list[Tensor]  # for each front end, (n_copies, n_rows, n_nodes, n_values)
-    doubt: Tensor  # of the first front end, (n_copies, n_rows, n_nodes)
+    uncertainty: Tensor  # of the first front end, (n_copies, n_rows, n_nodes)
 
 
 def task_of(data: Data, places: np.ndarray, settings: Settings) -> Task:
@@ -107,14 +86,14 @@ def gather_examples(
 ) -> tuple[Examples, Panel]:
     """Every row in the first front end's view, and the panel's in all."""
     n_rows, pools, done = len(data.rows), {}, 0  # type: ignore[var-annotated]
-    panel = spread_over(n_rows, plan.panel_rows)
-    for places, n_viewed in (panel, plan.panel_copies), (np.setdiff1d(np.arange(n_rows), panel), 0):
+    panel = spread_over(n_rows, plan.validation_rows)
+    for places, n_viewed in (panel, plan.validation_copies), (np.setdiff1d(np.arange(n_rows), panel), 0):
         for chunk in chunks(len(places), max(64, data.X[0].size), 2 * CHUNK_CELLS):
             copies = damaged_copies(
-                front_ends[0], mend_for_training(repair, data.X[data.rows[places[chunk]]]), generator
+                front_ends[0], repair_for_training(repair, data.X[data.rows[places[chunk]]]), generator
             )
-            for copy, (view, mended) in enumerate(islice(copies, plan.n_copies)):
-                signal = torch.cat([view.values, view.doubt[:, :, None]], 2)
+            for copy, (view, repaired) in enumerate(islice(copies, plan.n_copies)):
+                signal = torch.cat([view.values, view.uncertainty[:, :, None]], 2)
                 _store(pools, 0, (plan.n_copies, n_rows), copy, places[chunk], signal)
                 for key, front_end in enumerate(front_ends[1:] if copy < n_viewed else [], 1):
                     _store(
@@ -123,27 +102,13 @@ def gather_examples(
                         (n_viewed, len(panel)),
                         copy,
                         np.arange(len(panel))[chunk],
-                        front_end.view(mended).values,
+                        front_end.view(repaired).values,
                     )
             done += len(places[chunk])
             progress("Repairing", done / n_rows)
     signals = pools.pop(0)
-    first = signals[: plan.panel_copies, panel]
+    first = signals[: plan.validation_copies, panel]
     columns = (
         torch.from_numpy(each).to(signals.device) for each in (data.targets, data.weights.astype(np.float32), data.fold)
     )
     return Examples(signals, *columns), Panel(panel, [first[..., :-1], *pools.values()], first[..., -1])
-
-
-def draw_sample(examples: Examples, n_outputs: int, members: int, generator: torch.Generator) -> Sample:
-    """Rows at random, and as many of their copies as there is room for."""
-    n_copies, n_rows = examples.signals.shape[:2]
-    chosen = torch.randperm(n_rows, generator=generator)[:MOST_SOLVED].to(examples.fold.device)
-    room = max(n_rows, MOST_SOLVED_NUMBERS // examples.signals[0, 0].numel())
-    places = torch.arange(min(MOST_SOLVED, n_copies * n_rows, room), device=chosen.device)
-    places = places[examples.fold[chosen[places % len(chosen)]].argsort(stable=True)]
-    rows, classify = chosen[places % len(chosen)], not examples.targets.is_floating_point()
-    targets = functional.one_hot(examples.targets[rows], n_outputs).float() if classify else examples.targets[rows]
-    return Sample(
-        places // len(chosen), rows, targets, examples.weights[rows], examples.fold[rows], n_rows, members, classify
-    )

@@ -11,15 +11,15 @@ from rvnn.data.censoring import substituted
 from rvnn.data.fingerprint import row_hashes, sketch
 from rvnn.devices import as_tensors
 from rvnn.fitting.ensemble.conformal import MOST_SCORES, thinned
-from rvnn.fitting.ensemble.stacking import EVENNESS, best_shares
+from rvnn.fitting.ensemble.stacking import EVENNESS, simplex_weights
 from rvnn.fitting.readouts.kernel import centre_similarity, draw_centres, penalty, root_of, solve, weighted_rows
-from rvnn.fitting.repair.following import follow_committee, follow_gaussian
+from rvnn.fitting.repair.following import follow_gaussian, update_table_repair
 from rvnn.fitting.repair.recordings import as_tensor, sample_size
 from rvnn.fitting.runtime import fit_settings
 from rvnn.messages import InputError
 from rvnn.model.arrays import row_chunks, spread_over, to_numpy
 from rvnn.model.ensemble.conformal import Intervals
-from rvnn.model.ensemble.stacking import Blend
+from rvnn.model.ensemble.stacking import Stacking
 from rvnn.model.features import View
 from rvnn.model.fitted import Model
 from rvnn.model.linalg.gaussian import DenseGaussian, FactorGaussian, Gaussian
@@ -30,15 +30,14 @@ from rvnn.model.readouts.kernel import KernelReadout, matern
 from rvnn.model.readouts.network import NetworkReadout
 from rvnn.model.reference import Reference, as_rows, learn_reference
 from rvnn.model.repair import Repair
-from rvnn.model.repair.inspection import inspect, mend_values
+from rvnn.model.repair.inspection import inspect, repair_observations
 from rvnn.model.repair.recordings import RecordingRepair
-from rvnn.model.repair.table import CommitteeRepair
-from rvnn.model.repair.tables import TableRepair
+from rvnn.model.repair.table import TableRepair
 from rvnn.model.targets import Classes, Quantities
 from rvnn.monitoring.health import Fault
 
 MOST_LEARNED = 5000  # rows of one update that the readouts learn from; they then stand for all of it
-BLEND_EVIDENCE = 100  # With this many rows to judge by, the blend moves half of the way to what they prefer.
+STACKING_EVIDENCE = 100  # With this many rows to judge by, the blend moves half of the way to what they prefer.
 ERROR_EVIDENCE = 300  # Likewise for the intervals, since errors on new rows say more than those in `fit`.
 JUDGED_SHARE = 1 / 3  # The last rows of an update judge readouts that have learned only the first.
 
@@ -52,11 +51,11 @@ def masked(X: np.ndarray, faults: dict[int, Fault]) -> np.ndarray:
 
 def _follow_repair(repair: Repair, X: np.ndarray, share: float) -> Repair:
     X = X[spread_over(len(X), sample_size(X))]
-    if isinstance(repair, CommitteeRepair):
-        return to_numpy(follow_committee(as_tensors(repair, "cpu"), as_tensor(X, "cpu"), share))
-    if not isinstance(repair, TableRepair | RecordingRepair):
+    if isinstance(repair, TableRepair):
+        return to_numpy(update_table_repair(as_tensors(repair, "cpu"), as_tensor(X, "cpu"), share))
+    if not isinstance(repair, RecordingRepair):
         return repair
-    z = as_tensor(repair.scaling.scores(as_rows(np.where(inspect(repair, X).flagged, np.nan, X))[0]), "cpu")
+    z = as_tensor(repair.scaling.transform(as_rows(np.where(inspect(repair, X).flagged, np.nan, X))[0]), "cpu")
     return replace(repair, gaussian=to_numpy(follow_gaussian(as_tensors(repair.gaussian, "cpu"), z, z.isnan(), share)))
 
 
@@ -67,7 +66,7 @@ def _follow_network(network: NetworkReadout, repair: Repair, X: np.ndarray, shar
     if isinstance(graph, DenseGraph) and isinstance(gaussian, DenseGaussian):
         return replace(network, graph=replace(graph, base=gaussian.covariance / largest))
     if isinstance(graph, DenseGraph):
-        z = np.nan_to_num(repair.scaling.scores(as_rows(X)[0])).clip(-12, 12)
+        z = np.nan_to_num(repair.scaling.transform(as_rows(X)[0])).clip(-12, 12)
         return replace(
             network, graph=replace(graph, base=(1 - share) * graph.base + share * z.T @ z / len(z) / largest)
         )
@@ -116,7 +115,9 @@ def _learn(
     readout, old = _renew_centres(as_tensors(readout, "cpu"), x, share, torch.Generator().manual_seed(0))
     sums, warp = readout.sums, readout.target_warp
     assert sums
-    rows = weighted_rows(readout, x, warp.warp.scores(targets) if warp else targets, torch.full_like(x[:, 0], weight))
+    rows = weighted_rows(
+        readout, x, warp.warp.transform(targets) if warp else targets, torch.full_like(x[:, 0], weight)
+    )
     prior = penalty(readout.centres[0], sums.kernel_ridge, sums.line_ridge)
     early = kept * old + rows[:n_first].T @ rows[:n_first]
     outputs = replace(readout, weights=solve(early, prior)[None]).outputs(View(x[n_first:, :, None], x))
@@ -130,10 +131,10 @@ def _learn(
 
 
 def _views(predictor: Predictor, X: np.ndarray, front_ends: set[int]) -> dict[int, View]:
-    parts = [mend_values(predictor.repair, X[rows]) for rows in row_chunks(X)]
+    parts = [repair_observations(predictor.repair, X[rows]) for rows in row_chunks(X)]
     views = {place: [predictor.front_ends[place].view(each) for each in parts] for place in front_ends}
     return {
-        place: View(np.concatenate([view.values for view in each]), np.concatenate([view.doubt for view in each]))
+        place: View(np.concatenate([view.values for view in each]), np.concatenate([view.uncertainty for view in each]))
         for place, each in views.items()
     }
 
@@ -144,7 +145,7 @@ def _learn_targets(predictor: Predictor, X: np.ndarray, targets: np.ndarray, kep
     """
     places = spread_over(len(X), MOST_LEARNED)
     weight, X, targets = len(X) / len(places), X[places], targets[places]
-    n_first, blend = len(X) - max(1, int(JUDGED_SHARE * len(X))), predictor.blend
+    n_first, stacking = len(X) - max(1, int(JUDGED_SHARE * len(X))), predictor.stacking
     views = _views(predictor, X, {each.front_end for each in predictor.readouts})
     readouts, errors = list(predictor.readouts), []
     for place, readout in enumerate(readouts):
@@ -156,18 +157,18 @@ def _learn_targets(predictor: Predictor, X: np.ndarray, targets: np.ndarray, kep
             readouts[place], after = _learn(readout, x, y, weight, kept, share, n_first)
         pairs = (before, targets), (after, targets[n_first:])
         errors.append(
-            np.concatenate([(blend.answer(place, outputs).mean(0) - truth).ravel() for outputs, truth in pairs])
+            np.concatenate([(stacking.answer(place, outputs).mean(0) - truth).ravel() for outputs, truth in pairs])
         )
-    return replace(predictor, readouts=readouts, blend=_learn_blend(blend, np.array(errors), kept, len(X)))
+    return replace(predictor, readouts=readouts, stacking=_learn_stacking(stacking, np.array(errors), kept, len(X)))
 
 
-def _learn_blend(blend: Blend, errors: np.ndarray, kept: float, n_rows: int) -> Blend:
+def _learn_stacking(stacking: Stacking, errors: np.ndarray, kept: float, n_rows: int) -> Stacking:
     """From each readout's errors, (n_readouts, n_errors). The blend remembers longer than a readout does, since a
     readout that is stale has a lucky month now and then.
     """
-    products = errors @ errors.T + (0 if blend.errors is None else kept**0.25 * blend.errors)
-    moved = (best_shares(products, EVENNESS) - blend.weights) * n_rows / (n_rows + BLEND_EVIDENCE)
-    return replace(blend, weights=(blend.weights + moved).tolist(), errors=products)
+    products = errors @ errors.T + (0 if stacking.errors is None else kept**0.25 * stacking.errors)
+    moved = (simplex_weights(products, EVENNESS) - stacking.weights) * n_rows / (n_rows + STACKING_EVIDENCE)
+    return replace(stacking, weights=(stacking.weights + moved).tolist(), errors=products)
 
 
 def _learn_errors(intervals: Intervals, scores: np.ndarray, share: float) -> Intervals:
@@ -198,7 +199,7 @@ def _with_new_covariance(model: Model, X: np.ndarray, faults: dict[int, Fault], 
         _follow_network(each, repair, X, share) if isinstance(each, NetworkReadout) else each
         for each in model.predictor.readouts
     ]
-    reference = model.reference and _follow_reference(model.reference, learn_reference(repair, X), list(faults), share)
+    reference = _follow_reference(model.reference, learn_reference(repair, X), list(faults), share)
     return replace(model, predictor=replace(model.predictor, repair=repair, readouts=readouts), reference=reference)
 
 
@@ -206,7 +207,7 @@ def _with_new_errors(model: Model, X: np.ndarray, targets: np.ndarray, share: fl
     if not isinstance(model.targets, Quantities) or model.intervals is None:
         return model
     answers = model.answer(X)
-    scores = np.abs(answers.outputs - targets) / model.intervals.size(answers.doubt, answers.novelty)
+    scores = np.abs(answers.outputs - targets) / model.intervals.size(answers.variance, answers.novelty)
     intervals = _learn_errors(model.intervals, scores, max(share, len(X) / (len(X) + ERROR_EVIDENCE)))
     return replace(model, intervals=intervals, targets=model.targets.allowing(targets))
 
@@ -222,11 +223,11 @@ def update_model(
     model: Model, X: np.ndarray, targets: np.ndarray | None, faults: dict[int, Fault], memory: float | None
 ) -> Model:
     """`targets` are class codes or standardised values. An old row's weight falls by e with every `memory` new ones."""
-    n_fitted = model.training.n_rows or len(model.training.seen)
+    n_fitted = model.training.n_rows
     kept = math.exp(-len(X) / (memory or max(len(X), n_fitted / 2)))
     n_remembered = kept * (model.training.n_remembered or n_fitted) + len(X)
     share = len(X) / max(n_remembered, len(X) + 2)
-    model = replace(model, training=replace(model.training, n_rows=n_fitted, n_remembered=n_remembered))
+    model = replace(model, training=replace(model.training, n_remembered=n_remembered))
     seen = np.isfinite(substituted(masked(X, faults))).reshape(len(X), -1).any(1)
     with np.errstate(all="ignore"):
         if targets is None or not seen.any():

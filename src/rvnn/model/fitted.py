@@ -25,8 +25,8 @@ class Training:
     held_out_score: float | None
     baseline_score: float | None
     seen: np.ndarray  # a sketch of the training rows' hashes
+    n_rows: int  # that `fit` had
     suspect_rows: list[int] = field(default_factory=list)  # left out for their targets
-    n_rows: int | None = None  # that `fit` had
     n_remembered: float | None = None  # the weight of all the rows so far, after fading
     usual_novelty: float | None = None  # what 95% of the training rows stay under
 
@@ -34,7 +34,7 @@ class Training:
 @dataclass(frozen=True)
 class Answers:
     outputs: np.ndarray  # probabilities or standardised targets, (n_cases, n_outputs)
-    doubt: np.ndarray  # (n_cases,): the mean variance of the repaired values
+    variance: np.ndarray  # (n_cases,): the mean variance of the repaired values
     novelty: np.ndarray  # (n_cases,)
     empty: np.ndarray  # (n_cases,): nothing was observed, so the outputs are the prior
 
@@ -46,8 +46,8 @@ class Model:
     predictor: Predictor
     intervals: Intervals | None
     training: Training
+    reference: Reference
     reading: dict[str, Any] | None = None  # how `rvnn fit` read its files
-    reference: Reference | None = None
 
     @property
     def network(self) -> NetworkReadout:
@@ -58,7 +58,7 @@ class Model:
         found = Answers(
             np.empty((len(X), len(self.targets.prior))), np.empty(len(X)), np.empty(len(X)), np.empty(len(X), bool)
         )
-        if X.ndim == 3 and len(self.predictor.usable(X.shape[2])) < np.count_nonzero(self.predictor.blend.weights):
+        if X.ndim == 3 and len(self.predictor.usable(X.shape[2])) < np.count_nonzero(self.predictor.stacking.weights):
             notice(
                 f"The cases have {X.shape[2]} samples, and the model was fitted on {self.inputs.n_times}. "
                 "It predicts without its view of the waveform, which needs that length."
@@ -66,7 +66,7 @@ class Model:
         for rows in row_chunks(X):
             with np.errstate(all="ignore"):
                 outputs, view = self.predictor.predict(X[rows], None if fold is None else fold[rows])
-            found.outputs[rows], found.doubt[rows] = to_numpy(outputs), to_numpy((view.doubt**2).mean(1))
+            found.outputs[rows], found.variance[rows] = to_numpy(outputs), to_numpy((view.uncertainty**2).mean(1))
             found.novelty[rows] = to_numpy(novelty_of(view.values, self.network.spectrum))
             found.empty[rows] = ~np.isfinite(X[rows]).any(tuple(range(1, X.ndim)))
         if found.empty.any():
@@ -86,7 +86,7 @@ class Model:
             raise InputError(
                 "Intervals come from held-out rows, and this fit held none out. Fit with early_stopping=True."
             )
-        half = self.intervals.half_width(answers.doubt, answers.novelty, coverage)
+        half = self.intervals.half_width(answers.variance, answers.novelty, coverage)
         return np.stack([self.targets.values(answers.outputs + sign * half) for sign in (-1, 1)], -1)
 
     def costs_of_losing(self, X: np.ndarray, y: Any, sets: list[Any], fold: np.ndarray | None = None) -> np.ndarray:

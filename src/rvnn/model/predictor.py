@@ -6,12 +6,12 @@ import numpy as np
 
 from rvnn.messages import InputError
 from rvnn.model.arrays import Array, arange, namespace
-from rvnn.model.ensemble.stacking import Blend
+from rvnn.model.ensemble.stacking import Stacking
 from rvnn.model.features import FrontEnd, View
 from rvnn.model.linalg.whitening import Spectrum
 from rvnn.model.readouts import Readout
 from rvnn.model.repair import Repair
-from rvnn.model.repair.inspection import mend_values
+from rvnn.model.repair.inspection import repair_observations
 
 
 def novelty_of(values: Array, spectrum: Spectrum) -> Array:
@@ -31,12 +31,12 @@ class Predictor:
     repair: Repair  # with its marginals
     front_ends: list[FrontEnd]
     readouts: list[Readout]
-    blend: Blend
+    stacking: Stacking
 
     def usable(self, n_times: int) -> list[int]:
         """The places of the readouts that have a weight, and can take cases of this length."""
         lengths = [self.front_ends[readout.front_end].n_times for readout in self.readouts]
-        places = [p for p, length in enumerate(lengths) if length in (None, n_times) and self.blend.weights[p]]
+        places = [p for p, length in enumerate(lengths) if length in (None, n_times) and self.stacking.weights[p]]
         if not places:
             raise InputError(
                 f"The windows have {n_times} samples, but this model takes each of {lengths[0]} samples as an "
@@ -50,10 +50,10 @@ class Predictor:
         Given training cases' folds, each is predicted by the members that left it out.
         """
         readouts = {place: self.readouts[place] for place in self.usable(X.shape[-1])}
-        mended = mend_values(self.repair, X)
+        repaired = repair_observations(self.repair, X)
         needed = {0, *(readout.front_end for readout in readouts.values())}
-        views = {place: self.front_ends[place].view(mended) for place in needed}
-        answers = self.blend({place: each.outputs(views[each.front_end]) for place, each in readouts.items()})
+        views = {place: self.front_ends[place].view(repaired) for place in needed}
+        answers = self.stacking({place: each.outputs(views[each.front_end]) for place, each in readouts.items()})
         if fold is None:
             return answers.mean(0), views[0]
         return by_own_member(answers, namespace(answers).asarray(fold, device=answers.device)), views[0]

@@ -9,7 +9,7 @@ from rvnn.model.arrays import row_chunks, spread_over
 from rvnn.model.repair import Repair
 from rvnn.model.repair.outliers import FARTHEST_TRUSTED
 from rvnn.model.repair.recordings import RecordingRepair
-from rvnn.model.repair.table import CommitteeRepair
+from rvnn.model.repair.table import TableRepair
 
 CLIP = 4.0  # A residual counts for at most this many deviations, so that a few spikes do not fail a sensor.
 MOST_CELLS, FEWEST_ROWS = 400_000, 500  # Residuals are taken on an even sample of this size.
@@ -23,16 +23,18 @@ class Reference:
     n_rows: int
     mean: np.ndarray
     variance: np.ndarray
-    wander: np.ndarray  # the variance, beyond chance, of its means over short and over long blocks: (2, 2, n_nodes)
+    block_variance: (
+        np.ndarray
+    )  # the variance, beyond chance, of its means over short and over long blocks: (2, 2, n_nodes)
     missing: np.ndarray  # the share of the cells
     repeats: np.ndarray  # the chance that a value equals the one before it, or the commonest value's share
     longest_run: np.ndarray  # of one value
 
-    def wander_over(self, lengths: np.ndarray) -> np.ndarray:
+    def block_variance_over(self, lengths: np.ndarray) -> np.ndarray:
         """Between its two blocks, by the log of the length. From (2, n_stretches, n_nodes) to the same."""
         short, long = (self.n_rows / count for count in _block_counts(self.n_rows))
         along = (np.log(lengths / short) / (np.log(long / short) + 1e-9)).clip(0, 1)
-        return (1 - along) * self.wander[0, :, None] + along * self.wander[1, :, None]
+        return (1 - along) * self.block_variance[0, :, None] + along * self.block_variance[1, :, None]
 
 
 def as_rows(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -44,11 +46,11 @@ def as_rows(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _residuals(repair: Repair, z: np.ndarray) -> np.ndarray:
-    if isinstance(repair, CommitteeRepair):
-        verdict = repair.verdict(z)
-        return (repair.forms[-1].own(z) - verdict.mean) / verdict.deviation
+    if isinstance(repair, TableRepair):
+        screening = repair.screening(z)
+        return (repair.scales[-1].transform(z) - screening.mean) / screening.deviation
     if not isinstance(repair, RecordingRepair):
-        return repair.mend(z).residual + 0 * z
+        return repair.repair(z).residual + 0 * z
     given = repair.gaussian.condition(z, ~(np.abs(z) < FARTHEST_TRUSTED))
     return (z - given.mean) / given.variance**0.5
 
@@ -56,7 +58,7 @@ def _residuals(repair: Repair, z: np.ndarray) -> np.ndarray:
 def residual_signs(repair: Repair, rows: np.ndarray) -> np.ndarray:
     """Each cell's clipped residual against the rest of its row, and its absolute value: (2, n_rows, n_nodes)."""
     with np.errstate(all="ignore"):
-        parts = [_residuals(repair, repair.scaling.scores(rows[part])) for part in row_chunks(rows)]
+        parts = [_residuals(repair, repair.scaling.transform(rows[part])) for part in row_chunks(rows)]
     residuals = np.concatenate(parts).clip(-CLIP, CLIP)
     return np.stack([residuals, np.abs(residuals)])
 
@@ -89,7 +91,7 @@ def _block_counts(n_rows: int) -> tuple[int, int]:
     return min(max(N_BLOCKS + 1, n_rows // SHORT_BLOCK), n_rows), min(N_BLOCKS, n_rows)
 
 
-def _wander(centred: np.ndarray, variance: np.ndarray, n_blocks: int) -> np.ndarray:
+def _block_variance(centred: np.ndarray, variance: np.ndarray, n_blocks: int) -> np.ndarray:
     blocks = np.array_split(centred, n_blocks, axis=1)
     return np.mean([mean_of(block, 1) ** 2 - variance / block.shape[1] for block in blocks], 0).clip(min=0)
 
@@ -99,13 +101,8 @@ def learn_reference(repair: Repair, X: np.ndarray) -> Reference:
     signs = residual_signs(repair, rows)
     mean = mean_of(signs, 1)
     variance = mean_of((signs - mean[:, None]) ** 2, 1)
-    wander = np.stack([_wander(signs - mean[:, None], variance, count) for count in _block_counts(len(rows))])
+    block_variance = np.stack(
+        [_block_variance(signs - mean[:, None], variance, count) for count in _block_counts(len(rows))]
+    )
     repeats, runs = np.array([_repetition(column) for column in rows.T]).T
-    return Reference(len(rows), mean, variance, wander, np.isnan(rows).mean(0), repeats, runs)
-
-
-def assumed_reference(n_nodes: int) -> Reference:
-    """For a model from release 0.1.0, which kept none: residuals near a Gaussian's, with room for being wrong."""
-    ones = np.ones(n_nodes)
-    mean, variance, wander = (np.outer(pair, ones) for pair in ((0, 0.8), (1, 0.4), (0.02, 0.02)))
-    return Reference(100, mean, variance, np.stack([10 * wander, wander]), 0.2 * ones, 0.7 * ones, ones)
+    return Reference(len(rows), mean, variance, block_variance, np.isnan(rows).mean(0), repeats, runs)

@@ -35,7 +35,7 @@ class Classes:
 class Quantities:
     mean: np.ndarray  # Its shape is that of one row's prediction.
     spread: np.ndarray
-    floor: np.ndarray | None = None  # 0 for a target that has never been negative, and -inf for any other
+    floor: np.ndarray  # 0 for a target that has never been negative, and -inf for any other
 
     @property
     def prior(self) -> np.ndarray:
@@ -49,12 +49,12 @@ class Quantities:
 
     def values(self, outputs: np.ndarray) -> np.ndarray:
         values = outputs.reshape(len(outputs), *self.mean.shape) * self.spread + self.mean
-        return values if self.floor is None else np.maximum(values, self.floor)
+        return np.maximum(values, self.floor)
 
     def allowing(self, targets: np.ndarray) -> "Quantities":
         """Without the floor of any target that is negative among these standardised ones."""
-        negative = replace(self, floor=None).values(targets).min(0) < -1e-9 * self.spread
-        return self if self.floor is None else replace(self, floor=np.where(negative, -np.inf, self.floor))
+        negative = targets.min(0).reshape(self.mean.shape) * self.spread + self.mean < -1e-9 * self.spread
+        return replace(self, floor=np.where(negative, -np.inf, self.floor))
 
     def score(self, outputs: np.ndarray, targets: np.ndarray, weights: np.ndarray | None = None) -> float:
         """R², averaged over the targets."""

@@ -7,7 +7,7 @@ import numpy as np
 from rvnn.model.fitted import Model
 from rvnn.model.linalg.graph import frequency_response
 from rvnn.model.readouts.kernel import KernelReadout
-from rvnn.model.readouts.ridge import RidgeReadout
+from rvnn.model.readouts.ridge import FourierRidgeReadout
 from rvnn.monitoring.stability import lipschitz
 
 
@@ -23,7 +23,10 @@ class FrequencyResponse:
 
 def filter_responses(model: Model) -> FrequencyResponse:
     network, eigenvalues = model.network, model.network.graph.eigenvalues()
-    alphas = {network.alpha, *(each.alpha for each in model.predictor.readouts if isinstance(each, RidgeReadout))}
+    alphas = {
+        network.alpha,
+        *(each.alpha for each in model.predictor.readouts if isinstance(each, FourierRidgeReadout)),
+    }
     variances = eigenvalues.clip(min=0) * network.spectrum.largest
     return FrequencyResponse(
         eigenvalues=eigenvalues,

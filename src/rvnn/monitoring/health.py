@@ -11,9 +11,9 @@ import pandas as pd
 
 from rvnn.data.inputs import Inputs
 from rvnn.model.fitted import Model
-from rvnn.model.reference import Reference, as_rows, assumed_reference, longest_run, mean_of, residual_signs
+from rvnn.model.reference import Reference, as_rows, longest_run, mean_of, residual_signs
 from rvnn.model.repair import Repair, ZeroFill
-from rvnn.model.repair.table import CommitteeRepair
+from rvnn.model.repair.table import TableRepair
 
 ALARM = 5.5  # standard errors
 SLACK = np.array([0.1, 0.08])[:, None]  # in residuals and their sizes: what a sound sensor moves by as the plant does
@@ -68,8 +68,8 @@ class _Examiner:
         """In standard errors, from sums of signs less their usual means: (2, n_stretches, n_nodes)."""
         usual, counts = self.reference, np.maximum(counts, 1e-9)
         steady = usual.variance / usual.n_rows + SLACK**2
-        wander = usual.wander_over(counts) if self.in_time else 0
-        surprise = sums / counts / np.sqrt((usual.variance[:, None] + 0.05) / counts + steady[:, None] + wander)
+        block_variance = usual.block_variance_over(counts) if self.in_time else 0
+        surprise = sums / counts / np.sqrt((usual.variance[:, None] + 0.05) / counts + steady[:, None] + block_variance)
         return np.maximum(np.abs(surprise[0]), surprise[1]) * (counts[0] >= SHORTEST)
 
     def scan(self, rows: np.ndarray, edges: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -89,14 +89,14 @@ class _Examiner:
 
     def expected(self, rows: np.ndarray, place: int) -> tuple[np.ndarray, float]:
         """What the other nodes say of this one, in its units, and the deviation that they leave."""
-        scaling, z = self.repair.scaling, self.repair.scaling.scores(_without(rows, place))
-        if isinstance(self.repair, CommitteeRepair):
-            fill = self.repair.mend(z).fill
+        scaling, z = self.repair.scaling, self.repair.scaling.transform(_without(rows, place))
+        if isinstance(self.repair, TableRepair):
+            fill = self.repair.repair(z).imputation
             mean, deviation = fill.values, fill.deviation
         else:
             given = self.repair.gaussian.condition(z, np.isnan(z), every_cell=False)  # type: ignore[attr-defined]
             mean, deviation = given.mean, given.variance**0.5
-        return scaling.values(mean)[:, place], float(np.median(deviation[:, place]) * scaling.spread[place])
+        return scaling.inverse(mean)[:, place], float(np.median(deviation[:, place]) * scaling.spread[place])
 
     def describe(self, rows: np.ndarray, place: int, span: slice) -> Fault | None:
         """None if the disagreement is too small to matter."""
@@ -155,7 +155,7 @@ def find_faults(repair: Repair, reference: Reference, inputs: Inputs, X: np.ndar
     if not isinstance(repair, ZeroFill):
         rows[:, list(faults)] = np.nan
         with np.errstate(all="ignore"):
-            examiner = _Examiner(repair, reference, _follow_in_time(repair.scaling.scores(rows)))
+            examiner = _Examiner(repair, reference, _follow_in_time(repair.scaling.transform(rows)))
             faults |= _blame(examiner, rows, numeric & repair.scaling.varying)
     return {
         place: Fault(
@@ -167,7 +167,7 @@ def find_faults(repair: Repair, reference: Reference, inputs: Inputs, X: np.ndar
 
 def model_faults(model: Model, X: np.ndarray) -> dict[int, Fault]:
     """Return the faults that `find_faults` finds with a model's own repair."""
-    return find_faults(model.predictor.repair, model.reference or assumed_reference(X.shape[1]), model.inputs, X)
+    return find_faults(model.predictor.repair, model.reference, model.inputs, X)
 
 
 def health_table(faults: dict[int, Fault], inputs: Inputs) -> pd.DataFrame:

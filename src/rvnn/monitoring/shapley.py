@@ -94,7 +94,7 @@ def _sampled(model: Model, X: np.ndarray, seen: np.ndarray, design: _Design, gai
     gaussian, nodes = getattr(repair, "gaussian", None), np.flatnonzero(seen[owners])
     coalitions = np.r_[design.present, np.ones((1, seen.sum()))]
     if X.ndim == 2 and isinstance(gaussian, DenseGaussian):
-        z = np.nan_to_num(repair.scaling.scores(substituted(X)) - gaussian.location).clip(-5, 5)[:, nodes]
+        z = np.nan_to_num(repair.scaling.transform(substituted(X)) - gaussian.location).clip(-5, 5)[:, nodes]
         covariance = gaussian.covariance[np.ix_(nodes, nodes)] + 1e-3 * np.eye(len(nodes))
         shares, missed = _stand_in(design, z, covariance, (seen.cumsum() - 1)[owners[nodes]], gains)
     else:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
@@ -46,16 +46,6 @@ class VNN(nn.Module):
         generator: torch.Generator | None = None,
     ) -> None:
         super().__init__()
-        self.arguments: dict[str, Any] = {
-            "in_channels": in_channels,
-            "n_outputs": n_outputs,
-            "hidden": list(hidden),
-            "order": order,
-            "readout": readout,
-            "n_features": n_features,
-            "members": members,
-            "n_skip": n_skip,
-        }
         self.members, self.n_skip = members, n_skip if readout == "node" else 0
         # The node readout applies the last LeakyReLU itself, after each node's own gain and bias.
         kinds = [VNNLayer] * (len(hidden) - 1) + [CovarianceFilter if readout == "node" else VNNLayer]

@@ -1,11 +1,10 @@
 """Format 2: a fitted model as JSON and arrays, and back. Only the stages listed here can be rebuilt, so no code runs.
 
-A stage is {"stage": its name, its fields...}. The names below are the format, and classes and attributes may be
-renamed freely: stored fields are matched to a record's own by position. A stage is added by one line. A field is
-added at the end of its line, with a default under which older files behave as they did.
+A stage is stored as {"stage": its name, field: value, ...}, with the field names of its record. A new stage takes one
+line in `STAGES`. A stage or a field that is renamed, or a field that earlier files lack, takes one in `migrations`.
 """
 
-from dataclasses import fields
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from rvnn.data.inputs import Inputs
 from rvnn.data.notation import Notation
 from rvnn.messages import InputError
 from rvnn.model.ensemble.conformal import Intervals
-from rvnn.model.ensemble.stacking import Blend
+from rvnn.model.ensemble.stacking import Stacking
 from rvnn.model.features.bands import Band, Bands
 from rvnn.model.features.blocks import BlockFactors
 from rvnn.model.features.cells import Cells
@@ -32,68 +31,64 @@ from rvnn.model.linalg.whitening import Spectrum
 from rvnn.model.predictor import Predictor
 from rvnn.model.readouts.kernel import KernelReadout, Sums, TargetWarp
 from rvnn.model.readouts.network import Linear, MeanHead, NetworkReadout, NodeHead
-from rvnn.model.readouts.ridge import RidgeReadout
+from rvnn.model.readouts.ridge import FourierRidgeReadout, RidgeReadout
 from rvnn.model.reference import Reference
 from rvnn.model.repair import ZeroFill
-from rvnn.model.repair.imputers import Form
+from rvnn.model.repair.imputers import Imputers
 from rvnn.model.repair.marginals import Scaling, Support, Warp
 from rvnn.model.repair.noise import NoiseModel
 from rvnn.model.repair.outliers import ResidualModel
 from rvnn.model.repair.recordings import RecordingRepair
 from rvnn.model.repair.spectra import Whitener
-from rvnn.model.repair.table import CommitteeRepair
-from rvnn.model.repair.tables import TableRepair
+from rvnn.model.repair.table import TableRepair
 from rvnn.model.targets import Classes, Quantities
+from rvnn.persist.migrations import migrated
 
-STAGES: dict[str, tuple[type, str]] = {
-    "model": (Model, "inputs targets predictor intervals training reading reference"),
-    "reference": (Reference, "n_rows mean variance wander missing repeats longest_run"),
-    "inputs": (Inputs, "n_features feature_names columns n_times channel_names sampling_rate limits notation"),
-    "columns": (Columns, "names levels pooled"),
-    "notation": (Notation, "percent codes given"),
-    "classes": (Classes, "labels prior"),
-    "quantities": (Quantities, "mean spread floor"),
-    "training": (
-        Training,
-        "gamma_sparse gamma_low_rank history held_out_score baseline_score seen "
-        "suspect_rows n_rows n_remembered usual_novelty",
-    ),
-    "predictor": (Predictor, "repair front_ends readouts blend"),
-    "scaling": (Scaling, "centre spread varying safe_low safe_high turn turn_start"),
-    "warp": (Warp, "origin width scaling"),
-    "support": (Support, "low high step least greatest"),
-    "committee": (CommitteeRepair, "scaling support forms residuals weights calibration draw_weights"),
-    "form": (Form, "warp gaussian mixtures"),
-    "mixtures": (Mixtures, "sizes log_weights means covariances"),
-    "zero fill": (ZeroFill, "scaling"),
-    "table repair": (TableRepair, "scaling gaussian residuals"),
-    "recording repair": (RecordingRepair, "scaling gaussian may_rest noise spared"),
-    "noise": (NoiseModel, "reach usual limit usual_unexplained limit_unexplained"),
-    "dense gaussian": (DenseGaussian, "location covariance"),
-    "factor gaussian": (FactorGaussian, "location loadings noise"),
-    "residuals": (ResidualModel, "size width tail deviation low high share calm"),
-    "cells": (Cells, "largest n_times"),
-    "ranks": (Ranks, "knots levels telling_flags telling_gaps"),
-    "bands": (Bands, "bands"),
-    "band": (Band, "low high whitener thinness"),
-    "whitener": (Whitener, "filter mixing noise"),
-    "waveform": (Waveform, "low high whitener largest n_times"),
-    "summaries": (Summaries, "bank scaling factors"),
-    "temporal bank": (TemporalBank, "lags partners kernels levels softness"),
-    "block factors": (BlockFactors, "loadings noise"),
-    "network": (NetworkReadout, "front_end spectrum alpha graph taps biases head"),
-    "spectrum": (Spectrum, "axes eigenvalues rest"),
-    "dense graph": (DenseGraph, "base sparse low_rank"),
-    "factored graph": (FactoredGraph, "axes strengths noise sparse low_rank"),
-    "mean head": (MeanHead, "hidden output"),
-    "node head": (NodeHead, "gain bias slope first second output n_skip"),
-    "linear": (Linear, "weight bias"),
-    "ridge": (RidgeReadout, "front_end alpha frequencies linear waves intercept"),
-    "kernel": (KernelReadout, "front_end origin filter centres weights classify target_warp graph sums"),
-    "target warp": (TargetWarp, "warp variance low high"),
-    "sums": (Sums, "root kernel_ridge line_ridge"),
-    "blend": (Blend, "weights sharpness errors"),
-    "intervals": (Intervals, "growth scores usual_novelty"),
+STAGES: dict[str, type] = {
+    "model": Model,
+    "reference": Reference,
+    "inputs": Inputs,
+    "columns": Columns,
+    "notation": Notation,
+    "classes": Classes,
+    "quantities": Quantities,
+    "training": Training,
+    "predictor": Predictor,
+    "scaling": Scaling,
+    "warp": Warp,
+    "support": Support,
+    "stacked imputers": TableRepair,
+    "imputers": Imputers,
+    "mixtures": Mixtures,
+    "zero fill": ZeroFill,
+    "recording repair": RecordingRepair,
+    "noise": NoiseModel,
+    "dense gaussian": DenseGaussian,
+    "factor gaussian": FactorGaussian,
+    "residuals": ResidualModel,
+    "cells": Cells,
+    "ranks": Ranks,
+    "bands": Bands,
+    "band": Band,
+    "whitener": Whitener,
+    "waveform": Waveform,
+    "summaries": Summaries,
+    "temporal bank": TemporalBank,
+    "block factors": BlockFactors,
+    "network": NetworkReadout,
+    "spectrum": Spectrum,
+    "dense graph": DenseGraph,
+    "factored graph": FactoredGraph,
+    "mean head": MeanHead,
+    "node head": NodeHead,
+    "linear": Linear,
+    "linear ridge": RidgeReadout,
+    "fourier ridge": FourierRidgeReadout,
+    "kernel": KernelReadout,
+    "target warp": TargetWarp,
+    "sums": Sums,
+    "stacking": Stacking,
+    "intervals": Intervals,
 }
 
 
@@ -129,21 +124,23 @@ def pack(value: Any, arrays: dict[str, np.ndarray]) -> Any:
         return {"dict": [pack(list(pair), arrays) for pair in value.items()]}
     if isinstance(value, pd.DataFrame) or hasattr(value, "__dlpack__"):
         return _pack_array(np.asarray(value), arrays)
-    for name, (kind, stored) in STAGES.items():
+    for name, kind in STAGES.items():
         if type(value) is kind:
-            pairs = zip(stored.split(), fields(kind), strict=True)
-            return {"stage": name} | {key: pack(getattr(value, field.name), arrays) for key, field in pairs}
+            return {"stage": name} | {field.name: pack(getattr(value, field.name), arrays) for field in fields(kind)}
+    if is_dataclass(value):
+        raise InputError(
+            f"The stage {type(value).__name__} cannot be saved until it has a name in `persist.schema.STAGES`."
+        )
     raise InputError(f"A model file cannot hold {value!r}. Use text, numbers or booleans for labels and parameters.")
 
 
-def _unpack_stage(name: str, content: dict[Any, Any], arrays: dict[str, np.ndarray]) -> Any:
+def _unpack_stage(name: str, packed: dict[Any, Any], arrays: dict[str, np.ndarray]) -> Any:
+    name, content = migrated(name, {key: unpack(each, arrays) for key, each in packed.items()})
     if name not in STAGES:
         raise UnknownStageError(name)
-    kind, stored = STAGES[name]
-    attributes = {key: field.name for key, field in zip(stored.split(), fields(kind), strict=True)}
-    if unknown := sorted(set(content) - set(attributes)):
+    if unknown := sorted(set(content) - {field.name for field in fields(STAGES[name])}):
         raise UnknownStageError(f"{name}.{unknown[0]}")
-    return kind(**{attributes[key]: unpack(each, arrays) for key, each in content.items()})
+    return STAGES[name](**content)
 
 
 def unpack(packed: Any, arrays: dict[str, np.ndarray]) -> Any:

@@ -49,10 +49,10 @@ def _quality(findings: Findings, results: Results) -> Section:
         section.text = f"These {unit} are training data. Each is scored by a part of the model that never saw it."
         if not (model.reading or {}).get("group"):
             section.text += " If one subject gave several of them, fit with --group to score on new subjects."
-    elif results.share_seen:
+    elif results.fraction_seen:
         score = model.training.held_out_score
         section.warnings.append(
-            f"The model was trained on about {results.share_seen:.0%} of these {unit}, so the score flatters it."
+            f"The model was trained on about {results.fraction_seen:.0%} of these {unit}, so the score flatters it."
             + ("" if score is None else f" Held out, it scored {score:.3f}.")
         )
     if isinstance(model.targets, Classes):
@@ -121,7 +121,7 @@ def _damage(findings: Findings) -> Section:
         file = f"{about['file'].iloc[case].name}, " if about["file"].nunique() > 1 else ""
         return f"{file}{about['first_row'].iloc[case] + sample}"
 
-    for case, channel in found.telling_traces() if found.X.ndim == 3 and found.looked else []:
+    for case, channel in found.example_traces() if found.X.ndim == 3 and found.looked else []:
         draw = partial(figures.trace, before=found.X[case, channel], after=found.repaired[case, channel])
         section.pictures.append(
             picture(f"{names[channel]} from row {where(case)}, before and after repair.", draw, 2.6)

@@ -40,7 +40,7 @@ class Damage:
         places = np.argwhere(self.flagged)
         return [tuple(place) for place in places[np.argsort(-self.outlyingness[self.flagged])[:N_WORST]].tolist()]
 
-    def telling_traces(self, count: int = 3) -> list[tuple[int, int]]:
+    def example_traces(self, count: int = 3) -> list[tuple[int, int]]:
         """Cases and channels with a repair worth seeing: the worst spike first, then the longest partial gaps."""
         changed = (self.flagged | self.missing).mean(2)
         longest = np.argsort(-np.where(changed < 0.6, changed, changed * 1e-6), axis=None)[:count]

@@ -3,14 +3,14 @@
 from rvnn.devices import placed_model
 from rvnn.messages import notice
 from rvnn.workflows.reading import Use, open_model, read_examples
-from rvnn.workflows.scores import Summary, judge, share_trained_on, summarise
+from rvnn.workflows.scores import Summary, fraction_trained_on, judge, summarise
 from rvnn.workflows.service import note_health
 
 
 def evaluate(use: Use) -> Summary:
     model = open_model(use)
     examples = read_examples(model, use, need_target=True)
-    if seen := share_trained_on(model, examples.X):
+    if seen := fraction_trained_on(model, examples.X):
         notice(f"The model was trained on about {seen:.0%} of this data, so the score flatters it.")
     note_health(model, examples.X, examples.about["first_row"].to_numpy())
     verdict = judge(placed_model(model, use.device), examples.X, examples.about["y"].to_numpy(), warn=True)

@@ -75,7 +75,7 @@ class RepairRequest:
 
 
 @dataclass(frozen=True)
-class Repaired:
+class RepairSummary:
     n_rows: int
     counts: pd.DataFrame  # for each column, how many cells were changed for each of `REASONS`; in the first draw
     listed_in: Path | None  # the file of changes, if one was written though none was asked for
@@ -240,7 +240,7 @@ def _prepare(given: RepairRequest, listing: Path | None) -> tuple[Table, Layout]
     return table, layout
 
 
-def repair(given: RepairRequest) -> Repaired:
+def repair(given: RepairRequest) -> RepairSummary:
     """The output and the list of changes are both replaced, or neither is."""
     listing = given.changes or default_list(given.output)
     table, layout = _prepare(given, listing)
@@ -262,4 +262,4 @@ def repair(given: RepairRequest) -> Repaired:
                 done += len(chunk)
                 progress("Repairing", (draw + done / table.n_rows) / n_draws)
     listed_in = listing if changes.has_measurements and not given.changes else None
-    return Repaired(done, pd.DataFrame(counts, layout.features, REASONS), listed_in)
+    return RepairSummary(done, pd.DataFrame(counts, layout.features, REASONS), listed_in)

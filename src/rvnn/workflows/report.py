@@ -22,7 +22,7 @@ from rvnn.monitoring.diagnostics import FrequencyResponse, filter_responses, mat
 from rvnn.monitoring.shapley import ranking
 from rvnn.workflows.damage import Damage
 from rvnn.workflows.reading import Use, open_model, read_examples
-from rvnn.workflows.scores import Verdict, class_scores, judge, share_trained_on, under_damage
+from rvnn.workflows.scores import Verdict, class_scores, fraction_trained_on, judge, under_damage
 from rvnn.workflows.service import Checked, check_rows
 
 SHOWN_CELLS, PROBED_CELLS = 2_000_000, 16_000  # The second is for what predicts the same rows many times.
@@ -35,7 +35,7 @@ MOST_DRAWN = 2000  # features in a matrix; more are drawn as every nth
 class Results:
     verdict: Verdict
     held_out: bool  # The rows are training data, each scored by members that never saw it.
-    share_seen: float | None  # Otherwise, the share of them that the model was trained on.
+    fraction_seen: float | None  # Otherwise, the share of them that the model was trained on.
     n_probed: int  # rows behind the curves
     curves: dict[str, list[float]]
     by_class: dict[str, float]
@@ -84,7 +84,7 @@ def _results(model: Model, X: np.ndarray, y: np.ndarray, fold: np.ndarray | None
     return Results(
         verdict=verdict,
         held_out=fold is not None,
-        share_seen=share_trained_on(model, X) if fold is None else None,
+        fraction_seen=fraction_trained_on(model, X) if fold is None else None,
         n_probed=len(probed[0]),
         curves=under_damage(model, *probed),
         by_class=class_scores(model, verdict.outputs, verdict.truth),
@@ -94,7 +94,7 @@ def _results(model: Model, X: np.ndarray, y: np.ndarray, fold: np.ndarray | None
 def _inside(model: Model, X: np.ndarray) -> Inside:
     stride, rows = 1 + (X.shape[1] - 1) // MOST_DRAWN, np.moveaxis(X, 1, -1).reshape(-1, X.shape[1])
     with np.errstate(over="ignore"):
-        z = np.ma.masked_invalid(model.predictor.repair.scaling.scores(finite_or_nan(rows))[:, ::stride])
+        z = np.ma.masked_invalid(model.predictor.repair.scaling.transform(finite_or_nan(rows))[:, ::stride])
     centred = (z - z.mean(0)).filled(0)
     base, sparse, low_rank = (part[::stride, ::stride] for part in matrices(model))
     order = (
@@ -113,12 +113,12 @@ def _views_used(model: Model) -> dict[str, float]:
         scale, unit = (rate / 2, "Hz") if rate else (0.5, "cycles a sample")
         return f"{band.low * scale:.3g}-{band.high * scale:.3g} {unit}"
 
-    for readout, weight in zip(predictor.readouts, predictor.blend.weights, strict=True):
+    for readout, weight in zip(predictor.readouts, predictor.stacking.weights, strict=True):
         match front_end := predictor.front_ends[readout.front_end]:
             case Bands([band]):
                 name = f"band {span(band)}"
             case Bands(bands):
-                strengths = np.square(readout.linear).reshape(len(readout.linear), len(bands), -1).sum((0, 2))  # type: ignore[attr-defined]
+                strengths = np.square(readout.weights).reshape(len(readout.weights), len(bands), -1).sum((0, 2))  # type: ignore[attr-defined]
                 for band, strength in zip(bands, strengths, strict=True):
                     used[f"narrow {span(band)}"] += weight * strength / (strengths.sum() + 1e-300)
                 continue

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from rvnn.data.censoring import substituted
-from rvnn.data.fingerprint import row_hashes, share_seen
+from rvnn.data.fingerprint import fraction_seen, row_hashes
 from rvnn.datasets import damage_recordings, damage_table
 from rvnn.messages import InputError
 from rvnn.model.arrays import row_chunks
@@ -60,8 +60,8 @@ def summarise(
     return Summary(classify, score, baseline, shape, missing, class_scores(model, outputs, truth))
 
 
-def share_trained_on(model: Model, X: np.ndarray) -> float | None:
-    return share_seen(np.concatenate([row_hashes(X[rows]) for rows in row_chunks(X)]), model.training.seen)
+def fraction_trained_on(model: Model, X: np.ndarray) -> float | None:
+    return fraction_seen(np.concatenate([row_hashes(X[rows]) for rows in row_chunks(X)]), model.training.seen)
 
 
 def judge(model: Model, X: np.ndarray, y: np.ndarray, fold: np.ndarray | None = None, *, warn: bool = False) -> Verdict:

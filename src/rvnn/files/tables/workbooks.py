@@ -103,12 +103,12 @@ def _surveys(path: Path) -> dict[str, _Survey]:
 
 def _as_shown(rows: list[list], survey: _Survey | None, merged: list) -> list[list]:
     """Give percentages their sign and padded numbers their zeros, and repeat a merged cell in each of its rows."""
-    for row, column, form in survey.shown_otherwise() if survey else ():
+    for row, column, imputers in survey.shown_otherwise() if survey else ():
         if row < len(rows) and column < len(rows[row]) and type(value := rows[row][column]) in (int, float):
-            if form == "%":
+            if imputers == "%":
                 rows[row][column] = _as_text(float(f"{100 * value:.15g}")) + "%"
             elif value % 1 == 0:
-                rows[row][column] = str(int(value)).zfill(len(form))
+                rows[row][column] = str(int(value)).zfill(len(imputers))
     for (top, column), (bottom, _) in merged:
         for cells in rows[top + 1 : bottom + 1]:
             if column < len(cells) and cells.count("") < len(cells):

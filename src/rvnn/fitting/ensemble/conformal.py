@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.optimize import nnls
 
-from rvnn.model.ensemble.conformal import Intervals, doubt_terms
+from rvnn.model.ensemble.conformal import Intervals, variance_terms
 
 MOST_SCORES = 1000
 
@@ -24,11 +24,11 @@ def thinned(scores: np.ndarray) -> np.ndarray:
     return np.sort(scores, 0)[ranks - 1]
 
 
-def fit_intervals(errors: np.ndarray, doubt: np.ndarray) -> Intervals:
+def fit_intervals(errors: np.ndarray, variance: np.ndarray) -> Intervals:
     """From held-out errors, (n_copies, n_rows, n_outputs), and doubts, (n_copies, n_rows).
 
     The damaged copies teach how the error grows. Only the rows as they came set the quantiles.
     """
-    terms = doubt_terms(doubt.ravel())
+    terms = variance_terms(variance.ravel())
     growth = np.column_stack([_fit_growth(each**2, terms) for each in errors.reshape(len(terms), -1).T])
-    return Intervals(growth, thinned(np.abs(errors[0]) / np.sqrt(doubt_terms(doubt[0]) @ growth)))
+    return Intervals(growth, thinned(np.abs(errors[0]) / np.sqrt(variance_terms(variance[0]) @ growth)))

@@ -8,21 +8,21 @@ from scipy.optimize import minimize_scalar, nnls
 from torch import Tensor
 from torch.nn import functional
 
-from rvnn.model.ensemble.stacking import Blend
+from rvnn.model.ensemble.stacking import Stacking
 
 EVENNESS = 0.05  # Pulls the weights towards equal, since few held-out rows cannot tell close readouts apart.
 COPIES_WEIGHT = 0.3  # of all a row's damaged copies together, beside the row as it came
 LEAST_WEIGHT = 0.03
 
 
-def best_shares(gram: np.ndarray, evenness: float) -> np.ndarray:
+def simplex_weights(gram: np.ndarray, evenness: float) -> np.ndarray:
     """The weights from 0, summing to 1, under which errors with these inner products have the least square."""
     root = np.linalg.cholesky(gram + np.diag(evenness * gram.diagonal() + 1e-12))
     shares = nnls(root.T, np.linalg.solve(root, np.ones(len(gram))))[0]
     return shares / shares.sum()
 
 
-def fit_sharpness(outputs: Tensor, classes: Tensor, weights: Tensor) -> float:
+def fit_inverse_temperature(outputs: Tensor, classes: Tensor, weights: Tensor) -> float:
     """Temperature scaling. The labels are smoothed by one row's worth, so that a perfect fit stays finite."""
 
     def loss(log_sharpness: float) -> float:
@@ -33,29 +33,30 @@ def fit_sharpness(outputs: Tensor, classes: Tensor, weights: Tensor) -> float:
     return math.exp(minimize_scalar(loss, bounds=(-8, 5), options={"xatol": 0.01}).x)
 
 
-def fit_blend(
+def fit_stacking(
     outputs: list[Tensor], targets: Tensor, weights: Tensor, *, calibrate: bool, keep_first: bool = False
-) -> Blend:
+) -> Stacking:
     """From each readout's held-out outputs, (n_copies, n_rows, n_outputs), the blend with the least squared error.
 
     A readout that would get very little weight gets none, and costs no time at prediction, unless it is to be kept.
     """
     if not outputs:
-        return Blend([1.0], None if targets.is_floating_point() else [1.0])
-    n_copies, sharpness = len(outputs[0]), None
+        return Stacking([1.0], None if targets.is_floating_point() else [1.0])
+    n_copies, inverse_temperatures = len(outputs[0]), None
     outputs, targets = [each.flatten(0, 1) for each in outputs], torch.cat([targets] * n_copies)
 
     weights = torch.cat(
         [weights.double() * (COPIES_WEIGHT / (n_copies - 1) if copy else 1) for copy in range(n_copies)]
     )
     if not targets.is_floating_point():
-        sharpness = [
-            fit_sharpness(each, targets, weights) if index or calibrate else 1.0 for index, each in enumerate(outputs)
+        inverse_temperatures = [
+            fit_inverse_temperature(each, targets, weights) if index or calibrate else 1.0
+            for index, each in enumerate(outputs)
         ]
-        outputs = [(each * factor).softmax(1) for each, factor in zip(outputs, sharpness, strict=True)]
+        outputs = [(each * factor).softmax(1) for each, factor in zip(outputs, inverse_temperatures, strict=True)]
         targets = functional.one_hot(targets, outputs[0].shape[1])
     errors = ((torch.stack(outputs) - targets) * weights.sqrt()[:, None]).flatten(1).cpu().numpy()
-    shares = best_shares(errors @ errors.T, EVENNESS)
+    shares = simplex_weights(errors @ errors.T, EVENNESS)
     shares = np.where(shares >= min(LEAST_WEIGHT, shares.max()), shares, 0)
     shares[0] = max(shares[0], LEAST_WEIGHT * keep_first)
-    return Blend((shares / shares.sum()).tolist(), sharpness)
+    return Stacking((shares / shares.sum()).tolist(), inverse_temperatures)

@@ -40,10 +40,12 @@ def fit_whitener(x: Tensor, intact: Tensor, rank: int) -> Whitener:
 def fit_band(spectra: Spectra, low: float, high: float, rank: int) -> Band:
     """The whitener is then moved to the log-Euclidean mean of the whitened cases."""
     x = spectra.band(low, high)
-    band = Band(low, high, fit_whitener(x, spectra.lost_share <= MOST_LOST, rank), rank / x.shape[2])
+    band = Band(low, high, fit_whitener(x, spectra.lost_fraction <= MOST_LOST, rank), rank / x.shape[2])
     some = slice(None, None, 1 + len(x) // 40)
     mean = (
-        respond(band.covariances(Spectra(spectra.coefficients[some], spectra.lost_share[some])), "log").mean(0).double()
+        respond(band.covariances(Spectra(spectra.coefficients[some], spectra.lost_fraction[some])), "log")
+        .mean(0)
+        .double()
     )
     old = band.whitener
     return replace(
@@ -60,7 +62,7 @@ def fit_octaves(spectra: Spectra, rank: int) -> list[Bands]:
     return [Bands([fit_band(spectra, low, high, rank)]) for low, high in spans]
 
 
-def _telling_bands(log_power: Tensor, targets: Tensor) -> list[int]:
+def _informative_bands(log_power: Tensor, targets: Tensor) -> list[int]:
     """The starts of the bands whose log power, (n_cases, n_channels, n_starts), best follows the targets."""
     centred, targets = log_power - log_power.mean(0), targets - targets.mean(0)
     explained = (
@@ -80,9 +82,9 @@ def fit_narrow_bands(spectra: Spectra, targets: Tensor, allowed: Tensor, rank: i
     if n_times < 8 * NARROW_WIDTH:
         return None
     power = torch.nn.functional.avg_pool1d(spectra.coefficients.square(), NARROW_WIDTH, stride)
-    log_power = (power + 1e-9).log().masked_fill((spectra.lost_share > MOST_LOST)[:, :, None], torch.nan)
+    log_power = (power + 1e-9).log().masked_fill((spectra.lost_fraction > MOST_LOST)[:, :, None], torch.nan)
     log_power = log_power.where(~log_power.isnan(), log_power.nanmean(0).nan_to_num(0))
-    choices = [_telling_bands(log_power[rows], targets[rows].to(log_power)) for rows in allowed]
+    choices = [_informative_bands(log_power[rows], targets[rows].to(log_power)) for rows in allowed]
     starts = sorted({start for choice in choices for start in choice})
     spans = [(start * stride / n_times, (start * stride + NARROW_WIDTH) / n_times) for start in starts]
     chosen = allowed.new_tensor([[start in choice for start in starts] for choice in choices])
@@ -94,7 +96,7 @@ def fit_waveforms(spectra: Spectra, rank: int) -> list[Waveform]:
     for top in WAVEFORM_TOPS:
         x = spectra.band(0, top)
         if 4 <= x.shape[2] <= MOST_WAVEFORM // min(rank, 4):
-            whitener = fit_whitener(x, spectra.lost_share <= MOST_LOST, min(rank, MOST_WAVEFORM // x.shape[2]))
-            sizes = whitener(x, spectra.lost_share > MOST_LOST)[0].square().mean((1, 2)).sqrt()
+            whitener = fit_whitener(x, spectra.lost_fraction <= MOST_LOST, min(rank, MOST_WAVEFORM // x.shape[2]))
+            sizes = whitener(x, spectra.lost_fraction > MOST_LOST)[0].square().mean((1, 2)).sqrt()
             waveforms.append(Waveform(0.0, top, whitener, float(sizes.median()) + 1e-9, n_times))
     return waveforms

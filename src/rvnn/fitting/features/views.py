@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from rvnn.data.censoring import substituted
-from rvnn.fitting.copies import mend_for_training
+from rvnn.fitting.copies import repair_for_training
 from rvnn.fitting.disclosure import covariance_rows, without_rare_values
 from rvnn.fitting.features.bands import band_rank, fit_narrow_bands, fit_octaves, fit_waveforms
 from rvnn.fitting.features.ranks import fit_ranks
@@ -22,7 +22,7 @@ from rvnn.model.features import LARGEST_SIGNAL, FrontEnd
 from rvnn.model.features.cells import Cells
 from rvnn.model.linalg.gaussian import FactorGaussian
 from rvnn.model.repair import Repair, ZeroFill
-from rvnn.model.repair.marginals import LARGEST_SCORE
+from rvnn.model.repair.marginals import LARGEST_Z
 from rvnn.model.repair.recordings import instants
 from rvnn.model.repair.spectra import spectra_of
 
@@ -43,7 +43,7 @@ def _fit_covariance(
     X: np.ndarray, groups: np.ndarray | None, settings: Settings
 ) -> tuple[Repair, Tensor | FactorGaussian]:
     def by_rule(repair: Repair) -> Tensor:
-        return rule(repair.scaling.scores(finite_or_nan(rows)), repair.scaling)  # type: ignore[misc]
+        return rule(repair.scaling.transform(finite_or_nan(rows)), repair.scaling)  # type: ignore[misc]
 
     rule, x = settings.covariance, as_tensor(substituted(X), settings.device)
     rows = (x if x.ndim == 2 else instants(x)) if rule else x
@@ -60,7 +60,7 @@ def _fit_covariance(
 def _add_recording_views(
     front: Front, X: np.ndarray, data: Data, places: np.ndarray, settings: Settings, generator: torch.Generator
 ) -> None:
-    trusted = torch.cat([mend_for_training(front.repair, X[part]).trusted for part in chunks(len(X), X[0].size)])
+    trusted = torch.cat([repair_for_training(front.repair, X[part]).trusted for part in chunks(len(X), X[0].size)])
     if settings.summarize:
         dense = front.covariance if isinstance(front.covariance, Tensor) else front.covariance.dense()
         front.front_ends[0] = fit_summaries(trusted, dense, generator, fill=settings.repair)
@@ -86,10 +86,10 @@ def fit_front(data: Data, settings: Settings, generator: torch.Generator) -> Fro
         X = without_rare_values(X)
     used = covariance_rows(X) if X.ndim == 2 and not settings.covariance else slice(None)
     repair, covariance = _fit_covariance(X[used], None if data.groups is None else data.groups[places][used], settings)
-    cells = Cells(LARGEST_SIGNAL if settings.repair else LARGEST_SCORE, X.shape[2] if X.ndim == 3 else None)
+    cells = Cells(LARGEST_SIGNAL if settings.repair else LARGEST_Z, X.shape[2] if X.ndim == 3 else None)
     front = Front(repair, covariance, [cells])
     if X.ndim == 3 and (settings.summarize or settings.bands or settings.waveform):
         _add_recording_views(front, X, data, places, settings, generator)
     if X.ndim == 2 and settings.kernel and settings.ranks:
-        front.front_ends.append(fit_ranks(mend_for_training(repair, X), task_of(data, places, settings).targets))
+        front.front_ends.append(fit_ranks(repair_for_training(repair, X), task_of(data, places, settings).targets))
     return front

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from rvnn.fitting.disclosure import blends, in_company
-from rvnn.fitting.readouts.cholesky import jittered_cholesky
+from rvnn.fitting.linalg import jittered_cholesky
 from rvnn.fitting.readouts.metric import Metric, fit_metric
 from rvnn.fitting.repair.covariance import WIDE, leading_axes
 from rvnn.fitting.repair.marginals import fit_warp, quantile_scaling
@@ -144,7 +144,7 @@ def fit_kernel(
     The blends of rows that the readout keeps are drawn with the `secret` generator.
     """
     target_warp = _fit_target_warp(task.targets) if warp_targets and not task.classify else None
-    task = replace(task, targets=target_warp.warp.scores(task.targets)) if target_warp else task
+    task = replace(task, targets=target_warp.warp.transform(task.targets)) if target_warp else task
     origin, basis = x.mean(0), None
     if x.shape[1] > WIDE:
         basis, covariance, gammas = leading_axes(x - origin, MOST_AXES)[1], None, (math.inf, math.inf)

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from rvnn.fitting.readouts.cholesky import jittered_cholesky
+from rvnn.fitting.linalg import jittered_cholesky
 from rvnn.model.linalg.graph import DenseGraph
 from rvnn.model.readouts.kernel import distances
 

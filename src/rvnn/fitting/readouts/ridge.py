@@ -1,85 +1,82 @@
-"""Wide readouts on whitening filters, solved in closed form by ridge regression.
+"""Fit linear readouts of a recording's views by ridge regression."""
 
-The best whitening differs by task: spectra want their faintest components, and noisy tables want them left alone.
-So there is a readout for each of a few responses, and the blend weighs them on held-out rows.
-"""
-
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
-from rvnn.fitting.readouts.least_squares import solve_by_fold
+from rvnn.fitting.linalg import ridge_path
 from rvnn.fitting.repair.covariance import leading_axes
-from rvnn.fitting.training_set import Sample
-from rvnn.model.linalg.whitening import Spectrum
-from rvnn.model.readouts.ridge import RidgeReadout, fourier_features
+from rvnn.model.readouts.ridge import RidgeReadout
 
-MOST_LINEAR = 512  # Wider signals enter the linear part through this many principal components.
-N_WAVES = 384
-
-
-@dataclass(frozen=True)
-class Whitening:
-    """Centres a view, filters it, and scales it to a total variance of 1."""
-
-    spectrum: Spectrum
-    alpha: float
-    centre: Tensor  # (n_nodes * n_values,)
-    scale: float
-
-    def filter(self, columns: Tensor) -> Tensor:
-        """Of (n_nodes * n_values, ...). The filter is symmetric, so it can move from a view on to weights."""
-        by_node = columns.reshape(len(self.spectrum.axes), -1)
-        return self.spectrum.whiten(by_node, self.alpha).view(columns.shape) / self.scale
-
-    def apply(self, x: Tensor) -> Tensor:
-        return self.filter((x - self.centre).T.contiguous()).T
+# The penalties on offer, for a view of unit total variance. Bands and waveforms have few cases for their width. The
+# summaries are learned from many damaged copies of each case, and so can afford weaker penalties.
+VIEW_RIDGES = (1e-4, 1e-3, 3e-3, 1e-2, 3e-2)
+SUMMARY_RIDGES = (1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0)
+VIEW_TOLERANCE = 1.02  # Among few cases, a held-out error within this factor of the least is as good.
+MOST_EXAMPLES, MOST_NUMBERS = 8000, 2**24  # behind the readout of the summaries
+MOST_COMPONENTS = 512  # Wider summaries are reduced to this many principal components...
+COMPONENT_EXAMPLES = 2048  # ...which come from about this many examples.
 
 
-def fit_whitening(x: Tensor, spectrum: Spectrum, alpha: float) -> Whitening:
-    centre = x.mean(0)
-    white = Whitening(spectrum, alpha, centre, 1.0).apply(x)
-    return Whitening(spectrum, alpha, centre, float(white.square().sum(1).mean().sqrt()) or 1.0)
+def fit_ridge(
+    front_end: int,
+    x: Tensor,
+    y: Tensor,
+    weights: Tensor,
+    train: Tensor,
+    test: Tensor,
+    ridges: Sequence[float] = VIEW_RIDGES,
+    tolerance: float = VIEW_TOLERANCE,
+    inputs: Tensor | None = None,
+) -> RidgeReadout:
+    """Regress y, (n_examples, n_outputs), on x, (n_examples, n_inputs), with an intercept that is not shrunk.
+
+    Each member learns from its `train` examples, (members, n_examples), and its `inputs`, (members, n_inputs). All
+    take the strongest of the `ridges` whose error on their `test` examples is within `tolerance` of the least.
+    """
+    paths, intercepts = [], []
+    errors = x.new_zeros(len(ridges), dtype=torch.float64)
+    for member, (rows, held) in enumerate(zip(train, test, strict=True)):
+        weight = weights[rows, None] / weights[rows].sum()
+        x_mean, y_mean = ((weight * each[rows]).sum(0, keepdim=True) for each in (x, y))
+        centred = (x[rows] - x_mean) * weight.sqrt() * (1 if inputs is None else inputs[member])
+        paths.append(ridge_path(centred, (y[rows] - y_mean) * weight.sqrt(), ridges))
+        intercepts.append(y_mean - x_mean.double() @ paths[-1])
+        errors += (x[held].double() @ paths[-1] + intercepts[-1] - y[held]).square().sum(2) @ weights[held].double()
+    level = int((errors <= tolerance * errors.min()).nonzero().max())
+    return RidgeReadout(front_end, torch.stack(paths)[:, level], torch.stack(intercepts)[:, level])
 
 
-def _linear_basis(white: Tensor) -> Tensor:
-    if white.shape[1] <= MOST_LINEAR:
-        return torch.eye(white.shape[1]).to(white)
-    return leading_axes(white[:: 1 + len(white) // 2048], MOST_LINEAR)[1]
+def discriminant(readout: RidgeReadout, x: Tensor, indicators: Tensor, weights: Tensor) -> RidgeReadout:
+    """Turn a ridge regression on class indicators into penalised discriminant analysis.
+
+    Least squares alone lets a class that lies between others be masked by them. So the outputs are whitened by their
+    covariance within classes, and scored by their distance to each class's mean (Hastie, Buja and Tibshirani, 1995).
+    `weights`, (members, n_examples), are those that each member gave the examples.
+    """
+    counts = (weights @ indicators)[:, :, None]
+    total = counts.sum(1, keepdim=True).clamp(min=1e-12)
+    sums = (indicators.T * weights[:, None]) @ (x @ readout.weights + readout.intercept)
+    means = (sums + 1e-6 * counts.mT / total) / (counts + 1e-6)  # A class with no rows sits at the centre.
+    within = (sums - means.mT @ (counts * means)) / total  # By the normal equations, this includes the ridge.
+    within.add_(1).diagonal(dim1=1, dim2=2).add_(1e-6)  # The outputs' sum never varies, so any variance serves there.
+    directions = torch.linalg.solve(within, means.mT)
+    offsets = (counts.mT + 1e-3).log() - (means.mT * directions).sum(1, keepdim=True) / 2
+    slopes, intercept = readout.weights @ directions, readout.intercept @ directions + offsets
+    return RidgeReadout(readout.front_end, *(each - each.mean(2, keepdim=True) for each in (slopes, intercept)))
 
 
-def _uncentred(waves: Tensor, frequencies: Tensor, centre: Tensor) -> Tensor:
-    """Weights for waves of the view itself, not the centred one: a shift of phase rotates each cosine and sine."""
-    n_waves = frequencies.shape[1]
-    cos, sin = fourier_features(centre[None], frequencies).T.split([n_waves, n_waves])
-    first, second = waves.split([n_waves, n_waves], 1)
-    return torch.cat([first * cos - second * sin, first * sin + second * cos], 1)
-
-
-def _folded(front_end: int, whitening: Whitening, basis: Tensor, frequencies: Tensor, solution: Tensor) -> RidgeReadout:
-    """Take the centring, the whitening and the basis into the weights, so that prediction needs none of them."""
-    n_waves, centre = frequencies.shape[1], whitening.centre.double()
-    linear, waves, intercept = solution.split([basis.shape[1], 2 * n_waves, 1], 1)
-    linear = whitening.filter((basis.double() @ linear).transpose(0, 1).contiguous()).transpose(0, 1)
-    # Rounded to float32, the frequencies take half the room in a file.
-    frequencies = (whitening.filter(frequencies.double()).float() if n_waves else frequencies).double()
-    waves = _uncentred(waves / max(n_waves, 1) ** 0.5, frequencies, centre)
-    return RidgeReadout(front_end, whitening.alpha, frequencies, linear, waves, intercept - centre[None] @ linear)
-
-
-def fit_ridges(
-    front_end: int, x: Tensor, sample: Sample, spectrum: Spectrum, alpha: float, generator: torch.Generator
-) -> list[RidgeReadout]:
-    """A linear readout, and one with waves, of the view x, (n_examples, n_nodes * n_values)."""
-    whitening = fit_whitening(x, spectrum, alpha)
-    white = whitening.apply(x)
-    basis = _linear_basis(white)
-    linear, readouts = white @ basis, []
-    for n_waves in 0, min(N_WAVES, 2 * sample.n_rows):
-        frequencies = torch.randn(white.shape[1], n_waves, generator=generator).to(white)
-        features = torch.cat([linear, fourier_features(white, frequencies) / max(n_waves, 1) ** 0.5], 1)
-        # Float32 would drown the faintest components, which the linear readout is there for.
-        solution = solve_by_fold(features if n_waves else features.double(), sample)
-        readouts.append(_folded(front_end, whitening, basis, frequencies, solution))
-    return readouts
+def fit_summary_ridge(values: Tensor, y: Tensor, weights: Tensor, train: Tensor, classify: bool) -> RidgeReadout:
+    n_copies = min(len(values), max(1, min(MOST_EXAMPLES, MOST_NUMBERS // values[0, 0].numel()) // len(y)))
+    x = values[:n_copies].flatten(0, 1).flatten(1)
+    basis = torch.eye(min(x.shape[1], MOST_COMPONENTS)).to(x)
+    if x.shape[1] > MOST_COMPONENTS:
+        basis = leading_axes(x[:: 1 + len(x) // COMPONENT_EXAMPLES] - x.mean(0), MOST_COMPONENTS)[1]
+    x, y = (x @ basis).double(), y.repeat(n_copies, 1)
+    weights, train = weights.repeat(n_copies), train.repeat(1, n_copies)
+    readout = fit_ridge(0, x, y, weights, train, ~train, SUMMARY_RIDGES, tolerance=1)
+    if classify:
+        readout = discriminant(readout, x, y, weights * train)
+    return replace(readout, weights=basis.double() @ readout.weights)

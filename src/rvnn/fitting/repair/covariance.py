@@ -13,7 +13,7 @@ from torch import Tensor
 from rvnn.fitting.repair.residuals import fit_residual_model
 from rvnn.model.linalg.gaussian import Conditional, DenseGaussian, FactorGaussian, Gaussian
 from rvnn.model.repair.marginals import Scaling
-from rvnn.model.repair.outliers import ResidualModel, borne_out, revise_flags
+from rvnn.model.repair.outliers import ResidualModel, corroborated, revise_flags
 
 WIDE = 300  # With more features than this, no N x N matrix is formed.
 MAX_RANK = 48
@@ -103,9 +103,9 @@ class _FoldwiseEM:
         self.z, self.wide = z, z.shape[1] > WIDE
         self.folds = [(fold == index).nonzero()[:, 0] for index in fold.unique()]
         self.filled = z.masked_fill(hidden, 0) if start is None else start.where(hidden, z)
-        doubt = varying.to(z.dtype) * (0.5 if start is None else 0.01)
-        doubts = [hidden[rows].sum(0) * doubt for rows in self.folds]
-        self.scatters = torch.stack([doubt if self.wide else doubt.diag() for doubt in doubts])
+        variance = varying.to(z.dtype) * (0.5 if start is None else 0.01)
+        variances = [hidden[rows].sum(0) * variance for rows in self.folds]
+        self.scatters = torch.stack([variance if self.wide else variance.diag() for variance in variances])
         self.noises = [z.new_full(z.shape[1:], 0.5)] * len(self.folds)
 
     def maximise(self, first: int) -> list[_Moments]:
@@ -145,7 +145,7 @@ def robust_covariance(
     fold: Tensor,
     flagged: Tensor,
     rounds: int,
-    least_share: float | None,
+    least_fraction: float | None,
     start: Tensor | None = None,
     *,
     screening: bool = False,
@@ -153,7 +153,7 @@ def robust_covariance(
     """Estimate location and covariance from scores z, (n_rows, n_features), where NaN is missing.
 
     `fold`, (n_rows,), numbers at least two sets of rows. The `flagged` cells start hidden, filled as in `start`.
-    The flags are revised under a share of outliers of at least `least_share`, or stay as they are if that is None.
+    The flags are revised under a share of outliers of at least `least_fraction`, or stay as they are if that is None.
     """
     missing = z.isnan()
     em, level = _FoldwiseEM(z, missing | flagged, scaling.varying, fold, start), len(SHRINKAGES) // 2
@@ -165,12 +165,12 @@ def robust_covariance(
             rows = em.folds[0][:: max(1, len(em.folds[0]) // 200)]
             level = _best_shrinkage(z[rows], (missing | flagged)[rows], moments[0], level)
         gaussians, last = [each.shrunk(SHRINKAGES[level]) for each in moments], iteration == rounds - 1
-        if least_share and iteration % 3 == 1 and not last:
-            flagged = flagged & ~borne_out(z, flagged, gaussians[0])
-        given = em.expect(gaussians, missing | flagged, every_cell=bool(least_share) or last)
-        if last or (least_share and iteration % 3 == 0):
-            residuals = fit_residual_model(z, flagged, given, least_share or 0.01, screening=screening)
-        if least_share:
+        if least_fraction and iteration % 3 == 1 and not last:
+            flagged = flagged & ~corroborated(z, flagged, gaussians[0])
+        given = em.expect(gaussians, missing | flagged, every_cell=bool(least_fraction) or last)
+        if last or (least_fraction and iteration % 3 == 0):
+            residuals = fit_residual_model(z, flagged, given, least_fraction or 0.01, screening=screening)
+        if least_fraction:
             flagged = revise_flags(z, flagged, given, residuals, scaling, lenient=iteration % 3 > 0 or last)
     return CovarianceEstimate(
         em.pooled().shrunk(SHRINKAGES[level]), residuals, flagged, em.filled, given.mean, gaussians

@@ -10,7 +10,7 @@ from rvnn.fitting.repair.residuals import fit_residual_model
 from rvnn.model.arrays import quantiles
 from rvnn.model.linalg.gaussian import DenseGaussian, FactorGaussian, Gaussian
 from rvnn.model.repair.outliers import ResidualModel
-from rvnn.model.repair.table import CommitteeRepair
+from rvnn.model.repair.table import TableRepair
 
 FEWEST_FOR_RESIDUALS = 30  # rows
 
@@ -44,22 +44,23 @@ def _follow_residuals(old: ResidualModel, new: ResidualModel, share: Tensor) -> 
     )
 
 
-def follow_committee(repair: CommitteeRepair, x: Tensor, share: float) -> CommitteeRepair:
+def update_table_repair(repair: TableRepair, x: Tensor, share: float) -> TableRepair:
     """The Gaussians follow the rows x. The mixtures do not, so their weights fade as the old rows do."""
-    z, residuals = repair.scaling.scores(x), repair.residuals
-    flagged = repair.mend(z).flagged
-    hidden, last = flagged | z.isnan(), repair.forms[-1]
+    z, residuals = repair.scaling.transform(x), repair.residuals
+    flagged = repair.repair(z).flagged
+    hidden, last = flagged | z.isnan(), repair.scales[-1]
     if len(z) >= FEWEST_FOR_RESIDUALS:
-        given = last.gaussian.condition(last.own(z), hidden)
-        new = fit_residual_model(last.own(z), flagged, given, residuals.share)
+        given = last.gaussian.condition(last.transform(z), hidden)
+        new = fit_residual_model(last.transform(z), flagged, given, residuals.outlier_fraction)
         residuals = _follow_residuals(residuals, new, share * (~hidden).double().mean(0))
-    forms = [
-        replace(form, gaussian=follow_gaussian(form.gaussian, form.own(z), hidden, share)) for form in repair.forms
+    scales = [
+        replace(imputers, gaussian=follow_gaussian(imputers.gaussian, imputers.transform(z), hidden, share))
+        for imputers in repair.scales
     ]
     weights, first = repair.weights * (1 - share), 0
-    for form in forms:
-        weights[:, first] += share * repair.weights[:, first : first + form.n_experts].sum(1)
-        first += form.n_experts
+    for imputers in scales:
+        weights[:, first] += share * repair.weights[:, first : first + imputers.n_imputers].sum(1)
+        first += imputers.n_imputers
     low, high = quantiles(x.masked_fill(hidden, torch.nan), 0, 1)
     support = replace(repair.support, low=repair.support.low.fmin(low), high=repair.support.high.fmax(high))
-    return replace(repair, forms=forms, residuals=residuals, weights=weights, support=support)
+    return replace(repair, scales=scales, residuals=residuals, weights=weights, support=support)

@@ -29,7 +29,7 @@ def sample_covariance(z: Tensor, scaling: Scaling) -> Tensor:
     return centred.T @ centred / len(z)
 
 
-def estimate_around(covariance: Tensor, z: Tensor, scaling: Scaling, least_share: float) -> CovarianceEstimate:
+def estimate_around(covariance: Tensor, z: Tensor, scaling: Scaling, least_fraction: float) -> CovarianceEstimate:
     """Make a given covariance positive definite, and learn how the scores z miss its predictions."""
     eigenvalues, axes = torch.linalg.eigh(covariance)
     floor = LEAST_EIGENVALUE * eigenvalues[-1].clamp(min=1)
@@ -38,7 +38,7 @@ def estimate_around(covariance: Tensor, z: Tensor, scaling: Scaling, least_share
     gaussian = DenseGaussian(location, (axes * eigenvalues.maximum(floor)) @ axes.T)
     for _ in range(ROUNDS):
         given = gaussian.condition(z, z.isnan() | flagged)
-        residuals = fit_residual_model(z, flagged, given, least_share)
+        residuals = fit_residual_model(z, flagged, given, least_fraction)
         flagged = revise_flags(z, flagged, given, residuals, scaling, lenient=True)
     return CovarianceEstimate(gaussian, residuals, flagged, given.mean.where(z.isnan() | flagged, z), given.mean, [])
 
@@ -59,7 +59,7 @@ def covariance_rule(choice: Any) -> CovarianceRule | None:
         return sample_covariance if choice == "sample" else None
     if hasattr(choice, "fit"):
         return lambda z, scaling: _in_scores(
-            clone(choice).fit(scaling.values(mean_filled(z)).cpu().numpy()).covariance_, z, scaling
+            clone(choice).fit(scaling.inverse(mean_filled(z)).cpu().numpy()).covariance_, z, scaling
         )
     if np.ndim(choice) != 2:
         raise InputError(f"covariance must be 'robust', 'sample', a matrix or a covariance estimator, not {choice!r}.")

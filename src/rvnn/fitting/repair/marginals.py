@@ -100,7 +100,7 @@ def fit_scaling(x: Tensor, flagged: Tensor | None = None) -> Scaling:
     return replace(scaling, safe_low=safe_low, safe_high=safe_high, turn=turn, turn_start=start)
 
 
-def core_scores(z: Tensor) -> Tensor:
+def core_z_scores(z: Tensor) -> Tensor:
     """z over the deviation of each column's core: the cells that remain when far ones are dropped, again and again."""
     core = z
     for _ in range(3):
@@ -172,5 +172,5 @@ def fit_warp(z: Tensor, scaling: Scaling, reach: float) -> Warp | None:
     warp = Warp(origin, width, quantile_scaling(((z - origin) / width).asinh()))
     spread = warp.scaling.spread.where(skewed, 1 / NO_WARP)
     warp = replace(warp, scaling=replace(warp.scaling, centre=warp.scaling.centre * skewed, spread=spread))
-    safe_low, safe_high = warp.scores(scaling.safe_low) - 1e-6, warp.scores(scaling.safe_high) + 1e-6
+    safe_low, safe_high = warp.transform(scaling.safe_low) - 1e-6, warp.transform(scaling.safe_high) + 1e-6
     return replace(warp, scaling=replace(warp.scaling, safe_low=safe_low, safe_high=safe_high))

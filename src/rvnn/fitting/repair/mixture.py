@@ -87,7 +87,7 @@ def improve_mixtures(mixtures: Mixtures, z: Tensor, hidden: Tensor) -> Mixtures:
 
 
 def fit_mixtures(
-    filled: Tensor, doubt: Tensor, hidden: Tensor, sizes: list[int], generator: torch.Generator
+    filled: Tensor, variance: Tensor, hidden: Tensor, sizes: list[int], generator: torch.Generator
 ) -> Mixtures:
     """From a first fill of the `hidden` cells, with its variance."""
     filled = filled.float().clamp(-FARTHEST, FARTHEST)
@@ -95,7 +95,9 @@ def fit_mixtures(
     sums = _Sums(sum(sizes), filled)
     for part, own in zip(filled.split(256), members.split(256), strict=True):
         sums.add(part[None], own, torch.ones_like(own))
-    sums.second += (members.T @ doubt.float()).diag_embed() / 3  # A cluster knows a cell better than the Gaussian did.
+    sums.second += (
+        members.T @ variance.float()
+    ).diag_embed() / 3  # A cluster knows a cell better than the Gaussian did.
     mixtures = _maximise(sums, sizes)
     for _ in range(ROUNDS):
         mixtures = improve_mixtures(mixtures, filled, hidden)

@@ -11,16 +11,16 @@ from rvnn.data.censoring import limits_of, substituted
 from rvnn.fitting.repair.covariance import robust_covariance
 from rvnn.fitting.repair.given_covariance import CovarianceRule, estimate_around
 from rvnn.fitting.repair.marginals import fit_scaling
-from rvnn.fitting.repair.table import RepairOptions, fit_committee
+from rvnn.fitting.repair.table import RepairOptions, fit_table_repair
 from rvnn.fitting.runtime import fit_settings, naming_exhaustion
 from rvnn.fitting.splits import inner_folds
 from rvnn.model.arrays import quantiles, spread_over
 from rvnn.model.linalg.gaussian import Gaussian
-from rvnn.model.repair.marginals import scores_of
+from rvnn.model.repair.marginals import standardize
 from rvnn.model.repair.noise import FLOOR, NoiseModel, over_the_others, running_power, unexplained_power
 from rvnn.model.repair.outliers import suspects
-from rvnn.model.repair.recordings import RecordingRepair, distrust, instants
-from rvnn.model.repair.table import CommitteeRepair
+from rvnn.model.repair.recordings import RecordingRepair, flag_samples, instants
+from rvnn.model.repair.table import TableRepair
 from rvnn.model.repair.time import flat
 
 SAMPLE_CELLS = 2**23  # Scalings and the covariance of recordings come from this many cells at most.
@@ -86,31 +86,31 @@ def fit_recording_repair(x: Tensor, rule: CovarianceRule | None, groups: np.ndar
     most = enough_rows(x.shape[1])
     scaling = fit_scaling(_some_instants(x, 10 * most)[0])
     scaling = replace(scaling, varying=scaling.varying | (x.diff(dim=-1).abs() > 0).any(2).any(0))
-    z = scores_of(scaling, x)
+    z = standardize(scaling, x)
     may_rest = flat(z).sum(0) > RESTING_SHARE * (~z.isnan()).any(-1).sum(0)
-    calm = z.masked_fill(
-        torch.cat([distrust(part.float(), may_rest)[0] for part in z.split(1 + 2**17 // z[0].numel())]), torch.nan
+    despiked = z.masked_fill(
+        torch.cat([flag_samples(part.float(), may_rest)[0] for part in z.split(1 + 2**17 // z[0].numel())]), torch.nan
     )
     if rule is None:
-        rows, cases = _some_instants(calm, most)
+        rows, cases = _some_instants(despiked, most)
         fold = torch.from_numpy(inner_folds(len(rows), None if groups is None else groups[cases.numpy()]))
         estimate = robust_covariance(rows, scaling, fold.to(z.device), suspects(rows, scaling), 5, None)
     else:
         estimate = estimate_around(rule(instants(z), scaling), _some_instants(z, most)[0], scaling, 0.01)
     spared = markers(x) if scaling.turn is None else markers(x) | (scaling.turn > 0)
-    return RecordingRepair(scaling, estimate.gaussian, may_rest, fit_noise(calm.float(), estimate.gaussian), spared)
+    return RecordingRepair(scaling, estimate.gaussian, may_rest, spared, fit_noise(despiked.float(), estimate.gaussian))
 
 
 @fit_settings()
 @naming_exhaustion()
 def fit_repair(
     X: np.ndarray, options: RepairOptions, device: str, groups: np.ndarray | None = None
-) -> CommitteeRepair | RecordingRepair:
+) -> TableRepair | RecordingRepair:
     """The rows or cases of one group stay together in every inner split."""
     if X.ndim == 2:
         limits = limits_of(X)
         used = (~np.isnan(X) | (limits is not None and limits.side != 0)).any(1)
         if 2 <= used.sum() < len(X):  # An empty row teaches nothing.
             X, groups = X[used], None if groups is None else groups[used]
-        return fit_committee(as_tensor(X, device), limits_of(X), groups, options)
+        return fit_table_repair(as_tensor(X, device), limits_of(X), groups, options)
     return fit_recording_repair(as_tensor(substituted(X), device), options.rule, groups)

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rvnn.fitting.ensemble.stacking import best_shares
+from rvnn.fitting.ensemble.stacking import simplex_weights
 from rvnn.model.arrays import mapped, to_numpy
 from rvnn.model.linalg.gaussian import Conditional
-from rvnn.model.repair.imputers import Forecasts
-from rvnn.model.repair.table import CommitteeRepair
+from rvnn.model.repair.imputers import Predictions
+from rvnn.model.repair.table import TableRepair
 
 LENT_CELLS = 60  # Columns lend each other this many cells' worth of evidence.
 EVENNESS = 0.01
@@ -25,7 +25,7 @@ def _column_weights(errors: Tensor, columns: Tensor, n_features: int) -> Tensor:
     grams /= grams.diagonal(0, 1, 2).mean(1)[:, None, None] + 1e-300
     shared = np.tensordot(counts, grams, 1) / max(1, counts.sum())
     shrunk = (counts[:, None, None] * grams + LENT_CELLS * shared) / (counts[:, None, None] + LENT_CELLS)
-    return errors.new_tensor(np.array([best_shares(gram, EVENNESS) for gram in shrunk]))
+    return errors.new_tensor(np.array([simplex_weights(gram, EVENNESS) for gram in shrunk]))
 
 
 def _draw_weights(log_densities: Tensor) -> Tensor:
@@ -41,10 +41,10 @@ def _by_column(values: Tensor, columns: Tensor, n_features: int) -> Tensor:
 
 
 def _weighed(
-    repair: CommitteeRepair, found: list[Forecasts], truth: Tensor, columns: Tensor
-) -> tuple[CommitteeRepair, Tensor]:
+    repair: TableRepair, found: list[Predictions], truth: Tensor, columns: Tensor
+) -> tuple[TableRepair, Tensor]:
     """The committee with its weights, and its squared error in each column."""
-    n_features, (low, high) = len(repair.calibration), repair.support.scores(repair.scaling)
+    n_features, (low, high) = len(repair.calibration), repair.support.z_range(repair.scaling)
     errors = torch.cat([each.mean for each in found], 1).clamp(low[columns, None], high[columns, None]) - truth[:, None]
     draw_weights = _draw_weights(repair.log_densities(found, truth, columns))
     repair = replace(repair, weights=_column_weights(errors, columns, n_features), draw_weights=draw_weights)
@@ -60,17 +60,17 @@ def _weighed(
     return replace(repair, calibration=calibration.sqrt()), _by_column(squared, columns, n_features) + 1e-9
 
 
-def weigh_experts(
-    repair: CommitteeRepair, z: Tensor, hidden: Tensor, probes: Tensor, given: list[Conditional]
-) -> CommitteeRepair:
+def stack_imputers(
+    repair: TableRepair, z: Tensor, hidden: Tensor, probes: Tensor, given: list[Conditional]
+) -> TableRepair:
     """`probes` are among the `hidden` cells. `given` is the word of each form's Gaussian, fitted to other rows."""
-    if sum(form.n_experts for form in repair.forms) == 1:
+    if sum(imputers.n_imputers for imputers in repair.scales) == 1:
         return repair
-    found = [form.forecast(z, hidden, each) for form, each in zip(repair.forms, given, strict=True)]
+    found = [imputers.predict(z, hidden, each) for imputers, each in zip(repair.scales, given, strict=True)]
     found, truth, columns = mapped(found, lambda each: each[probes[hidden]]), z[probes], probes.nonzero()[:, 1]
-    plain = replace(repair, forms=[replace(form, mixtures=None) for form in repair.forms])
+    plain = replace(repair, scales=[replace(imputers, mixtures=None) for imputers in repair.scales])
     simple, simple_error = _weighed(plain, mapped(found, lambda each: each[:, :1]), truth, columns)
     full, full_error = _weighed(repair, found, truth, columns)
     if (full_error / simple_error).mean() < 1 - LEAST_GAIN:
         return full
-    return simple if len(plain.forms) > 1 else plain
+    return simple if len(plain.scales) > 1 else plain

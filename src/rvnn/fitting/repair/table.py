@@ -9,20 +9,18 @@ from torch import Tensor
 from rvnn.data.censoring import Limits
 from rvnn.fitting.repair.covariance import CovarianceEstimate, robust_covariance, usual_rounds
 from rvnn.fitting.repair.given_covariance import CovarianceRule, estimate_around
-from rvnn.fitting.repair.marginals import core_scores, fit_scaling, fit_support, fit_warp, measured_range
+from rvnn.fitting.repair.marginals import core_z_scores, fit_scaling, fit_support, fit_warp, measured_range
 from rvnn.fitting.repair.mixture import fit_mixtures, improve_mixtures, mixture_sizes
-from rvnn.fitting.repair.stacking import weigh_experts
+from rvnn.fitting.repair.stacking import stack_imputers
 from rvnn.fitting.splits import inner_folds
 from rvnn.model.arrays import to_numpy
 from rvnn.model.repair.censoring import bounds_of, ranges, truncated_quantile
-from rvnn.model.repair.imputers import Form
+from rvnn.model.repair.imputers import Imputers
 from rvnn.model.repair.marginals import Scaling, Warp
 from rvnn.model.repair.outliers import FARTHEST_TRUSTED, suspects
-from rvnn.model.repair.table import CommitteeRepair
+from rvnn.model.repair.table import TableRepair
 
-SCREEN_SCORE = (
-    2.5  # Screening starts with cells this many core deviations out hidden, so many cannot mask each other...
-)
+SCREEN_Z = 2.5  # Screening starts with cells this many core deviations out hidden, so many cannot mask each other...
 SCREEN_SHARE = 0.04  # ...and is skipped if they are fewer than this; a Gaussian column has about 2%.
 INNER_REACH, OUTER_REACH = 0.2, 0.03  # the quantiles that set a warp, before and after outliers are taken out
 PLAINLY_BETTER = 0.85  # The warp is dropped if the error without it is under this share of that with it, as in spectra.
@@ -35,23 +33,25 @@ PROBED_SHARE = 0.12  # of the trusted cells, hidden on purpose to weigh the expe
 class RepairOptions:
     rule: CovarianceRule | None = None  # None for the robust covariance
     mixture: bool = True  # warps and mixtures, beside the one Gaussian
-    least_share: float = 0.001  # the prior share of outliers, however clean the data
+    least_fraction: float = 0.001  # the prior share of outliers, however clean the data
     most_work: float = 8e8  # products in a round of the mixtures' EM, roughly
 
 
-def _own(z: Tensor, scaling: Scaling, warp: Warp | None) -> tuple[Tensor, Scaling]:
-    return (warp.scores(z), warp.scaling) if warp else (z, scaling)
+def _transformed(z: Tensor, scaling: Scaling, warp: Warp | None) -> tuple[Tensor, Scaling]:
+    return (warp.transform(z), warp.scaling) if warp else (z, scaling)
 
 
 def _screen(x: Tensor, fold: Tensor, options: RepairOptions) -> Tensor:
     """Outliers, found on a scale that a third of the cells cannot move. They must not set the marginals."""
     scaling = fit_scaling(x)
-    z = scaling.scores(x)
-    own, scaling = _own(z, scaling, fit_warp(z, scaling, INNER_REACH) if options.mixture else None)
-    far = (core_scores(own).abs() > SCREEN_SCORE) & scaling.unsafe(own)
+    z = scaling.transform(x)
+    transformed, scaling = _transformed(z, scaling, fit_warp(z, scaling, INNER_REACH) if options.mixture else None)
+    far = (core_z_scores(transformed).abs() > SCREEN_Z) & scaling.unsafe(transformed)
     if far.sum() <= SCREEN_SHARE * (~x.isnan()).sum():
-        return suspects(own, scaling)
-    return robust_covariance(own, scaling, fold, far, usual_rounds(x) // 3, options.least_share, screening=True).flagged
+        return suspects(transformed, scaling)
+    return robust_covariance(
+        transformed, scaling, fold, far, usual_rounds(x) // 3, options.least_fraction, screening=True
+    ).flagged
 
 
 def _with_censored(x: Tensor, limits: Limits, fold: Tensor, options: RepairOptions) -> Tensor:
@@ -63,14 +63,14 @@ def _with_censored(x: Tensor, limits: Limits, fold: Tensor, options: RepairOptio
     x = x.where(~cells, x.new_tensor(low + (high - low) * rng.uniform(0.2, 1, low.shape)))
     for _ in range(3):
         scaling = fit_scaling(x)
-        z = scaling.scores(x)
+        z = scaling.transform(x)
         warp = fit_warp(z, scaling, OUTER_REACH) if options.mixture else None
-        own, own_scaling = _own(z, scaling, warp)
-        far = suspects(own, own_scaling) & ~cells
-        form = Form(warp, robust_covariance(own, own_scaling, fold, far, 3, None).gaussian)
-        given = form.gaussian.condition(own, own.isnan() | far | cells, every_cell=False)
-        drawn = truncated_quantile(form, given, bounds_of(limits, measured, scaling), rng.random(x.shape))
-        x = x.where(~cells, scaling.values(drawn))
+        transformed, transformed_scaling = _transformed(z, scaling, warp)
+        far = suspects(transformed, transformed_scaling) & ~cells
+        imputers = Imputers(warp, robust_covariance(transformed, transformed_scaling, fold, far, 3, None).gaussian)
+        given = imputers.gaussian.condition(transformed, transformed.isnan() | far | cells, every_cell=False)
+        drawn = truncated_quantile(imputers, given, bounds_of(limits, measured, scaling), rng.random(x.shape))
+        x = x.where(~cells, scaling.inverse(drawn))
     return x
 
 
@@ -79,19 +79,19 @@ def _fit_gaussians(
 ) -> list[CovarianceEstimate]:
     """Of the scores, then of the warped ones, unless the warp bends ties that are linear. The last sets the flags."""
     if options.rule:
-        return [estimate_around(options.rule(z, scaling), z, scaling, options.least_share)]
+        return [estimate_around(options.rule(z, scaling), z, scaling, options.least_fraction)]
     rounds = usual_rounds(z)
     if warp is None:
-        return [robust_covariance(z, scaling, fold, flagged, rounds, options.least_share)]
-    warped = robust_covariance(warp.scores(z), warp.scaling, fold, flagged, rounds * 2 // 3, options.least_share)
-    plain = robust_covariance(z, scaling, fold, warped.flagged, rounds // 2, None, warp.values(warped.filled))
+        return [robust_covariance(z, scaling, fold, flagged, rounds, options.least_fraction)]
+    warped = robust_covariance(warp.transform(z), warp.scaling, fold, flagged, rounds * 2 // 3, options.least_fraction)
+    plain = robust_covariance(z, scaling, fold, warped.flagged, rounds // 2, None, warp.inverse(warped.filled))
     trusted = ~warped.flagged & ~z.isnan()
     errors = [
-        (z - each).abs().where(trusted, 0).sum(0) + 1e-9 for each in (plain.expected, warp.values(warped.expected))
+        (z - each).abs().where(trusted, 0).sum(0) + 1e-9 for each in (plain.expected, warp.inverse(warped.expected))
     ]
     if (errors[0] / errors[1]).log().mean().exp() > PLAINLY_BETTER:
         return [plain, warped]
-    return [robust_covariance(z, scaling, fold, warped.flagged, rounds, options.least_share, plain.filled)]
+    return [robust_covariance(z, scaling, fold, warped.flagged, rounds, options.least_fraction, plain.filled)]
 
 
 def _probes(
@@ -108,63 +108,67 @@ def _probes(
     return cells & unseen[:, None], ~unseen
 
 
-def _unseen(own: Tensor, estimate: CovarianceEstimate) -> Tensor:
+def _unseen(transformed: Tensor, estimate: CovarianceEstimate) -> Tensor:
     """The flagged cells that the mixtures must not learn from.
 
     Where flags are rare, their heavy tails are protection enough, and they can learn the extremes that are real.
     """
-    rare = estimate.residuals.share <= RARE_SHARE
-    return estimate.flagged & (own.abs() > FARTHEST_TRUSTED) if rare else estimate.flagged
+    rare = estimate.residuals.outlier_fraction <= RARE_SHARE
+    return estimate.flagged & (transformed.abs() > FARTHEST_TRUSTED) if rare else estimate.flagged
 
 
-def _with_experts(
-    repair: CommitteeRepair,
+def _with_mixtures(
+    repair: TableRepair,
     z: Tensor,
     estimates: list[CovarianceEstimate],
     fold: Tensor,
     most_work: float,
     *,
     grouped: bool,
-) -> CommitteeRepair:
+) -> TableRepair:
     """Add the mixtures, weigh every expert on hidden cells, then let those that count see these cells too."""
     generator, flagged = torch.Generator().manual_seed(0), estimates[-1].flagged
     probes, seen = _probes(z, ~flagged & ~z.isnan() & repair.scaling.varying, fold, generator, grouped=grouped)
-    untrusted = _unseen(repair.forms[-1].own(z), estimates[-1]) | z.isnan()
-    hidden, forms, given = untrusted | probes, [], []
+    untrusted = _unseen(repair.scales[-1].transform(z), estimates[-1]) | z.isnan()
+    hidden, scales, given = untrusted | probes, [], []
     sizes = mixture_sizes(hidden[seen], most_work)
-    for form, estimate in zip(repair.forms, estimates, strict=True):
-        own = form.own(z)
-        given.append(estimate.held_out(own, hidden, fold))
-        filled, doubt = given[-1].mean.where(hidden, own), given[-1].variance * hidden
-        mixtures = fit_mixtures(filled[seen], doubt[seen], hidden[seen], sizes, generator) if sizes else None
-        forms.append(replace(form, mixtures=mixtures))
-    repair = weigh_experts(replace(repair, forms=forms), z, hidden, probes, given)
+    for imputers, estimate in zip(repair.scales, estimates, strict=True):
+        transformed = imputers.transform(z)
+        given.append(estimate.held_out(transformed, hidden, fold))
+        filled, variance = given[-1].mean.where(hidden, transformed), given[-1].variance * hidden
+        mixtures = fit_mixtures(filled[seen], variance[seen], hidden[seen], sizes, generator) if sizes else None
+        scales.append(replace(imputers, mixtures=mixtures))
+    repair = stack_imputers(replace(repair, scales=scales), z, hidden, probes, given)
     improved = [
-        replace(form, mixtures=form.mixtures and improve_mixtures(form.mixtures, form.own(z), untrusted))
-        for form in repair.forms
+        replace(
+            imputers,
+            mixtures=imputers.mixtures and improve_mixtures(imputers.mixtures, imputers.transform(z), untrusted),
+        )
+        for imputers in repair.scales
     ]
-    return replace(repair, forms=improved)
+    return replace(repair, scales=improved)
 
 
-def fit_committee(
+def fit_table_repair(
     x: Tensor, limits: Limits | None, groups: np.ndarray | None, options: RepairOptions
-) -> CommitteeRepair:
+) -> TableRepair:
     """Fit to x, (n_rows, n_features), in its own units."""
     fold = torch.from_numpy(inner_folds(len(x), groups)).to(x.device)
     measured, x = x, _with_censored(x, limits, fold, options) if limits else x
     flagged = torch.zeros_like(x, dtype=torch.bool) if options.rule else _screen(x, fold, options)
     scaling = fit_scaling(x, flagged)
-    z = scaling.scores(x)
+    z = scaling.transform(x)
     adapts = options.mixture and not options.rule
     warp = fit_warp(z.masked_fill(flagged, torch.nan), scaling, OUTER_REACH) if adapts else None
     estimates = _fit_gaussians(z, scaling, warp, flagged, fold, options)
-    forms = [Form(each, estimate.gaussian) for each, estimate in zip((None, warp), estimates, strict=False)]
+    scales = [Imputers(each, estimate.gaussian) for each, estimate in zip((None, warp), estimates, strict=False)]
     trusted, plausible = (
-        x.masked_fill(cells, torch.nan) for cells in (estimates[-1].flagged, _unseen(forms[-1].own(z), estimates[-1]))
+        x.masked_fill(cells, torch.nan)
+        for cells in (estimates[-1].flagged, _unseen(scales[-1].transform(z), estimates[-1]))
     )
-    support = fit_support(measured, trusted, plausible, WARPED_REACH if len(forms) > 1 else PLAIN_REACH)
+    support = fit_support(measured, trusted, plausible, WARPED_REACH if len(scales) > 1 else PLAIN_REACH)
     ones = x.new_ones(x.shape[1], 1)
-    repair = CommitteeRepair(scaling, support, forms, estimates[-1].residuals, ones, ones[:, 0], ones[0])
+    repair = TableRepair(scaling, support, scales, estimates[-1].residuals, ones, ones[:, 0], ones[0])
     return (
-        _with_experts(repair, z, estimates, fold, options.most_work, grouped=groups is not None) if adapts else repair
+        _with_mixtures(repair, z, estimates, fold, options.most_work, grouped=groups is not None) if adapts else repair
     )

@@ -22,20 +22,20 @@ def _nearness(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return distances.argmin(1), (distances.min(1) + 1e-9) / (edge + 1e-9)
 
 
-def find_twins(z: np.ndarray, targets: np.ndarray) -> np.ndarray | None:
+def find_near_duplicates(z: np.ndarray, targets: np.ndarray) -> np.ndarray | None:
     """Each row's twin, if most have one with a like target. z holds repaired scores, (n_rows, n_features)."""
     if len(z) < FEWEST_ROWS or z.shape[1] < 3 or np.mean([len(np.unique(each)) > 10 for each in z.T[:100]]) < 0.5:
         return None  # In a few columns, or in columns of few values, rows repeat by chance.
     left, sizes, _ = np.linalg.svd(z - z.mean(0), full_matrices=False)
     x = (left * sizes**0.5)[:, :MOST_AXES]
-    twins, nearness = _nearness(x)
+    nearest, nearness = _nearness(x)
     chance = _nearness(np.random.default_rng(0).permuted(x, axis=0))[1]
     targets = targets.reshape(len(z), -1) if targets.dtype.kind == "f" else pd.get_dummies(targets).to_numpy(float)
-    alike = np.square(targets - targets[twins]).mean() < 0.2 * targets.var(0).mean()
-    return twins if alike and np.median(nearness) < CLOSENESS * np.median(chance) else None
+    alike = np.square(targets - targets[nearest]).mean() < 0.2 * targets.var(0).mean()
+    return nearest if alike and np.median(nearness) < CLOSENESS * np.median(chance) else None
 
 
-def _group_like(frame: pd.DataFrame, twins: np.ndarray) -> str:
+def _group_like(frame: pd.DataFrame, nearest: np.ndarray) -> str:
     """Name the column, or the start of one, on which twins agree the most beyond chance."""
     best, merit = "", 0.5
     for name, column in frame.iloc[:, :200].items():
@@ -47,15 +47,15 @@ def _group_like(frame: pd.DataFrame, twins: np.ndarray) -> str:
         for words, values in versions.items():
             codes = pd.factorize(values, use_na_sentinel=False)[0]
             chance = np.square(np.bincount(codes) / len(codes)).sum()
-            if chance < 0.12 and (agreement := (codes == codes[twins]).mean() - 3 * chance) > merit:
+            if chance < 0.12 and (agreement := (codes == codes[nearest]).mean() - 3 * chance) > merit:
                 best, merit = f" {words} looks like the group.", agreement
     return best
 
 
-def warn_of_twins(twins: np.ndarray, frame: pd.DataFrame | None) -> None:
+def warn_of_near_duplicates(nearest: np.ndarray, frame: pd.DataFrame | None) -> None:
     """`frame` holds the same rows' columns, features or not."""
     notice(
         "Held-out rows have near twins in training, as replicates of one subject do, so the held-out score may "
         "flatter the model. Name the groups with --group, or `groups` in Python."
-        + ("" if frame is None else _group_like(frame, twins))
+        + ("" if frame is None else _group_like(frame, nearest))
     )

@@ -7,7 +7,7 @@ from rvnn.data.columns import Columns
 from rvnn.data.names import listed
 from rvnn.messages import notice
 
-GIVEAWAY_ROWS = 2000
+LEAKAGE_ROWS = 2000
 FEWEST_ROWS = 30
 SHARE = 0.02  # of the trivial baseline's error
 
@@ -42,7 +42,7 @@ def _categories_decide(indicators: np.ndarray, targets: np.ndarray) -> bool:
     )
 
 
-def warn_of_giveaways(X: np.ndarray, targets: np.ndarray, nodes: list[str], columns: Columns | None) -> None:
+def warn_of_leakage(X: np.ndarray, targets: np.ndarray, nodes: list[str], columns: Columns | None) -> None:
     """`targets` are class codes, (n_rows,), or quantities, (n_rows, n_targets)."""
     owners = np.array(columns.owners if columns else [], int)
     text = [place for place, levels in enumerate(columns.levels if columns else []) if levels]

@@ -18,10 +18,10 @@ def _stragglers(y: np.ndarray) -> np.ndarray:
     """The few rows that stand beyond a gap, far from all the others."""
     x = torch.from_numpy(y[:, None].copy())
     scaling = quantile_scaling(x)
-    z = scaling.scores(x)
+    z = scaling.transform(x)
     warp = fit_warp(z, scaling, 0.05)
     # The side on which a skewed target is bounded must be judged as it is, not stretched.
-    distance = (z.abs().minimum(warp.scores(z).abs()) if warp else z.abs())[:, 0].numpy()
+    distance = (z.abs().minimum(warp.transform(z).abs()) if warp else z.abs())[:, 0].numpy()
     most = max(2, int(MOST_SHARE * len(y)))
     order = np.argsort(-distance)[: most + 1 + TAIL_RANKS]
     far = distance[order] + 1e-9
@@ -31,22 +31,22 @@ def _stragglers(y: np.ndarray) -> np.ndarray:
     return order[: gaps[-1] + 1] if len(gaps) else order[:0]
 
 
-def _borne_out(X: np.ndarray, y: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def _predicted_by_features(X: np.ndarray, y: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Whether a ridge regression on the other rows gets at least half of the way to each of these targets."""
     others = np.setdiff1d(spread_over(len(y), 1000), rows)
     x = torch.from_numpy(np.array(X[np.r_[others, rows]], float))
     x = (x if x.ndim == 2 else x.nan_to_num(0).std(2)).nan_to_num(torch.nan, torch.nan, torch.nan)
-    known, asked = np.split(quantile_scaling(x).scores(x).nan_to_num(0).numpy(), [len(others)])
+    known, asked = np.split(quantile_scaling(x).transform(x).nan_to_num(0).numpy(), [len(others)])
     known, centre = known.clip(-10, 10), y[others].mean()
     dual = solve(known @ known.T + known.shape[1] * np.eye(len(known)), y[others] - centre, assume_a="pos")
     reach = asked @ (known.T @ dual) / (y[rows] - centre)
     return (reach > 0.5) & (reach < 2)
 
 
-def suspect_targets(X: np.ndarray, y: np.ndarray) -> np.ndarray:
+def outlying_targets(X: np.ndarray, y: np.ndarray) -> np.ndarray:
     """The rows of y, (n_rows, n_targets), that are far from the others in a way that X does not foretell."""
     suspects: set[int] = set()
     for column in y.T if len(y) >= FEWEST_ROWS else ():
         if len(rows := _stragglers(column)):
-            suspects.update(rows[~_borne_out(X, column, rows)].tolist())
+            suspects.update(rows[~_predicted_by_features(X, column, rows)].tolist())
     return np.array(sorted(suspects), int)

@@ -8,8 +8,8 @@ import numpy as np
 from rvnn.messages import InputError
 
 
-def doubt_terms(doubt: np.ndarray) -> np.ndarray:
-    return np.stack([np.ones_like(doubt), doubt, doubt**2], 1)
+def variance_terms(variance: np.ndarray) -> np.ndarray:
+    return np.stack([np.ones_like(variance), variance, variance**2], 1)
 
 
 @dataclass(frozen=True)
@@ -18,17 +18,17 @@ class Intervals:
 
     growth: np.ndarray  # a, b and c: (3, n_outputs)
     scores: np.ndarray  # held-out absolute errors over the modelled size, sorted: (n_scores, n_outputs)
-    usual_novelty: float | None = None  # Past this, a row's interval widens with its distance from the training rows.
+    usual_novelty: float = math.inf  # Past this, a row's interval widens with its distance from the training rows.
 
-    def size(self, doubt: np.ndarray, novelty: np.ndarray) -> np.ndarray:
+    def size(self, variance: np.ndarray, novelty: np.ndarray) -> np.ndarray:
         """The modelled size of each row's errors: (n_rows, n_outputs)."""
-        unlike = (novelty / self.usual_novelty).clip(min=1)[:, None] if self.usual_novelty else 1
-        return np.sqrt(doubt_terms(doubt) @ self.growth * unlike)
+        unlike = (novelty / self.usual_novelty).clip(min=1)[:, None]
+        return np.sqrt(variance_terms(variance) @ self.growth * unlike)
 
-    def half_width(self, doubt: np.ndarray, novelty: np.ndarray, coverage: float) -> np.ndarray:
+    def half_width(self, variance: np.ndarray, novelty: np.ndarray, coverage: float) -> np.ndarray:
         """(n_rows, n_outputs), in standardised targets."""
         rank = math.ceil((len(self.scores) + 1) * coverage - 1e-9)
         if rank > len(self.scores):
             most = math.floor(1000 * len(self.scores) / (len(self.scores) + 1)) / 1000
             raise InputError(f"The model's held-out rows support a coverage of at most {most}, not {coverage}.")
-        return self.size(doubt, novelty) * self.scores[max(rank, 1) - 1]
+        return self.size(variance, novelty) * self.scores[max(rank, 1) - 1]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from rvnn.model.arrays import Array
-from rvnn.model.repair import Mended
+from rvnn.model.repair import Repaired
 
 LARGEST_SIGNAL = 12.0  # A repaired row's trusted cells can still be far out, when they all are.
 
@@ -12,7 +12,7 @@ LARGEST_SIGNAL = 12.0  # A repaired row's trusted cells can still be far out, wh
 @dataclass(frozen=True)
 class View:
     values: Array  # (n_cases, n_nodes, n_values)
-    doubt: Array  # (n_cases, n_nodes): the uncertainty of each node's values
+    uncertainty: Array  # (n_cases, n_nodes): the uncertainty of each node's values
 
     @property
     def flat(self) -> Array:
@@ -24,4 +24,4 @@ class FrontEnd(Protocol):
     def n_times(self) -> int | None:
         """The one length of case that it can take; None for any."""
 
-    def view(self, mended: Mended) -> View: ...
+    def view(self, repaired: Repaired) -> View: ...

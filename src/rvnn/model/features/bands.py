@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from rvnn.model.arrays import Array, like, namespace
 from rvnn.model.features import View
-from rvnn.model.repair import Mended
+from rvnn.model.repair import Repaired
 from rvnn.model.repair.spectra import Spectra, Whitener
 
 MOST_LOST = 0.15  # A channel with more of its samples untrusted counts as lost: bridging would cost it power.
@@ -32,7 +32,7 @@ class Band:
 
     def covariances(self, spectra: Spectra) -> Array:
         """Whitened: (n_cases, rank, rank)."""
-        white, unknown = self.whitener(spectra.band(self.low, self.high), spectra.lost_share > MOST_LOST)
+        white, unknown = self.whitener(spectra.band(self.low, self.high), spectra.lost_fraction > MOST_LOST)
         added = (FLOOR + THIN * self.thinness) * like(white, namespace(white).eye(white.shape[1]))
         return white @ white.mT / white.shape[2] + unknown + added
 
@@ -48,6 +48,6 @@ class Bands:
     bands: list[Band]  # Each is a node of the view.
     n_times = None
 
-    def view(self, mended: Mended) -> View:
-        values = namespace(mended.measured).stack([band.tangents(mended.spectra) for band in self.bands], axis=1)
+    def view(self, repaired: Repaired) -> View:
+        values = namespace(repaired.measured).stack([band.tangents(repaired.spectra) for band in self.bands], axis=1)
         return View(values, 0 * values[:, :, 0])

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from rvnn.model.features import LARGEST_SIGNAL, View
-from rvnn.model.repair import Mended
+from rvnn.model.repair import Repaired
 
 
 @dataclass(frozen=True)
@@ -13,8 +13,11 @@ class Cells:
     largest: float = LARGEST_SIGNAL
     n_times: int | None = None
 
-    def view(self, mended: Mended) -> View:
-        values, doubt = mended.fill.values.clip(-self.largest, self.largest), mended.fill.deviation
+    def view(self, repaired: Repaired) -> View:
+        values, uncertainty = (
+            repaired.imputation.values.clip(-self.largest, self.largest),
+            repaired.imputation.deviation,
+        )
         if values.ndim == 2:
-            return View(values[:, :, None], doubt.clip(max=self.largest))
-        return View(values, doubt.mean(2))
+            return View(values[:, :, None], uncertainty.clip(max=self.largest))
+        return View(values, uncertainty.mean(2))

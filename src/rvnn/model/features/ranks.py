@@ -5,7 +5,7 @@ from functools import cached_property
 
 from rvnn.model.arrays import Array, like, namespace
 from rvnn.model.features import LARGEST_SIGNAL, View
-from rvnn.model.repair import Mended
+from rvnn.model.repair import Repaired
 
 TAIL_SLOPE = 0.25  # Ranks alone would lose how far out a value lies, so this share of its asinh is added.
 
@@ -16,8 +16,8 @@ class Ranks:
 
     knots: Array  # (n_features, n_knots), in scores
     levels: Array  # likewise: the Gaussian's quantile at each knot's rank
-    telling_flags: Array  # (n_features,): where flags foretold the target, a flagged cell keeps its measured value
-    telling_gaps: Array  # the places of the columns whose being missing foretold it; each adds a node
+    informative_flags: Array  # (n_features,): where flags foretold the target, a flagged cell keeps its measured value
+    informative_gaps: Array  # the places of the columns whose being missing foretold it; each adds a node
     n_times = None
 
     @cached_property
@@ -31,9 +31,9 @@ class Ranks:
         along = xp.minimum(xp.maximum(z[:, :, None], starts), ends) - starts
         return self.levels[:, 0] + xp.einsum("nfk,fk->nf", along, slopes) + TAIL_SLOPE * xp.asinh(z)
 
-    def view(self, mended: Mended) -> View:
-        xp, z = namespace(mended.measured), mended.measured
-        values = self.warp(xp.where(mended.flagged & self.telling_flags, z, mended.fill.values))
-        missing = 2 * like(z, z[:, self.telling_gaps] != z[:, self.telling_gaps])
-        doubt = mended.fill.deviation.clip(max=LARGEST_SIGNAL)
-        return View(xp.concat([values, missing], axis=1)[:, :, None], xp.concat([doubt, 0 * missing], axis=1))
+    def view(self, repaired: Repaired) -> View:
+        xp, z = namespace(repaired.measured), repaired.measured
+        values = self.warp(xp.where(repaired.flagged & self.informative_flags, z, repaired.imputation.values))
+        missing = 2 * like(z, z[:, self.informative_gaps] != z[:, self.informative_gaps])
+        uncertainty = repaired.imputation.deviation.clip(max=LARGEST_SIGNAL)
+        return View(xp.concat([values, missing], axis=1)[:, :, None], xp.concat([uncertainty, 0 * missing], axis=1))

@@ -6,7 +6,7 @@ from rvnn.model.arrays import Array, chunks, like, namespace, zero_for_nan
 from rvnn.model.features import View
 from rvnn.model.features.blocks import BlockFactors
 from rvnn.model.features.temporal import TemporalBank
-from rvnn.model.repair import Mended
+from rvnn.model.repair import Repaired
 from rvnn.model.repair.marginals import Scaling
 
 LARGEST_SUMMARY = 5.0
@@ -30,7 +30,7 @@ class Summaries:
     n_times = None
 
     def standardised(self, summaries: Array) -> Array:
-        scores = like(summaries, self.scaling.scores(summaries.reshape(len(summaries), -1)))
+        scores = like(summaries, self.scaling.transform(summaries.reshape(len(summaries), -1)))
         return zero_for_nan(scores).clip(-LARGEST_SUMMARY, LARGEST_SUMMARY).reshape(summaries.shape)
 
     def unfilled(self, z: Array) -> View:
@@ -42,7 +42,7 @@ class Summaries:
         xp, first = namespace(lost), view.values.shape[2] - self.bank.partners.shape[1]
         values = xp.where(lost[:, :, None], 0.0, view.values)
         values[:, :, first:] *= ~lost[:, self.bank.partners]
-        return View(self.factors.fill(values, lost) if self.factors else values, xp.where(lost, 1.0, view.doubt))
+        return View(self.factors.fill(values, lost) if self.factors else values, xp.where(lost, 1.0, view.uncertainty))
 
-    def view(self, mended: Mended) -> View:
-        return self.filled(self.unfilled(mended.trusted), lost_channels(mended.trusted))
+    def view(self, repaired: Repaired) -> View:
+        return self.filled(self.unfilled(repaired.trusted), lost_channels(repaired.trusted))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from rvnn.model.features import View
-from rvnn.model.repair import Mended
+from rvnn.model.repair import Repaired
 from rvnn.model.repair.spectra import Whitener
 
 MOST_LOST = 0.5
@@ -17,7 +17,7 @@ class Waveform:
     largest: float  # A case's size is capped here, so that a blink weighs no more than a quiet case.
     n_times: int
 
-    def view(self, mended: Mended) -> View:
-        white = self.whitener(mended.spectra.band(self.low, self.high), mended.spectra.lost_share > MOST_LOST)[0]
+    def view(self, repaired: Repaired) -> View:
+        white = self.whitener(repaired.spectra.band(self.low, self.high), repaired.spectra.lost_fraction > MOST_LOST)[0]
         size = (white**2).mean((1, 2), keepdims=True) ** 0.5
         return View(white / (size / self.largest).clip(min=1), 0 * white[:, :, 0])

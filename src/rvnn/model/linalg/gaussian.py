@@ -6,7 +6,7 @@ from functools import cached_property
 
 from rvnn.model.arrays import Array, add_rows, chunks, like, namespace
 
-N_WITNESSES = 6
+N_CORRELATED = 6
 CHUNK_NUMBERS = 2**19  # Size of the largest temporary, chosen to stay in the processor's cache.
 
 
@@ -49,11 +49,11 @@ class DenseGaussian:
         return root.T @ root
 
     @cached_property
-    def witnesses(self) -> tuple[Array, Array]:
+    def most_correlated(self) -> tuple[Array, Array]:
         """Each feature's most correlated others, best first, and those correlations: (n_features, n_witnesses)."""
         xp, sd = namespace(self.covariance), self.covariance.diagonal() ** 0.5
         correlation = (self.covariance - xp.diag(sd**2)) / sd / sd[:, None]
-        others = xp.argsort(-abs(correlation), axis=1)[:, :N_WITNESSES]
+        others = xp.argsort(-abs(correlation), axis=1)[:, :N_CORRELATED]
         return others, xp.take_along_axis(correlation, others, axis=1)
 
     def dense(self) -> Array:
@@ -116,11 +116,15 @@ class FactorGaussian:
             information: Array = sum(weight[rows, part] @ pairs for part, pairs in self._pairs())
             posterior = xp.linalg.inv(information.reshape(-1, rank, rank) + like(z, xp.eye(rank)))
             fitted = (posterior @ ((centred[rows] * weight[rows]) @ loadings)[:, :, None])[:, :, 0] @ loadings.T
-            doubt = xp.concat([posterior.reshape(-1, rank * rank) @ pairs.T for _, pairs in self._pairs()], axis=1)
+            posterior_variance = xp.concat(
+                [posterior.reshape(-1, rank * rank) @ pairs.T for _, pairs in self._pairs()], axis=1
+            )
             if every_cell:
-                kept = (1 - doubt * weight[rows]).clip(min=1e-12)  # One minus the cell's leverage on its own fit.
-                fitted, doubt = centred[rows] - (centred[rows] - fitted) / kept, doubt / kept
-            mean[rows], variance[rows] = fitted + self.location, doubt + self.noise
+                kept = (1 - posterior_variance * weight[rows]).clip(
+                    min=1e-12
+                )  # One minus the cell's leverage on its own fit.
+                fitted, posterior_variance = centred[rows] - (centred[rows] - fitted) / kept, posterior_variance / kept
+            mean[rows], variance[rows] = fitted + self.location, posterior_variance + self.noise
         return Conditional(mean, variance)
 
 

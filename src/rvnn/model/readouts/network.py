@@ -89,7 +89,7 @@ class NetworkReadout:
         xp, first = namespace(view.values), self.taps[0]
         x = self.spectrum.whiten(like(first, view.values).swapaxes(0, 1), self.alpha)
         if first.shape[1] > x.shape[2]:
-            x = xp.concat([x, like(first, view.doubt).T[:, :, None]], axis=2)
+            x = xp.concat([x, like(first, view.uncertainty).T[:, :, None]], axis=2)
         row_size = len(x) * max(max(taps.shape[1:]) for taps in self.taps) + 128
         parts = chunks(x.shape[1], min(row_size * self.members, 2**12))  # Fewer rows than that starve the products.
         return xp.concat([self._forward(x[:, part]) for part in parts], axis=1)

@@ -7,12 +7,12 @@ from functools import cached_property
 from typing import Protocol
 
 from rvnn.model.arrays import Array, like, namespace
-from rvnn.model.repair.marginals import LARGEST_SCORE, Scaling
+from rvnn.model.repair.marginals import LARGEST_Z, Scaling
 from rvnn.model.repair.spectra import Spectra, spectra_of
 
 
 @dataclass(frozen=True)
-class Fill:
+class Imputation:
     """Both have the data's shape, and are in scores."""
 
     values: Array  # each trusted cell as it is, and each other one's fill
@@ -20,13 +20,13 @@ class Fill:
 
 
 @dataclass(frozen=True)
-class Mended:
+class Repaired:
     """What front ends see. Arrays have the data's shape."""
 
     measured: Array  # scores; NaN where missing
     flagged: Array  # observed, but an outlier
     residual: Array  # from what the rest predict for the cell, in standard deviations
-    filler: Callable[[Array], Fill]  # fills any cells that include the untrusted ones
+    filler: Callable[[Array], Imputation]  # fills any cells that include the untrusted ones
 
     @cached_property
     def untrusted(self) -> Array:
@@ -38,7 +38,7 @@ class Mended:
         return namespace(self.measured).where(self.flagged, math.nan, self.measured)
 
     @cached_property
-    def fill(self) -> Fill:
+    def imputation(self) -> Imputation:
         """Computed when first asked for: some front ends need only the flags."""
         return self.filler(self.untrusted)
 
@@ -47,17 +47,17 @@ class Mended:
         """Of recordings. Several front ends share it."""
         return spectra_of(self.trusted)
 
-    def losing(self, lost: Array) -> "Mended":
+    def losing(self, lost: Array) -> "Repaired":
         """As if these cells were missing too."""
         measured = namespace(lost).where(lost, math.nan, self.measured)
-        return Mended(measured, self.flagged & ~lost, self.residual, self.filler)
+        return Repaired(measured, self.flagged & ~lost, self.residual, self.filler)
 
 
 class Repair(Protocol):
     @property
     def scaling(self) -> Scaling: ...
 
-    def mend(self, z: Array) -> Mended:
+    def repair(self, z: Array) -> Repaired:
         """From the scores of a table, (n_rows, n_features), or of recordings, (n_cases, n_channels, n_times)."""
 
 
@@ -67,8 +67,8 @@ class ZeroFill:
 
     scaling: Scaling
 
-    def mend(self, z: Array) -> Mended:
+    def repair(self, z: Array) -> Repaired:
         xp = namespace(z)
-        z = xp.where(abs(z) < LARGEST_SCORE, z, math.nan)
+        z = xp.where(abs(z) < LARGEST_Z, z, math.nan)
         nothing = xp.zeros_like(z)
-        return Mended(z, nothing > 0, nothing, lambda hidden: Fill(xp.where(hidden, 0.0, z), like(z, hidden)))
+        return Repaired(z, nothing > 0, nothing, lambda hidden: Imputation(xp.where(hidden, 0.0, z), like(z, hidden)))

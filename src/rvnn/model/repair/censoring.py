@@ -7,11 +7,11 @@ import numpy as np
 from rvnn.data.censoring import Limits
 from rvnn.model.arrays import Array, like, namespace, to_numpy
 from rvnn.model.linalg.gaussian import Conditional
-from rvnn.model.repair.imputers import Form
-from rvnn.model.repair.marginals import LARGEST_SCORE, Scaling
+from rvnn.model.repair.imputers import Imputers
+from rvnn.model.repair.marginals import LARGEST_Z, Scaling
 
 N_QUANTILES = 12  # A truncated distribution's mean is taken over this many equal slices of it.
-FAR = LARGEST_SCORE / 2
+FAR = LARGEST_Z / 2
 
 
 @dataclass(frozen=True)
@@ -41,20 +41,20 @@ def bounds_of(limits: Limits, measured: tuple[Array, Array], scaling: Scaling) -
     return Bounds(like(scaling.centre, limits.side) != 0, low, high)
 
 
-def truncated_quantile(form: Form, given: Conditional, bounds: Bounds, level: float | np.ndarray) -> Array:
+def truncated_quantile(imputers: Imputers, given: Conditional, bounds: Bounds, level: float | np.ndarray) -> Array:
     """In scores, of the form's Gaussian `given` cut to the bounds. Only the censored cells' results hold."""
     from scipy.special import log_ndtr, ndtri_exp
 
     sd, cells = given.variance**0.5, to_numpy(bounds.cells)
-    low, high = (to_numpy((form.own(end) - given.mean) / sd)[cells] for end in (bounds.low, bounds.high))
+    low, high = (to_numpy((imputers.transform(end) - given.mean) / sd)[cells] for end in (bounds.low, bounds.high))
     mirror = np.where(low + high > 0, -1, 1)  # Only the lower tail has digits to spare.
     low, high = np.sort([low * mirror, high * mirror], 0)
     level, standard = np.broadcast_to(level, cells.shape)[cells], np.zeros(cells.shape)
     standard[cells] = mirror * ndtri_exp(np.logaddexp(log_ndtr(low) + np.log1p(-level), log_ndtr(high) + np.log(level)))
-    return form.scores(given.mean + sd * like(sd, standard)).clip(bounds.low, bounds.high)
+    return imputers.inverse(given.mean + sd * like(sd, standard)).clip(bounds.low, bounds.high)
 
 
-def truncated_mean(form: Form, given: Conditional, bounds: Bounds) -> Conditional:
+def truncated_mean(imputers: Imputers, given: Conditional, bounds: Bounds) -> Conditional:
     levels = (np.arange(N_QUANTILES) + 0.5) / N_QUANTILES
-    slices = namespace(given.mean).stack([truncated_quantile(form, given, bounds, level) for level in levels])
+    slices = namespace(given.mean).stack([truncated_quantile(imputers, given, bounds, level) for level in levels])
     return Conditional(slices.mean(0), ((slices - slices.mean(0)) ** 2).mean(0))

@@ -6,18 +6,18 @@ from rvnn.model.arrays import Array, like, mapped, namespace
 from rvnn.model.linalg.gaussian import Conditional, Gaussian
 from rvnn.model.linalg.mixture import Mixtures
 from rvnn.model.repair.marginals import Warp
-from rvnn.model.repair.outliers import log_healthy, log_peak
+from rvnn.model.repair.outliers import log_inlier_density, log_peak
 
 TAIL = 5.0
 
 
 @dataclass(frozen=True)
-class Forecasts:
+class Predictions:
     """Each expert's forecast of each hidden cell, in reading order. All are (n_hidden_cells, n_experts)."""
 
     mean: Array  # in scores
-    own_mean: Array  # on the form's own scale
-    own_variance: Array
+    transformed_mean: Array  # on the form's own scale
+    transformed_variance: Array
 
 
 def of_columns(warp: Warp, columns: Array) -> Warp:
@@ -26,7 +26,7 @@ def of_columns(warp: Warp, columns: Array) -> Warp:
 
 
 @dataclass(frozen=True)
-class Form:
+class Imputers:
     """Its experts are the Gaussian, then each mixture."""
 
     warp: Warp | None  # None for the scores as they are
@@ -34,49 +34,55 @@ class Form:
     mixtures: Mixtures | None = None
 
     @property
-    def n_experts(self) -> int:
+    def n_imputers(self) -> int:
         return 1 + (len(self.mixtures.sizes) if self.mixtures else 0)
 
-    def own(self, z: Array) -> Array:
-        return self.warp.scores(z) if self.warp else z
+    def transform(self, z: Array) -> Array:
+        return self.warp.transform(z) if self.warp else z
 
-    def scores(self, own: Array) -> Array:
-        return self.warp.values(own) if self.warp else own
+    def inverse(self, transformed: Array) -> Array:
+        return self.warp.inverse(transformed) if self.warp else transformed
 
-    def _mean(self, own_mean: Array, own_variance: Array, columns: Array) -> Array:
-        return of_columns(self.warp, columns).mean(own_mean, own_variance) if self.warp else own_mean
+    def _mean(self, transformed_mean: Array, transformed_variance: Array, columns: Array) -> Array:
+        return (
+            of_columns(self.warp, columns).mean(transformed_mean, transformed_variance)
+            if self.warp
+            else transformed_mean
+        )
 
-    def _add_mixtures(self, found: Forecasts, mixtures: Mixtures, own: Array, hidden: Array) -> None:
-        xp = namespace(own)
+    def _add_mixtures(self, found: Predictions, mixtures: Mixtures, transformed: Array, hidden: Array) -> None:
+        xp = namespace(transformed)
         slots = hidden.reshape(-1).cumsum(0).reshape(hidden.shape) - 1
-        for each in mixtures.posteriors(own, hidden):
+        for each in mixtures.posteriors(transformed, hidden):
             cells = slots[each.rows, each.columns]
             variance = xp.moveaxis(each.covariance.diagonal(0, 0, 1), 2, 0) * each.stretch
             moments = self._mean(each.mean, variance, each.columns), each.mean, variance + each.mean**2
-            mean, own_mean, own_square = ((part * each.responsibility) @ mixtures.membership for part in moments)
-            found.mean[cells, 1:], found.own_mean[cells, 1:] = mean, own_mean
-            found.own_variance[cells, 1:] = (own_square - own_mean**2).clip(min=1e-12)
+            mean, transformed_mean, second_moment = (
+                (part * each.responsibility) @ mixtures.membership for part in moments
+            )
+            found.mean[cells, 1:], found.transformed_mean[cells, 1:] = mean, transformed_mean
+            found.transformed_variance[cells, 1:] = (second_moment - transformed_mean**2).clip(min=1e-12)
 
-    def forecast(self, z: Array, hidden: Array, given: Conditional | None = None) -> Forecasts:
+    def predict(self, z: Array, hidden: Array, given: Conditional | None = None) -> Predictions:
         """`given` is the Gaussian's word, if it is known already."""
-        xp, own = namespace(z), self.own(z)
-        given = given or self.gaussian.condition(own, hidden, every_cell=False)
+        xp, transformed = namespace(z), self.transform(z)
+        given = given or self.gaussian.condition(transformed, hidden, every_cell=False)
         mean, variance, columns = given.mean[hidden][:, None], given.variance[hidden][:, None], xp.nonzero(hidden)[1]
         parts = self._mean(mean, variance, columns), mean, variance
-        found = Forecasts(*(xp.concat([part] * self.n_experts, axis=1) for part in parts))
+        found = Predictions(*(xp.concat([part] * self.n_imputers, axis=1) for part in parts))
         if self.mixtures:
-            self._add_mixtures(found, self.mixtures, own, hidden)
+            self._add_mixtures(found, self.mixtures, transformed, hidden)
         return found
 
-    def variance(self, found: Forecasts, columns: Array) -> Array:
+    def variance(self, found: Predictions, columns: Array) -> Array:
         """In scores, to first order."""
-        return found.own_variance / (of_columns(self.warp, columns).slope(found.mean) ** 2 if self.warp else 1)
+        return found.transformed_variance / (of_columns(self.warp, columns).slope(found.mean) ** 2 if self.warp else 1)
 
-    def log_density(self, found: Forecasts, z: Array, columns: Array) -> Array:
+    def log_density(self, found: Predictions, z: Array, columns: Array) -> Array:
         """Of the scores z, (n_cells, 1), under a Student t with each forecast's mean and variance."""
         warp = of_columns(self.warp, columns) if self.warp else None
-        residual = (warp.scores(z) if warp else z) - found.own_mean
-        density = log_healthy(
-            residual, (found.own_variance * (TAIL - 2) / TAIL) ** 0.5, TAIL, log_peak(like(z, [TAIL]))
+        residual = (warp.transform(z) if warp else z) - found.transformed_mean
+        density = log_inlier_density(
+            residual, (found.transformed_variance * (TAIL - 2) / TAIL) ** 0.5, TAIL, log_peak(like(z, [TAIL]))
         )
         return density + namespace(z).log(warp.slope(z)) if warp else density

@@ -7,11 +7,11 @@ import numpy as np
 
 from rvnn.data.censoring import limits_of, substituted
 from rvnn.model.arrays import like, row_chunks, to_numpy, zero_for_nan
-from rvnn.model.repair import Mended, Repair
+from rvnn.model.repair import Repair, Repaired
 from rvnn.model.repair.censoring import Bounds, bounds_of, ranges
 from rvnn.model.repair.draws import draw
-from rvnn.model.repair.marginals import scores_of, values_of
-from rvnn.model.repair.table import CommitteeRepair
+from rvnn.model.repair.marginals import standardize, unstandardize
+from rvnn.model.repair.table import TableRepair
 
 
 @dataclass(frozen=True)
@@ -32,22 +32,22 @@ class Inspection:
 
 
 def _bounds(repair: Repair, X: np.ndarray) -> Bounds | None:
-    if isinstance(repair, CommitteeRepair) and (limits := limits_of(X)):
+    if isinstance(repair, TableRepair) and repair.uses_limits and (limits := limits_of(X)):
         return bounds_of(limits, repair.support.measured, repair.scaling)
     return None
 
 
-def mend_values(repair: Repair, X: np.ndarray) -> Mended:
+def repair_observations(repair: Repair, X: np.ndarray) -> Repaired:
     """Mend rows in float64, on the device that holds the repair. Only a committee can use a detection limit."""
-    if isinstance(repair, CommitteeRepair):
-        return repair.mend(repair.scaling.scores(like(repair.scaling.centre, X)), _bounds(repair, X))
-    return repair.mend(scores_of(repair.scaling, like(repair.scaling.centre, substituted(X))))
+    if isinstance(repair, TableRepair) and repair.uses_limits:
+        return repair.repair(repair.scaling.transform(like(repair.scaling.centre, X)), _bounds(repair, X))
+    return repair.repair(standardize(repair.scaling, like(repair.scaling.centre, substituted(X))))
 
 
 def _possible(repair: Repair, X: np.ndarray, z: np.ndarray) -> np.ndarray:
     """Scores as values that their columns can hold, and that censored cells of X allow."""
-    values = to_numpy(values_of(repair.scaling, z))
-    if not isinstance(repair, CommitteeRepair):
+    values = to_numpy(unstandardize(repair.scaling, z))
+    if not (isinstance(repair, TableRepair) and repair.uses_limits):
         return np.where(np.isnan(stand_in := substituted(X)) | ~np.isnan(X), values, stand_in)
     support = to_numpy(repair.support)
     if (limits := limits_of(X)) is None:
@@ -59,14 +59,14 @@ def inspections(repair: Repair, X: np.ndarray) -> Iterator[tuple[slice, Inspecti
     """What repair finds in each chunk of X's rows."""
     for rows in row_chunks(X):
         with np.errstate(all="ignore"):
-            mended = mend_values(repair, X[rows])
-            replaced = to_numpy(mended.untrusted) | np.isnan(X[rows])
+            repaired = repair_observations(repair, X[rows])
+            replaced = to_numpy(repaired.untrusted) | np.isnan(X[rows])
             found = Inspection(
-                flagged=mended.flagged,
+                flagged=repaired.flagged,
                 replaced=replaced,
-                filled=np.where(replaced, _possible(repair, X[rows], mended.fill.values), X[rows]),
-                uncertainty=(mended.fill.deviation.swapaxes(1, -1) * repair.scaling.spread).swapaxes(1, -1),
-                outlyingness=zero_for_nan(abs(mended.residual)),
+                filled=np.where(replaced, _possible(repair, X[rows], repaired.imputation.values), X[rows]),
+                uncertainty=(repaired.imputation.deviation.swapaxes(1, -1) * repair.scaling.spread).swapaxes(1, -1),
+                outlyingness=zero_for_nan(abs(repaired.residual)),
             )
         yield rows, to_numpy(found)
 
@@ -81,8 +81,8 @@ def completions(repair: Repair, X: np.ndarray, n: int, rng: np.random.Generator)
     tables = np.empty((n, *X.shape))
     for rows in row_chunks(X):
         with np.errstate(all="ignore"):
-            mended, bounds = mend_values(repair, X[rows]), _bounds(repair, X[rows])
+            repaired, bounds = repair_observations(repair, X[rows]), _bounds(repair, X[rows])
             for table in tables:
-                drawn = _possible(repair, X[rows], draw(repair, mended, bounds, rng))
-                table[rows] = np.where(mended.untrusted | np.isnan(X[rows]), drawn, X[rows])
+                drawn = _possible(repair, X[rows], draw(repair, repaired, bounds, rng))
+                table[rows] = np.where(repaired.untrusted | np.isnan(X[rows]), drawn, X[rows])
     return tables

@@ -5,7 +5,7 @@ from typing import Protocol
 
 from rvnn.model.arrays import Array, namespace
 
-LARGEST_SCORE = 1e5  # Farther cells, infinite ones too, are held here: still outliers, and safe to square.
+LARGEST_Z = 1e5  # Farther cells, infinite ones too, are held here: still outliers, and safe to square.
 LARGEST_ANGLE = 30.0  # Its sinh is beyond any score.
 LARGEST_LOG_VARIANCE = 2.0  # Past this, the mean of a warped Gaussian is set by a tail that no data has shown.
 
@@ -13,9 +13,9 @@ LARGEST_LOG_VARIANCE = 2.0  # Past this, the mean of a warped Gaussian is set by
 class Marginal(Protocol):
     """Takes each column, on the last axis, to a working scale and back. NaN stays NaN."""
 
-    def scores(self, x: Array) -> Array: ...
+    def transform(self, x: Array) -> Array: ...
 
-    def values(self, z: Array) -> Array: ...
+    def inverse(self, z: Array) -> Array: ...
 
 
 @dataclass(frozen=True)
@@ -38,16 +38,16 @@ class Scaling:
         xp = namespace(x)
         return xp.where(cells & (self.turn > 0), start + (x - start) % self.turn.clip(min=1), x)  # type: ignore
 
-    def scores(self, x: Array) -> Array:
+    def transform(self, x: Array) -> Array:
         xp = namespace(x)
         if self.turn is not None:
             x = self._wrapped(
                 x, self.centre - self.turn / 2, (x >= self.turn_start) & (x <= self.turn_start + self.turn)
             )
-        z = ((x - self.centre) / self.spread).clip(-LARGEST_SCORE, LARGEST_SCORE)
+        z = ((x - self.centre) / self.spread).clip(-LARGEST_Z, LARGEST_Z)
         return xp.where(self.varying | xp.isinf(x), z, z * 0)
 
-    def values(self, z: Array) -> Array:
+    def inverse(self, z: Array) -> Array:
         x = self.centre + z * self.spread * self.varying
         return x if self.turn is None else self._wrapped(x, self.turn_start, x == x)
 
@@ -55,13 +55,13 @@ class Scaling:
         return (z < self.safe_low) | (z > self.safe_high)
 
 
-def scores_of(scaling: Marginal, x: Array) -> Array:
+def standardize(scaling: Marginal, x: Array) -> Array:
     """Of a table, or of recordings, whose columns are their second axis."""
-    return scaling.scores(x.swapaxes(1, -1)).swapaxes(1, -1)
+    return scaling.transform(x.swapaxes(1, -1)).swapaxes(1, -1)
 
 
-def values_of(scaling: Marginal, z: Array) -> Array:
-    return scaling.values(z.swapaxes(1, -1)).swapaxes(1, -1)
+def unstandardize(scaling: Marginal, z: Array) -> Array:
+    return scaling.inverse(z.swapaxes(1, -1)).swapaxes(1, -1)
 
 
 @dataclass(frozen=True)
@@ -75,12 +75,12 @@ class Warp:
     width: Array
     scaling: Scaling  # of the asinh
 
-    def scores(self, z: Array) -> Array:
+    def transform(self, z: Array) -> Array:
         xp = namespace(z)
         warped = (xp.asinh((z - self.origin) / self.width) - self.scaling.centre) / self.scaling.spread
-        return xp.where(abs(z) >= LARGEST_SCORE, z, warped)
+        return xp.where(abs(z) >= LARGEST_Z, z, warped)
 
-    def values(self, w: Array) -> Array:
+    def inverse(self, w: Array) -> Array:
         angle = (self.scaling.centre + w * self.scaling.spread).clip(-LARGEST_ANGLE, LARGEST_ANGLE)
         return self.origin + self.width * namespace(w).sinh(angle)
 
@@ -91,7 +91,7 @@ class Warp:
     def mean(self, w: Array, variance: Array) -> Array:
         """The mean of `values` over a Gaussian, since E sinh(a + ε) = sinh(a) exp(var ε / 2)."""
         growth = namespace(w).exp((variance * self.scaling.spread**2).clip(max=LARGEST_LOG_VARIANCE) / 2)
-        return self.origin + (self.values(w) - self.origin) * growth
+        return self.origin + (self.inverse(w) - self.origin) * growth
 
 
 @dataclass(frozen=True)
@@ -102,13 +102,13 @@ class Support:
     high: Array
     step: Array  # between the values of a count, a scale or a binary column; 0 in any other
     least: Array  # the smallest measured value, below which "n.d." lies
-    greatest: Array | None = None  # the largest, above which ">ULOQ" lies; None to take `high` for it
+    greatest: Array  # the largest, above which ">ULOQ" lies
 
     @property
     def measured(self) -> tuple[Array, Array]:
-        return self.least, self.high if self.greatest is None else self.greatest
+        return self.least, self.greatest
 
-    def scores(self, scaling: Scaling) -> tuple[Array, Array]:
+    def z_range(self, scaling: Scaling) -> tuple[Array, Array]:
         """The lowest and the highest score. An angle has none."""
         slack = 0 if scaling.turn is None else scaling.turn
         return (self.low - slack - scaling.centre) / scaling.spread, (

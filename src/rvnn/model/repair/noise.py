@@ -13,7 +13,7 @@ from rvnn.model.repair.time import interpolate, masked_mean
 
 FLOOR = 1e-6
 PROBED_STEPS = 24  # of each case, on which a channel is judged against the others
-FORETOLD = 0.15  # of the steps' power; white noise leaves half
+PREDICTABLE = 0.15  # of the steps' power; white noise leaves half
 ROUGH = 1.3  # the size of second differences over that of first ones; white noise has 1.73
 LOUDER = 2.0  # A noisy channel's own steps have at least this many times their usual power.
 
@@ -64,10 +64,10 @@ def _rough(x: Array, where: Array) -> Array:
     return masked_mean(abs(turn), where) >= ROUGH * masked_mean(abs(step), where)
 
 
-def _foretold(x: Array) -> Array:
+def _predictable(x: Array) -> Array:
     """Which series, (n_series, n_times), follow from their own neighbouring samples far better than noise does."""
     variance = namespace(x).min(interpolate(x, x == x)[1], axis=-1)
-    return variance < FORETOLD * masked_mean(steps(x) ** 2, steps(x) == steps(x))[:, 0]
+    return variance < PREDICTABLE * masked_mean(steps(x) ** 2, steps(x) == steps(x))[:, 0]
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class NoiseModel:
         """A loud channel that its own past foretells carries a hum or a tremor, and is kept."""
         bursts = over_the_others(excess) > like(excess, self.limit)[:, None]
         if (series := bursts.any(2)).any():
-            bursts[series] &= _rough(z[series], bursts[series]) & ~_foretold(z[series])[:, None]
+            bursts[series] &= _rough(z[series], bursts[series]) & ~_predictable(z[series])[:, None]
         return bursts
 
     def _noisy(self, z: Array, excess: Array, gaussian: Gaussian) -> Array:
@@ -92,7 +92,7 @@ class NoiseModel:
         xp, usual = namespace(z), like(z, self.usual_unexplained)
         louder = masked_mean(excess, (z == z) & (excess == excess))[:, :, 0] > math.log(LOUDER)
         if louder.any():
-            louder[copied(louder)] = ~_foretold(z[louder]) & _rough(z[louder], z[louder] == z[louder])[:, 0]
+            louder[copied(louder)] = ~_predictable(z[louder]) & _rough(z[louder], z[louder] == z[louder])[:, 0]
         rows = xp.nonzero(louder.any(1))[0]
         if len(rows) and z.shape[1] > 2:
             before = zero_for_nan(unexplained_power(z[rows], gaussian) - usual)

@@ -11,15 +11,17 @@ from functools import cached_property
 
 from rvnn.model.arrays import Array, arange, kth_largest, like, namespace
 from rvnn.model.linalg.gaussian import Conditional, DenseGaussian, Gaussian
-from rvnn.model.repair.marginals import LARGEST_SCORE, Scaling
+from rvnn.model.repair.marginals import LARGEST_Z, Scaling
 
-BROKEN_WIDTH = 5.0
+OUTLIER_WIDTH = 5.0
 OUT_OF_RANGE_ODDS = 20.0
-SUSPECT_SCORE = 3.5  # Cells this far from their column's centre start hidden, so that they cannot mask each other.
+SUSPECT_Z = 3.5  # Cells this far from their column's centre start hidden, so that they cannot mask each other.
 WORST_SHARE = 0.4  # A round flags only cells whose squared residual is this share of the row's worst.
 FARTHEST_TRUSTED = 14.0  # A cell beyond this starts hidden, whatever the rest of its row does.
-WITNESS_R2 = 0.5
-WEAKEST_WITNESS = 10.0  # A witness counts if it leaves at most this many times the variance that the best one does.
+CORROBORATING_R2 = 0.5
+WEAKEST_CORROBORATION = (
+    10.0  # A witness counts if it leaves at most this many times the variance that the best one does.
+)
 ROUNDS = 4
 
 
@@ -33,8 +35,8 @@ class ResidualModel:
     deviation: Array  # root mean square of healthy residuals, which calibrates the reported uncertainty
     low: Array  # the range of healthy scores, with a margin
     high: Array
-    share: float  # prior probability that a cell is broken
-    calm: float  # how many cells' worth of belief that a row is as restless as any other
+    outlier_fraction: float  # prior probability that a cell is broken
+    prior_count: float  # how many cells' worth of belief that a row is as restless as any other
 
     @cached_property
     def log_peak(self) -> Array:
@@ -42,7 +44,7 @@ class ResidualModel:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Screening:
     """What is known of each cell; all (n_rows, n_features), in scores."""
 
     flagged: Array
@@ -57,25 +59,27 @@ def log_peak(tail: Array) -> Array:
     return like(tail, peaks).reshape(tail.shape)
 
 
-def log_healthy(residual: Array, width: Array, tail: Array, peak: Array) -> Array:
+def log_inlier_density(residual: Array, width: Array, tail: Array, peak: Array) -> Array:
     xp = namespace(residual)
     return peak - xp.log(width) - (tail + 1) / 2 * xp.log1p((residual / width) ** 2 / tail)
 
 
-def log_broken(residual: Array) -> Array:
-    return -math.log(math.pi * BROKEN_WIDTH) - namespace(residual).log1p((residual / BROKEN_WIDTH) ** 2)
+def log_outlier_density(residual: Array) -> Array:
+    return -math.log(math.pi * OUTLIER_WIDTH) - namespace(residual).log1p((residual / OUTLIER_WIDTH) ** 2)
 
 
-def restlessness(residual: Array, trusted: Array, size: Array, calm: float) -> Array:
+def row_scale(residual: Array, trusted: Array, size: Array, prior_count: float) -> Array:
     """For each cell, how large the row's other trusted residuals are; 1 is usual."""
     relative, counted = namespace(residual).where(trusted, abs(residual) / size, 0.0), like(residual, trusted)
-    return (calm + relative.sum(1, keepdims=True) - relative) / (calm + counted.sum(1, keepdims=True) - counted)
+    return (prior_count + relative.sum(1, keepdims=True) - relative) / (
+        prior_count + counted.sum(1, keepdims=True) - counted
+    )
 
 
 def suspects(z: Array, scaling: Scaling) -> Array:
     """Cells far enough out, in their column and in their row, to start hidden."""
     xp, size = namespace(z), abs(z)
-    far = (size > SUSPECT_SCORE) & scaling.unsafe(z)
+    far = (size > SUSPECT_Z) & scaling.unsafe(z)
     if len(rows := xp.nonzero(far.any(1))[0]):
         size = size[rows]
         ordered = xp.sort(xp.where(size == size, size, math.inf), axis=1, stable=False)
@@ -84,7 +88,7 @@ def suspects(z: Array, scaling: Scaling) -> Array:
     return far
 
 
-def borne_out(z: Array, cells: Array, gaussian: Gaussian) -> Array:
+def corroborated(z: Array, cells: Array, gaussian: Gaussian) -> Array:
     """Which of these `cells` agree with half of their strongly correlated columns, and so need not start hidden.
 
     Two sound sensors that read far out together would otherwise both be hidden, and neither could speak for the other.
@@ -92,9 +96,9 @@ def borne_out(z: Array, cells: Array, gaussian: Gaussian) -> Array:
     xp = namespace(z)
     agreed = xp.zeros_like(cells)
     if isinstance(gaussian, DenseGaussian) and cells.any():
-        (rows, columns), (others, correlation) = xp.nonzero(cells), gaussian.witnesses
+        (rows, columns), (others, correlation) = xp.nonzero(cells), gaussian.most_correlated
         standard = (z - gaussian.location) / gaussian.covariance.diagonal() ** 0.5
-        own, theirs, correlation = (
+        transformed, theirs, correlation = (
             standard[cells][:, None],
             standard[rows[:, None], others[columns]],
             correlation[columns],
@@ -103,21 +107,29 @@ def borne_out(z: Array, cells: Array, gaussian: Gaussian) -> Array:
         unexplained = 1 - correlation**2
         heard = (
             (theirs == theirs)
-            & (correlation**2 > WITNESS_R2)
-            & (unexplained < WEAKEST_WITNESS * unexplained[:, :1] + 1e-3)
+            & (correlation**2 > CORROBORATING_R2)
+            & (unexplained < WEAKEST_CORROBORATION * unexplained[:, :1] + 1e-3)
         )
-        agrees = heard & (abs(own - correlation * theirs) < allowed) & (own * theirs * correlation > own**2 / 2)
-        agreed[cells] = agrees.any(1) & (2 * agrees.sum(1) >= heard.sum(1)) & (abs(own[:, 0]) < FARTHEST_TRUSTED)
+        agrees = (
+            heard
+            & (abs(transformed - correlation * theirs) < allowed)
+            & (transformed * theirs * correlation > transformed**2 / 2)
+        )
+        agreed[cells] = (
+            agrees.any(1) & (2 * agrees.sum(1) >= heard.sum(1)) & (abs(transformed[:, 0]) < FARTHEST_TRUSTED)
+        )
     return agreed
 
 
 def log_threshold(z: Array, model: ResidualModel) -> Array:
     """The log likelihood ratio past which each cell is likelier broken than healthy."""
-    return math.log(1 / model.share - 1) - math.log(OUT_OF_RANGE_ODDS) * like(z, (z < model.low) | (z > model.high))
+    return math.log(1 / model.outlier_fraction - 1) - math.log(OUT_OF_RANGE_ODDS) * like(
+        z, (z < model.low) | (z > model.high)
+    )
 
 
-def _likelier_broken(z: Array, residual: Array, sd: Array, model: ResidualModel) -> Array:
-    odds = log_broken(residual) - log_healthy(residual, model.width * sd, model.tail, model.log_peak)
+def _likelier_outlier(z: Array, residual: Array, sd: Array, model: ResidualModel) -> Array:
+    odds = log_outlier_density(residual) - log_inlier_density(residual, model.width * sd, model.tail, model.log_peak)
     return odds > log_threshold(z, model)
 
 
@@ -141,9 +153,9 @@ def revise_flags(
     residual, sd = z - given.mean, given.variance**0.5
     standardised = residual / sd
     if lenient:
-        sd = sd * restlessness(standardised, ~flagged & (z == z), model.size, model.calm)
-    broken = _likelier_broken(z, residual, sd, model) & scaling.unsafe(z)
-    return (broken & flagged) | _worst_in_row(standardised, broken & ~flagged) | (abs(z) >= LARGEST_SCORE)
+        sd = sd * row_scale(standardised, ~flagged & (z == z), model.size, model.prior_count)
+    broken = _likelier_outlier(z, residual, sd, model) & scaling.unsafe(z)
+    return (broken & flagged) | _worst_in_row(standardised, broken & ~flagged) | (abs(z) >= LARGEST_Z)
 
 
 def _settle_flags(
@@ -169,30 +181,28 @@ def _settle_flags(
         given.variance[rows] = latest.variance
 
 
-def _flag_wrecks(z: Array, flagged: Array, given: Conditional, gaussian: Gaussian, scaling: Scaling) -> None:
+def _flag_wild_rows(z: Array, flagged: Array, given: Conditional, gaussian: Gaussian, scaling: Scaling) -> None:
     """Where most of a row is wild, as when an amplifier jolts, its other far cells have nothing to bear them out."""
-    wrecked = 2 * (abs(z) > FARTHEST_TRUSTED).sum(1) > (z == z).sum(1)
-    if wrecked.any():
-        z = z[wrecked]
-        flagged[wrecked] |= (
-            (abs(z) > SUSPECT_SCORE) & scaling.unsafe(z) & (2 * flagged[wrecked].sum(1) > z.shape[1])[:, None]
-        )
-        latest = gaussian.condition(z, (z != z) | flagged[wrecked])
-        given.mean[wrecked], given.variance[wrecked] = latest.mean, latest.variance
+    wild = 2 * (abs(z) > FARTHEST_TRUSTED).sum(1) > (z == z).sum(1)
+    if wild.any():
+        z = z[wild]
+        flagged[wild] |= (abs(z) > SUSPECT_Z) & scaling.unsafe(z) & (2 * flagged[wild].sum(1) > z.shape[1])[:, None]
+        latest = gaussian.condition(z, (z != z) | flagged[wild])
+        given.mean[wild], given.variance[wild] = latest.mean, latest.variance
 
 
-def judge(
+def screen_cells(
     z: Array, gaussian: Gaussian, model: ResidualModel, scaling: Scaling, *, corroborate: bool = False
-) -> Verdict:
+) -> Screening:
     """Flag, condition again and repeat, on the rows of z, (n_rows, n_features)."""
     missing, flagged = z != z, suspects(z, scaling)
     if corroborate:
-        flagged &= ~borne_out(z, flagged, gaussian)
+        flagged &= ~corroborated(z, flagged, gaussian)
     given = gaussian.condition(z, missing | flagged)
     for lenient in (False, True):
         _settle_flags(z, flagged, given, gaussian, model, scaling, lenient)
     if corroborate:
-        _flag_wrecks(z, flagged, given, gaussian, scaling)
+        _flag_wild_rows(z, flagged, given, gaussian, scaling)
     sd = given.variance**0.5
-    stretch = model.deviation * restlessness((z - given.mean) / sd, ~(missing | flagged), model.size, model.calm)
-    return Verdict(flagged, given.mean, sd * stretch, stretch)
+    stretch = model.deviation * row_scale((z - given.mean) / sd, ~(missing | flagged), model.size, model.prior_count)
+    return Screening(flagged, given.mean, sd * stretch, stretch)

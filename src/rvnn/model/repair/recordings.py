@@ -6,8 +6,8 @@ from functools import partial
 
 from rvnn.model.arrays import Array, copied, like, namespace
 from rvnn.model.linalg.gaussian import Gaussian
-from rvnn.model.repair import Fill, Mended
-from rvnn.model.repair.marginals import LARGEST_SCORE, Scaling
+from rvnn.model.repair import Imputation, Repaired
+from rvnn.model.repair.marginals import LARGEST_Z, Scaling
 from rvnn.model.repair.noise import NoiseModel
 from rvnn.model.repair.time import bridge, flat, interpolate, spikes
 
@@ -17,7 +17,7 @@ def instants(x: Array) -> Array:
     return x.mT.reshape(-1, x.shape[1])
 
 
-def distrust(z: Array, may_rest: Array) -> tuple[Array, Array]:
+def flag_samples(z: Array, may_rest: Array) -> tuple[Array, Array]:
     """Flag spikes and flat channels in the scores z. Returns the flags and each sample's residual."""
     flagged, residual = spikes(z)
     dead = flat(namespace(z).where(flagged, math.nan, z)) & ~may_rest
@@ -29,16 +29,15 @@ class RecordingRepair:
     scaling: Scaling  # of each channel
     gaussian: Gaussian  # of the channels at one instant
     may_rest: Array  # (n_channels,): those for which a flat window is ordinary
-    noise: NoiseModel | None = None  # Models from release 0.1.0 have none, and fill in time by the bridge alone.
-    spared: Array | None = None  # (n_channels,): markers and angles, whose samples are never flagged
+    spared: Array  # (n_channels,): markers and angles, whose samples are never flagged
+    noise: NoiseModel | None = None  # Without it, no burst is flagged, and the fill in time is the bridge alone.
 
-    def mend(self, z: Array) -> Mended:
-        flagged, residual = distrust(z, self.may_rest)
+    def repair(self, z: Array) -> Repaired:
+        flagged, residual = flag_samples(z, self.may_rest)
         if self.noise:
             flagged |= self.noise.flags(z, flagged, self.gaussian)
-        if self.spared is not None:
-            flagged &= ~self.spared[:, None] | (abs(z) >= LARGEST_SCORE)
-        return Mended(z, flagged, residual, partial(self._fill, z))
+        flagged &= ~self.spared[:, None] | (abs(z) >= LARGEST_Z)
+        return Repaired(z, flagged, residual, partial(self._fill, z))
 
     def _along(self, x: Array, trusted: Array) -> tuple[Array, Array]:
         """Mean and variance from the series' own past and future."""
@@ -49,14 +48,14 @@ class RecordingRepair:
         known = xp.isfinite(near_variance)
         return xp.where(known, near, mean), xp.where(known, near_variance, variance)
 
-    def _fill(self, z: Array, hidden: Array) -> Fill:
-        fill, cases = Fill(copied(z), namespace(z).zeros_like(z)), hidden.any(2).any(1)
+    def _fill(self, z: Array, hidden: Array) -> Imputation:
+        fill, cases = Imputation(copied(z), namespace(z).zeros_like(z)), hidden.any(2).any(1)
         if cases.any():
             part = self._fill_damaged(z[cases], hidden[cases])
             fill.values[cases], fill.deviation[cases] = part.values, part.deviation
         return fill
 
-    def _fill_damaged(self, z: Array, hidden: Array) -> Fill:
+    def _fill_damaged(self, z: Array, hidden: Array) -> Imputation:
         """Blend two predictions of each hidden sample, by their precision.
 
         One bridges the channel's own signal. The other is what the other channels say at that instant, plus a
@@ -74,4 +73,4 @@ class RecordingRepair:
         if self.noise:  # With every channel gone, the others have no word at all.
             weight = xp.where(hidden.all(1, keepdims=True), 1.0, weight)
         filled = (1 - weight) * (across + offset) + weight * along
-        return Fill(xp.where(hidden, filled, z), xp.minimum(across_variance, along_variance) ** 0.5 * hidden)
+        return Imputation(xp.where(hidden, filled, z), xp.minimum(across_variance, along_variance) ** 0.5 * hidden)

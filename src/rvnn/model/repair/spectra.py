@@ -10,7 +10,7 @@ from rvnn.model.repair.time import bridge, count, masked_mean
 @dataclass(frozen=True)
 class Spectra:
     coefficients: Array  # (n_cases, n_channels, n_times), orthonormal; the k-th is k / n_times of the Nyquist rate
-    lost_share: Array  # (n_cases, n_channels): of the samples, those that were not trusted
+    lost_fraction: Array  # (n_cases, n_channels): of the samples, those that were not trusted
 
     def band(self, low: float, high: float) -> Array:
         """The ends are shares of the Nyquist rate. At least one coefficient is taken, and never the mean."""

@@ -3,7 +3,7 @@
 import math
 
 from rvnn.model.arrays import Array, arange, kth_largest, like, namespace, running_max, shifted, zero_for_nan
-from rvnn.model.repair.marginals import LARGEST_SCORE
+from rvnn.model.repair.marginals import LARGEST_Z
 
 SPIKE_RATIO = 4.5  # A spike stands this many of its window's own deviations from its neighbours...
 SPIKE_FLOOR = 1.0  # ...and this many of its channel's deviations on top, so a quiet window keeps its small events.
@@ -65,7 +65,7 @@ def spikes(z: Array) -> tuple[Array, Array]:
         deviation = xp.maximum(deviation, (deviation + 0.1) * (shared - 1) / 2)
     outside = xp.maximum(low - z, z - high)
     # A shared jump a hundred times the channel's spread is the amplifier, not the subject.
-    flagged = (outside > (SPIKE_RATIO * deviation + SPIKE_FLOOR).clip(max=100)) | (abs(z) >= LARGEST_SCORE)
+    flagged = (outside > (SPIKE_RATIO * deviation + SPIKE_FLOOR).clip(max=100)) | (abs(z) >= LARGEST_Z)
     return flagged, residual / deviation
 
 

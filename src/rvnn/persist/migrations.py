@@ -1,0 +1,87 @@
+"""Turn the stages of earlier releases into today's, so that no other code knows a file's age.
+
+A migration goes by the stage's name and not by the format's number, because release 0.2.0 saved the stages of 0.1.0
+again as format 2. It gets a stage whose inner stages are already today's, and it leaves today's stages as they are.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rvnn.model.reference import Reference
+from rvnn.model.repair.imputers import Imputers
+from rvnn.model.repair.marginals import Support
+
+Fields = dict[str, Any]
+
+RENAMED_STAGES = {"committee": "stacked imputers", "form": "imputers", "blend": "stacking"}
+RENAMED_FIELDS = {  # by the stage's name today
+    "predictor": {"blend": "stacking"},
+    "reference": {"wander": "block_variance"},
+    "stacked imputers": {"forms": "scales"},
+    "residuals": {"share": "outlier_fraction", "calm": "prior_count"},
+    "ranks": {"telling_flags": "informative_flags", "telling_gaps": "informative_gaps"},
+    "ridge": {"waves": "fourier_weights"},
+    "stacking": {"sharpness": "inverse_temperatures"},
+}
+
+
+def _assumed_reference(n_nodes: int) -> Reference:
+    """Return the reference of nearly Gaussian residuals, with room for being wrong. Release 0.1.0 stored none."""
+    ones = np.ones(n_nodes)
+    return Reference(
+        n_rows=100,
+        mean=np.outer((0, 0.8), ones),
+        variance=np.outer((1, 0.4), ones),
+        block_variance=np.multiply.outer([(0.2, 0.2), (0.02, 0.02)], ones),
+        missing=0.2 * ones,
+        repeats=0.7 * ones,
+        longest_run=ones,
+    )
+
+
+# For the fields that earlier files lack or hold as null: the value under which such a model answers as it did.
+DEFAULTS: dict[str, dict[str, Callable[[Fields], Any]]] = {
+    "model": {"reference": lambda model: _assumed_reference(len(model["inputs"].nodes))},
+    "training": {"n_rows": lambda training: len(training["seen"])},
+    "quantities": {"floor": lambda targets: np.full(targets["mean"].shape, -math.inf)},
+    "intervals": {"usual_novelty": lambda _: math.inf},
+    "support": {"greatest": lambda support: support["high"]},
+    "recording repair": {"spared": lambda repair: np.zeros_like(repair["may_rest"])},
+}
+
+
+def _from_one_gaussian(old: Fields) -> tuple[str, Fields]:
+    """Release 0.1.0 repaired a table by one Gaussian. That is a stack of one imputer, whose columns have no bounds."""
+    ones = np.ones(len(old["scaling"].centre))
+    return "stacked imputers", {
+        "scaling": old["scaling"],
+        "support": Support(-math.inf * ones, math.inf * ones, 0 * ones, -math.inf * ones, math.inf * ones),
+        "scales": [Imputers(None, old["gaussian"])],
+        "residuals": old["residuals"],
+        "weights": ones[:, None],
+        "calibration": ones,
+        "draw_weights": ones[:1],
+        "corroborates": False,
+        "uses_limits": False,
+    }
+
+
+def _from_any_ridge(old: Fields) -> tuple[str, Fields]:
+    """One stage used to hold ridge readouts with and without random Fourier features and whitening."""
+    if old["frequencies"].shape[1] or old["alpha"] < math.inf:
+        return "fourier ridge", old
+    return "linear ridge", {"front_end": old["front_end"], "weights": old["linear"], "intercept": old["intercept"]}
+
+
+REPLACED_STAGES = {"table repair": _from_one_gaussian, "ridge": _from_any_ridge}
+
+
+def migrated(name: str, content: Fields) -> tuple[str, Fields]:
+    """Return today's name and fields of a stored stage."""
+    name = RENAMED_STAGES.get(name, name)
+    content = {RENAMED_FIELDS.get(name, {}).get(key, key): value for key, value in content.items()}
+    content |= {key: default(content) for key, default in DEFAULTS.get(name, {}).items() if content.get(key) is None}
+    return REPLACED_STAGES[name](content) if name in REPLACED_STAGES else (name, content)
