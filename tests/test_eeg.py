@@ -21,7 +21,8 @@ from rvnn.files.recordings.eeg import Recording
 from rvnn.files.recordings.events import events_of
 from rvnn.files.trials import stream_trials
 from rvnn.model.features.bands import respond
-from rvnn.model.repair.spectra import Whitener, cosine_transform
+from rvnn.model.linalg.whitening import Whitener
+from rvnn.model.repair.spectra import cosine_transform
 
 pytestmark = pytest.mark.usefixtures("quick")
 

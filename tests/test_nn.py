@@ -7,8 +7,7 @@ from numpy.polynomial import polynomial
 from sklearn.decomposition import PCA
 
 from rvnn import nn
-from rvnn.model.linalg.gaussian import FactorGaussian
-from rvnn.model.linalg.whitening import Spectrum
+from rvnn.model.linalg.gaussian import DenseGaussian, FactorGaussian
 from rvnn.monitoring.stability import compare
 
 
@@ -90,7 +89,7 @@ def test_the_factored_covariance_filters_as_its_dense_form_does():
 def test_whitening_is_the_inverse_square_root(factored):
     gaussian = FactorGaussian(torch.zeros(8), draw(8, 2), torch.full((8,), 0.3, dtype=torch.float64))
     cov, identity = gaussian.dense(), torch.eye(8, dtype=torch.float64)
-    whitener = Spectrum.of(gaussian if factored else cov).whiten(identity, 0.5)
+    whitener = (gaussian if factored else DenseGaussian(gaussian.location, cov)).spectrum().whiten(identity, 0.5)
     product = whitener @ (cov + 0.5 * identity) @ whitener
     torch.testing.assert_close(product, product[0, 0] * identity)
     assert (whitener @ cov @ whitener).diagonal().mean() == pytest.approx(1)

@@ -5,10 +5,10 @@ import sys
 from typing import TYPE_CHECKING
 
 from rvnn.messages import notice, printable
-from rvnn.model.repair import Repaired
 
 if TYPE_CHECKING:
     from rvnn.workflows.demo import Demo
+    from rvnn.workflows.repair import RepairSummary
     from rvnn.workflows.scores import Summary
     from rvnn.workflows.service import Checked
 
@@ -18,7 +18,7 @@ SIZES = {
     "stuck": "it reads {:.6g}",
     "shifted": "by {:+.3g}",
     "noisy": "with a standard deviation of {:.3g}",
-    "other units": "it reads {:.3g} times what the others foretell",
+    "other units": "it reads {:.3g} times what the others predict",
 }
 
 
@@ -47,7 +47,7 @@ def show_score(summary: "Summary", where: str, *, as_json: bool) -> None:
         )
 
 
-def repair_summary(repaired: "Repaired") -> str:
+def repair_summary(repaired: "RepairSummary") -> str:
     counts, totals = repaired.counts, repaired.counts.sum()
     n_limited = totals["below limit"] + totals["above limit"]
     changed = counts.loc[counts.any(axis=1), totals > 0]

@@ -26,7 +26,6 @@ from rvnn.model.ensemble.conformal import Intervals
 from rvnn.model.ensemble.stacking import Stacking
 from rvnn.model.features import View
 from rvnn.model.features.ranks import Ranks
-from rvnn.model.linalg.whitening import Spectrum
 from rvnn.model.predictor import Predictor, by_own_member, novelty_of
 from rvnn.model.readouts import Readout
 from rvnn.model.readouts.kernel import KernelReadout
@@ -74,7 +73,7 @@ def _fit_view_readouts(
             )
             candidates.append(Candidate(readout, readout))
         elif settings.kernel:
-            own = front.covariance if data.X.ndim == 2 and not ranks and isinstance(front.covariance, Tensor) else None
+            own = front.covariance.dense() if data.X.ndim == 2 and not ranks and not front.covariance.wide else None
             kernels = fit_kernel(place, x.double(), task, own, gammas, generator, secret, warp_targets=ranks)
             candidates.append(Candidate(kernels.final, kernels.by_member))
     return candidates
@@ -135,7 +134,7 @@ def fit_chain(data: Data, settings: Settings, generator: torch.Generator, progre
     check_memory(shape, members, settings)
     progress("Estimating the covariance", 0)
     front = fit_front(data, settings, generator)
-    spectrum = Spectrum.of(front.covariance)
+    spectrum = front.covariance.spectrum()
     n_values = front.front_ends[0].view(repair_for_training(front.repair, data.X[:1])).values.shape[2]
     plan = plan_fit(shape, n_values, int((data.fold != 0).sum()), settings)
     examples, panel = gather_examples(data, front.repair, front.front_ends, plan, generator, progress)

@@ -13,7 +13,7 @@ from rvnn.devices import as_tensors
 from rvnn.fitting.ensemble.conformal import MOST_SCORES, thinned
 from rvnn.fitting.ensemble.stacking import EVENNESS, simplex_weights
 from rvnn.fitting.readouts.kernel import centre_similarity, draw_centres, penalty, root_of, solve, weighted_rows
-from rvnn.fitting.repair.following import follow_gaussian, update_table_repair
+from rvnn.fitting.repair.following import update_table_repair
 from rvnn.fitting.repair.recordings import as_tensor, sample_size
 from rvnn.fitting.runtime import fit_settings
 from rvnn.messages import InputError
@@ -24,7 +24,6 @@ from rvnn.model.features import View
 from rvnn.model.fitted import Model
 from rvnn.model.linalg.gaussian import DenseGaussian, FactorGaussian, Gaussian
 from rvnn.model.linalg.graph import DenseGraph
-from rvnn.model.linalg.whitening import Spectrum
 from rvnn.model.predictor import Predictor
 from rvnn.model.readouts.kernel import KernelReadout, matern
 from rvnn.model.readouts.network import NetworkReadout
@@ -55,8 +54,8 @@ def _follow_repair(repair: Repair, X: np.ndarray, share: float) -> Repair:
         return to_numpy(update_table_repair(as_tensors(repair, "cpu"), as_tensor(X, "cpu"), share))
     if not isinstance(repair, RecordingRepair):
         return repair
-    z = as_tensor(repair.scaling.transform(as_rows(np.where(inspect(repair, X).flagged, np.nan, X))[0]), "cpu")
-    return replace(repair, gaussian=to_numpy(follow_gaussian(as_tensors(repair.gaussian, "cpu"), z, z.isnan(), share)))
+    z = repair.scaling.transform(as_rows(np.where(inspect(repair, X).flagged, np.nan, X))[0])
+    return replace(repair, gaussian=repair.gaussian.mixed_with(z, np.isnan(z), share))
 
 
 def _follow_network(network: NetworkReadout, repair: Repair, X: np.ndarray, share: float) -> NetworkReadout:
@@ -72,7 +71,7 @@ def _follow_network(network: NetworkReadout, repair: Repair, X: np.ndarray, shar
         )
     if not isinstance(gaussian, FactorGaussian):
         return network
-    new = Spectrum.of(gaussian)
+    new = gaussian.spectrum()
     turn, strengths = new.axes.T @ graph.axes, (new.eigenvalues - new.rest) / largest
     moved = replace(
         graph,

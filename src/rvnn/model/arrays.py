@@ -108,12 +108,14 @@ def shifted(x: Array, offset: int, fill: float) -> Array:
     return result
 
 
-def add_rows(total: Array, places: Array, rows: Array) -> None:
-    """total[places] += rows, for tensors, with repeats. On CUDA, only `index_put_` adds them in one order."""
-    if total.is_cuda:
-        total.index_put_((places,), rows, accumulate=True)
+def add_rows(total: Array, indices: Array, rows: Array) -> None:
+    """Do total[indices] += rows, with repeats. On CUDA, only `index_put_` adds them in a fixed order."""
+    if isinstance(total, np.ndarray):
+        np.add.at(total, indices, rows)
+    elif total.is_cuda:
+        total.index_put_((indices,), rows, accumulate=True)
     else:
-        total.index_add_(0, places, rows)
+        total.index_add_(0, indices, rows)
 
 
 def affine(x: Array, weight: Array, bias: Array) -> Array:

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from rvnn.messages import InputError
-from rvnn.model.readouts.network import Dropout
-from rvnn.nn.filters import CovarianceFilter, Shift, VNNLayer
+from rvnn.model.readouts.network import Dropout, propagate
+from rvnn.nn.filters import CovarianceFilter, Shift
 from rvnn.nn.readouts import MeanReadout, NodeReadout
 
 
@@ -46,12 +46,10 @@ class VNN(nn.Module):
         generator: torch.Generator | None = None,
     ) -> None:
         super().__init__()
-        self.members, self.n_skip = members, n_skip if readout == "node" else 0
-        # The node readout applies the last LeakyReLU itself, after each node's own gain and bias.
-        kinds = [VNNLayer] * (len(hidden) - 1) + [CovarianceFilter if readout == "node" else VNNLayer]
+        self.members = members
         self.layers = nn.ModuleList(
-            kind(before, after, order, generator=generator)
-            for kind, (before, after) in zip(kinds, pairwise([in_channels, *hidden]), strict=True)
+            CovarianceFilter(before, after, order, generator=generator)
+            for before, after in pairwise([in_channels, *hidden])
         )
         self.readout: MeanReadout | NodeReadout
         if readout == "mean":
@@ -65,7 +63,4 @@ class VNN(nn.Module):
 
     def forward(self, x: Tensor, cov: Shift, dropout: Dropout | None = None) -> Tensor:
         """x: (n_features, n_samples, in_channels); cov: (n_features, n_features). Returns (n_samples, n_outputs)."""
-        signal = x
-        for layer in self.layers:
-            signal = layer(signal, cov)
-        return self.readout(torch.cat([x[:, :, : self.n_skip], signal], 2) if self.n_skip else signal, dropout)
+        return self.readout(propagate(x, cov, list(self.layers), self.readout.stage()), dropout)

@@ -17,17 +17,17 @@ from rvnn.messages import InputError
 from rvnn.model.ensemble.conformal import Intervals
 from rvnn.model.ensemble.stacking import Stacking
 from rvnn.model.features.bands import Band, Bands
-from rvnn.model.features.blocks import BlockFactors
 from rvnn.model.features.cells import Cells
 from rvnn.model.features.ranks import Ranks
 from rvnn.model.features.summaries import Summaries
 from rvnn.model.features.temporal import TemporalBank
 from rvnn.model.features.waveform import Waveform
 from rvnn.model.fitted import Model, Training
+from rvnn.model.linalg.factors import BlockFactors
 from rvnn.model.linalg.gaussian import DenseGaussian, FactorGaussian
 from rvnn.model.linalg.graph import DenseGraph, FactoredGraph
 from rvnn.model.linalg.mixture import Mixtures
-from rvnn.model.linalg.whitening import Spectrum
+from rvnn.model.linalg.whitening import Spectrum, Whitener
 from rvnn.model.predictor import Predictor
 from rvnn.model.readouts.kernel import KernelReadout, Sums, TargetWarp
 from rvnn.model.readouts.network import Linear, MeanHead, NetworkReadout, NodeHead
@@ -39,7 +39,6 @@ from rvnn.model.repair.marginals import Scaling, Support, Warp
 from rvnn.model.repair.noise import NoiseModel
 from rvnn.model.repair.outliers import ResidualModel
 from rvnn.model.repair.recordings import RecordingRepair
-from rvnn.model.repair.spectra import Whitener
 from rvnn.model.repair.table import TableRepair
 from rvnn.model.targets import Classes, Quantities
 from rvnn.persist.migrations import migrated

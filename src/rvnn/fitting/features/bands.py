@@ -7,7 +7,8 @@ from torch import Tensor
 
 from rvnn.model.features.bands import MOST_LOST, Band, Bands, respond
 from rvnn.model.features.waveform import Waveform
-from rvnn.model.repair.spectra import Spectra, Whitener
+from rvnn.model.linalg.whitening import Whitener
+from rvnn.model.repair.spectra import Spectra
 
 FEWEST_COEFFICIENTS = 3  # in the lowest octave
 MOST_OCTAVES = 7

@@ -5,11 +5,11 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from rvnn.fitting.repair.covariance import MAX_RANK, leading_axes
+from rvnn.fitting.repair.covariance import MAX_RANK
 from rvnn.fitting.repair.marginals import moment_scaling
-from rvnn.model.features.blocks import BlockFactors
 from rvnn.model.features.summaries import Summaries, lost_channels, summarize
 from rvnn.model.features.temporal import FLOOR, KERNEL_LENGTH, TemporalBank, responses
+from rvnn.model.linalg.factors import BlockFactors, leading_axes
 
 FEW_CHANNELS = 24  # Up to here there is room for each channel's shape, beside its level and its power.
 

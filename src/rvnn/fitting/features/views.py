@@ -20,7 +20,7 @@ from rvnn.fitting.training_set import Data, task_of
 from rvnn.model.arrays import chunks, finite_or_nan, spread_over
 from rvnn.model.features import LARGEST_SIGNAL, FrontEnd
 from rvnn.model.features.cells import Cells
-from rvnn.model.linalg.gaussian import FactorGaussian
+from rvnn.model.linalg.gaussian import DenseGaussian, Gaussian
 from rvnn.model.repair import Repair, ZeroFill
 from rvnn.model.repair.marginals import LARGEST_Z
 from rvnn.model.repair.recordings import instants
@@ -34,16 +34,17 @@ SHORTEST_SPECTRUM = 8  # samples
 @dataclass(frozen=True)
 class Front:
     repair: Repair
-    covariance: Tensor | FactorGaussian  # of the scores; the filters run on it
+    covariance: Gaussian  # of the scores; the filters run on it
     front_ends: list[FrontEnd]  # The network reads the first.
     chosen: dict[int, Tensor] = field(default_factory=dict)  # by front end, which nodes each member may use
 
 
-def _fit_covariance(
-    X: np.ndarray, groups: np.ndarray | None, settings: Settings
-) -> tuple[Repair, Tensor | FactorGaussian]:
-    def by_rule(repair: Repair) -> Tensor:
-        return rule(repair.scaling.transform(finite_or_nan(rows)), repair.scaling)  # type: ignore[misc]
+def _fit_covariance(X: np.ndarray, groups: np.ndarray | None, settings: Settings) -> tuple[Repair, Gaussian]:
+    def by_rule(repair: Repair) -> Gaussian:
+        assert rule
+        return DenseGaussian(
+            0 * repair.scaling.centre, rule(repair.scaling.transform(finite_or_nan(rows)), repair.scaling)
+        )  # type: ignore[misc]
 
     rule, x = settings.covariance, as_tensor(substituted(X), settings.device)
     rows = (x if x.ndim == 2 else instants(x)) if rule else x
@@ -54,7 +55,7 @@ def _fit_covariance(
     repair = fitted if settings.repair else ZeroFill(fitted.scaling)
     if rule:
         return repair, by_rule(repair)
-    return repair, fitted.gaussian if isinstance(fitted.gaussian, FactorGaussian) else fitted.gaussian.dense()
+    return repair, fitted.gaussian
 
 
 def _add_recording_views(
@@ -62,7 +63,7 @@ def _add_recording_views(
 ) -> None:
     trusted = torch.cat([repair_for_training(front.repair, X[part]).trusted for part in chunks(len(X), X[0].size)])
     if settings.summarize:
-        dense = front.covariance if isinstance(front.covariance, Tensor) else front.covariance.dense()
+        dense = front.covariance.dense()
         front.front_ends[0] = fit_summaries(trusted, dense, generator, fill=settings.repair)
     if X.shape[2] < SHORTEST_SPECTRUM or not (settings.bands or settings.waveform):
         return

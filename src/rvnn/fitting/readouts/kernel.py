@@ -7,15 +7,17 @@ import torch
 from torch import Tensor
 
 from rvnn.fitting.disclosure import blends, in_company
-from rvnn.fitting.linalg import jittered_cholesky
+from rvnn.fitting.linalg import jittered_cholesky, solve_ridge
 from rvnn.fitting.readouts.metric import Metric, fit_metric
-from rvnn.fitting.repair.covariance import WIDE, leading_axes
+from rvnn.fitting.repair.covariance import WIDE
 from rvnn.fitting.repair.marginals import fit_warp, quantile_scaling
 from rvnn.fitting.training_set import Task
 from rvnn.model.features import View
+from rvnn.model.linalg.factors import leading_axes
 from rvnn.model.readouts.kernel import KernelReadout, Sums, TargetWarp, matern
 
 MOST_CENTRES = 500
+ROUNDING = 1e-11  # A sum of products is good to about this fraction of its diagonal, which is added to it.
 MOST_AXES = 100  # A view of more than `WIDE` numbers is reduced to this many principal axes, and gets no corrections.
 RIDGE_FACTORS = (0.25, 1.0, 5.0)  # on the noise that the marginal likelihood found in small batches
 FEWEST_STAND_INS = 1500  # About three times the terms of the sums, so that no stand-in is alone in any direction.
@@ -44,10 +46,10 @@ def penalty(centres: Tensor, kernel_ridge: float, line_ridge: float) -> Tensor:
 
 
 def solve(moments: Tensor, prior: Tensor) -> Tensor:
-    """The weights, from the sums of products of (features, targets)."""
-    gram = moments[: len(prior), : len(prior)] + prior
-    gram.diagonal().mul_(1 + 1e-11)
-    return torch.cholesky_solve(moments[: len(prior), len(prior) :], jittered_cholesky(gram))
+    """Return the weights of a ridge regression with this `prior`, from the sums of products of (features, targets)."""
+    size = len(prior)
+    gram = moments[:size, :size]
+    return solve_ridge(gram, moments[:size, size:], prior + (ROUNDING * (gram + prior).diagonal()).diag())
 
 
 def weighted_rows(readout: KernelReadout, x: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
@@ -57,7 +59,7 @@ def weighted_rows(readout: KernelReadout, x: Tensor, targets: Tensor, weights: T
 
 def root_of(moments: Tensor) -> Tensor:
     """R with RᵀR = moments. Rounded to float32 it halves the file, and unlike the moments it stays a square."""
-    ridge = 1e-11 * moments.diagonal().mean() * torch.eye(len(moments)).to(moments)
+    ridge = ROUNDING * moments.diagonal().mean() * torch.eye(len(moments)).to(moments)
     return jittered_cholesky(moments + ridge).T.contiguous().float().double()
 
 
@@ -75,7 +77,7 @@ def stand_in_moments(
     scale = (weights[chosen] * weights.sum() / weights[chosen].sum()).sqrt()
     features = readout.expand(stand_ins[None])[0] * scale[:, None]
     gram, fitted = features.T @ features, readout.weights[0]
-    lifted = fitted + torch.cholesky_solve(prior @ fitted, jittered_cholesky(gram + INVERSION_RIDGE * prior))
+    lifted = fitted + solve_ridge(gram, prior @ fitted, INVERSION_RIDGE * prior)
     cross = gram @ lifted
     return torch.cat([torch.cat([gram, cross], 1), torch.cat([cross.T, lifted.T @ cross], 1)])
 

@@ -14,6 +14,7 @@ from rvnn.messages import InputError
 from rvnn.nn.correction import Covariance
 from rvnn.nn.network import VNN
 from rvnn.nn.penalties import Penalty
+from rvnn.nn.proximal import ProximalAdam
 from rvnn.progress import Progress
 
 N_CHECKS = 50  # The loss is read, and early stopping looks at held-out rows, at most about this often.
@@ -73,38 +74,6 @@ class _Noise:
 
     def jitter(self, x: Tensor) -> Tensor:
         return x.add_(self._like(x, mask=False)) if self.schedule.noise else x
-
-
-class ProximalAdam:
-    """Adam with one step size for a whole matrix, followed by the penalty's proximal step of that same size.
-
-    A size for each entry would change the problem that the proximal step solves. With one, the matrix can come
-    to rest only where the published objective is stationary.
-    """
-
-    def __init__(self, matrix: nn.Parameter, penalty: Penalty) -> None:
-        self.matrix, self.penalty, self.count = matrix, penalty, 0
-        self.momentum, self.power, self.owed = torch.zeros_like(matrix), matrix.new_zeros(()), matrix.new_zeros(())
-
-    @torch.no_grad()
-    def step(self, rate: float) -> None:
-        gradient, self.matrix.grad = self.matrix.grad, None
-        if gradient is None:  # Filters of order 0 never look at the matrix.
-            return
-        self.count += 1
-        self.momentum.lerp_(gradient, 0.1)
-        self.power.lerp_(torch.linalg.vector_norm(gradient).square(), 1 / min(self.count, 100))
-        size = rate * len(self.matrix) ** 0.5 / (self.power.sqrt() + 1e-12)
-        self.matrix.addcmul_(self.momentum, size, value=-1 / (1 - 0.9**self.count))
-        self.owed += size
-        if self.count % self.penalty.period == 0:
-            self.settle()
-
-    @torch.no_grad()
-    def settle(self) -> None:
-        """Take the proximal step for all the descent since the last one."""
-        self.matrix.copy_(self.penalty.prox(self.matrix.nan_to_num(0, 0, 0), self.owed))
-        self.owed.zero_()
 
 
 def _batches(allowed: Tensor, n_copies: int, size: int, generator: torch.Generator) -> Iterator[tuple[Tensor, Tensor]]:

@@ -12,7 +12,7 @@ from rvnn.fitting.readouts.loop import MOST_CHECKED, RVNN, held_out_losses, trai
 from rvnn.fitting.settings import Settings
 from rvnn.fitting.training_set import Examples
 from rvnn.model.arrays import CHUNK_CELLS, mapped
-from rvnn.model.linalg.gaussian import FactorGaussian
+from rvnn.model.linalg.gaussian import Gaussian
 from rvnn.model.linalg.whitening import Spectrum
 from rvnn.model.readouts.network import NetworkReadout
 from rvnn.nn.correction import CorrectedCovariance, Covariance, FactoredCovariance
@@ -80,10 +80,10 @@ def _train_with_gammas(
     )
 
 
-def _graph(covariance: Tensor | FactorGaussian, spectrum: Spectrum) -> Covariance:
+def _graph(covariance: Gaussian, spectrum: Spectrum) -> Covariance:
     """The covariance over its largest eigenvalue, ready to be corrected."""
-    if isinstance(covariance, Tensor):
-        return CorrectedCovariance(covariance / spectrum.largest)
+    if not covariance.wide:
+        return CorrectedCovariance(covariance.dense() / spectrum.largest)
     strengths = (spectrum.eigenvalues - spectrum.rest) / spectrum.largest
     return FactoredCovariance(spectrum.axes, strengths, covariance.noise / spectrum.largest)
 
@@ -103,7 +103,7 @@ def _frozen(model: RVNN, exact: Covariance, spectrum: Spectrum, alpha: float) ->
 
 def fit_network(
     examples: Examples,
-    covariance: Tensor | FactorGaussian,
+    covariance: Gaussian,
     spectrum: Spectrum,
     plan: Plan,
     n_outputs: int,

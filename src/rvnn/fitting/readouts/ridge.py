@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from rvnn.fitting.linalg import ridge_path
-from rvnn.fitting.repair.covariance import leading_axes
+from rvnn.model.linalg.factors import leading_axes
 from rvnn.model.readouts.ridge import RidgeReadout
 
 # The penalties on offer, for a view of unit total variance. Bands and waveforms have few cases for their width. The

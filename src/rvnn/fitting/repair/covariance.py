@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from rvnn.fitting.repair.residuals import fit_residual_model
+from rvnn.model.linalg.factors import leading_axes
 from rvnn.model.linalg.gaussian import Conditional, DenseGaussian, FactorGaussian, Gaussian
 from rvnn.model.repair.marginals import Scaling
 from rvnn.model.repair.outliers import ResidualModel, corroborated, revise_flags
@@ -52,16 +53,6 @@ class _Moments:
         blend = torch.lerp(self.covariance, self.factors.dense(), shrinkage)
         blend.diagonal().add_(LEAST_NOISE)
         return DenseGaussian(self.factors.location, blend)
-
-
-def leading_axes(rows: Tensor, rank: int) -> tuple[Tensor, Tensor]:
-    """Leading eigenvalues (ascending) and eigenvectors of rowsᵀ rows, by randomised subspace iteration."""
-    generator = torch.Generator().manual_seed(0)
-    basis = torch.randn(len(rows), min(rank + 16, *rows.shape), generator=generator, dtype=rows.dtype).to(rows.device)
-    for _ in range(2):
-        basis = torch.linalg.qr(rows @ (rows.T @ basis)).Q
-    vectors, values, _ = torch.linalg.svd(rows.T @ basis, full_matrices=False)
-    return values[:rank].square().flip(0), vectors[:, :rank].flip(1)
 
 
 def _moments(filled: Tensor, scatter: Tensor, noise: Tensor) -> _Moments:
@@ -121,11 +112,7 @@ class _FoldwiseEM:
     def expect(self, gaussians: list[Gaussian], hidden: Tensor, *, every_cell: bool) -> Conditional:
         given = Conditional(torch.empty_like(self.z), torch.empty_like(self.z))
         for rows, gaussian, scatter in zip(self.folds, gaussians, self.scatters, strict=True):
-            if isinstance(gaussian, DenseGaussian):
-                part = gaussian.condition(self.z[rows], hidden[rows], every_cell=every_cell, scatter=scatter.zero_())
-            else:
-                part = gaussian.condition(self.z[rows], hidden[rows])
-                scatter.copy_((part.variance * hidden[rows]).sum(0))
+            part, scatter[...] = gaussian.e_step(self.z[rows], hidden[rows], every_cell=every_cell)
             given.mean[rows], given.variance[rows] = part.mean, part.variance
         self.filled = torch.where(hidden, given.mean, self.z)
         return given

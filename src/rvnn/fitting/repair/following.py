@@ -5,31 +5,12 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from rvnn.fitting.repair.covariance import leading_axes
 from rvnn.fitting.repair.residuals import fit_residual_model
 from rvnn.model.arrays import quantiles
-from rvnn.model.linalg.gaussian import DenseGaussian, FactorGaussian, Gaussian
 from rvnn.model.repair.outliers import ResidualModel
 from rvnn.model.repair.table import TableRepair
 
 FEWEST_FOR_RESIDUALS = 30  # rows
-
-
-def follow_gaussian(old: Gaussian, z: Tensor, hidden: Tensor, share: float) -> Gaussian:
-    """One step of EM on the rows z, mixed in at this `share`. A column that is hidden throughout keeps its ties."""
-    scatter = z.new_zeros(z.shape[1], z.shape[1]) if isinstance(old, DenseGaussian) else None
-    given = old.condition(z, hidden, every_cell=False, **({} if scatter is None else {"scatter": scatter}))
-    filled = given.mean.where(hidden, z)
-    location = torch.lerp(old.location, filled.mean(0), share)
-    new_rows, moved = (filled - location) * (share / len(z)) ** 0.5, (old.location - location)[None]
-    if isinstance(old, DenseGaussian):
-        covariance = (1 - share) * (old.covariance + moved.T @ moved) + new_rows.T @ new_rows
-        return DenseGaussian(location, covariance + share / len(z) * (scatter + scatter.T) / 2)  # type: ignore
-    rows = torch.cat([torch.cat([old.loadings.T, moved]) * (1 - share) ** 0.5, new_rows])
-    strengths, axes = leading_axes(rows, old.loadings.shape[1])
-    loadings = axes * strengths.sqrt()
-    variance = rows.square().sum(0) + (1 - share) * old.noise + share * (given.variance * hidden).mean(0)
-    return FactorGaussian(location, loadings, (variance - loadings.square().sum(1)).maximum((1 - share) * old.noise))
 
 
 def _follow_residuals(old: ResidualModel, new: ResidualModel, share: Tensor) -> ResidualModel:
@@ -54,7 +35,7 @@ def update_table_repair(repair: TableRepair, x: Tensor, share: float) -> TableRe
         new = fit_residual_model(last.transform(z), flagged, given, residuals.outlier_fraction)
         residuals = _follow_residuals(residuals, new, share * (~hidden).double().mean(0))
     scales = [
-        replace(imputers, gaussian=follow_gaussian(imputers.gaussian, imputers.transform(z), hidden, share))
+        replace(imputers, gaussian=imputers.gaussian.mixed_with(imputers.transform(z), hidden, share))
         for imputers in repair.scales
     ]
     weights, first = repair.weights * (1 - share), 0

@@ -2,8 +2,8 @@
 
 import numpy as np
 import torch
-from scipy.linalg import solve
 
+from rvnn.fitting.linalg import solve_ridge
 from rvnn.fitting.repair.marginals import fit_warp, quantile_scaling
 from rvnn.model.arrays import spread_over
 
@@ -12,6 +12,8 @@ GAP = 1.6  # A slip lies at least this many times as far out as the next target.
 TAIL_RANKS = 6
 MOST_SHARE = 0.02
 FEWEST_ROWS = 20
+REGRESSED_ROWS = 1000  # behind the regression that may explain a far target
+LARGEST_KNOWN = 10.0  # Their z-scores are clipped here, so that a spike cannot steer it.
 
 
 def _stragglers(y: np.ndarray) -> np.ndarray:
@@ -32,14 +34,18 @@ def _stragglers(y: np.ndarray) -> np.ndarray:
 
 
 def _predicted_by_features(X: np.ndarray, y: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Whether a ridge regression on the other rows gets at least half of the way to each of these targets."""
-    others = np.setdiff1d(spread_over(len(y), 1000), rows)
+    """Tell whether a ridge regression on the other rows predicts each of these targets to within a factor of two.
+
+    Targets are measured from the others' mean. A recording's features are its channels' standard deviations.
+    """
+    others = np.setdiff1d(spread_over(len(y), REGRESSED_ROWS), rows)
     x = torch.from_numpy(np.array(X[np.r_[others, rows]], float))
     x = (x if x.ndim == 2 else x.nan_to_num(0).std(2)).nan_to_num(torch.nan, torch.nan, torch.nan)
-    known, asked = np.split(quantile_scaling(x).transform(x).nan_to_num(0).numpy(), [len(others)])
-    known, centre = known.clip(-10, 10), y[others].mean()
-    dual = solve(known @ known.T + known.shape[1] * np.eye(len(known)), y[others] - centre, assume_a="pos")
-    reach = asked @ (known.T @ dual) / (y[rows] - centre)
+    known, asked = quantile_scaling(x).transform(x).nan_to_num(0).split([len(others), len(rows)])
+    known, centre = known.clamp(-LARGEST_KNOWN, LARGEST_KNOWN), y[others].mean()
+    prior = known.shape[1] * torch.eye(len(known)).to(known)
+    dual = solve_ridge(known @ known.T, torch.from_numpy(y[others, None] - centre), prior)
+    reach = (asked @ (known.T @ dual))[:, 0].numpy() / (y[rows] - centre)
     return (reach > 0.5) & (reach < 2)
 
 

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 from rvnn.model.arrays import Array, like, namespace
 from rvnn.model.features import View
+from rvnn.model.linalg.whitening import Whitener
 from rvnn.model.repair import Repaired
-from rvnn.model.repair.spectra import Spectra, Whitener
+from rvnn.model.repair.spectra import Spectra
 
 MOST_LOST = 0.15  # A channel with more of its samples untrusted counts as lost: bridging would cost it power.
 FLOOR, THIN = 0.02, 0.2  # What is added to S: a floor, and more where a band has few coefficients for its size.

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from rvnn.model.arrays import Array, chunks, like, namespace, zero_for_nan
 from rvnn.model.features import View
-from rvnn.model.features.blocks import BlockFactors
 from rvnn.model.features.temporal import TemporalBank
+from rvnn.model.linalg.factors import BlockFactors
 from rvnn.model.repair import Repaired
 from rvnn.model.repair.marginals import Scaling
 

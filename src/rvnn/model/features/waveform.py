@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from rvnn.model.features import View
+from rvnn.model.linalg.whitening import Whitener
 from rvnn.model.repair import Repaired
-from rvnn.model.repair.spectra import Whitener
 
 MOST_LOST = 0.5
 

@@ -1,18 +1,25 @@
-"""Predict each cell of a row from the row's other trusted cells, under a Gaussian."""
+"""Multivariate Gaussians, and the conditional distribution of each cell of a row given the row's other cells.
+
+The two kinds have the same methods. A dense one holds its covariance, and a factor model never forms it.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar, Literal
 
-from rvnn.model.arrays import Array, add_rows, chunks, like, namespace
+import numpy as np
 
-N_CORRELATED = 6
-CHUNK_NUMBERS = 2**19  # Size of the largest temporary, chosen to stay in the processor's cache.
+from rvnn.model.arrays import Array, add_rows, chunks, namespace
+from rvnn.model.linalg.factors import CHUNK_NUMBERS, BlockFactors, leading_axes
+from rvnn.model.linalg.whitening import Spectrum
+
+N_CORRELATED = 6  # So many of a feature's most correlated others are asked to corroborate a far value.
 
 
 @dataclass(frozen=True)
 class Conditional:
-    """Mean and variance of each cell given the row's other trusted cells, both (n_rows, n_features)."""
+    """The mean and variance of each cell given the row's other cells that are not hidden, both (n_rows, n_features)."""
 
     mean: Array
     variance: Array
@@ -30,17 +37,23 @@ def hidden_sets(hidden: Array, cost: int, *, complete_rows: bool = False) -> Ite
             yield rows[part], xp.nonzero(hidden[rows[part]])[1].reshape(len(rows[part]), count)
 
 
-def _add_blocks(total: Array, columns: Array, blocks: Array) -> None:
-    places = (columns[:, :, None] * len(total) + columns[:, None, :]).reshape(-1)
-    add_rows(total.view(-1), places, blocks.reshape(-1))
+def _moved_rows(location: Array, filled: Array, weight: float) -> tuple[Array, Array]:
+    """Mix a distribution with the rows `filled`, which get this `weight`. Returns the new mean, and rows R.
+
+    The new covariance is (1 - weight) times the old one, plus RᵀR.
+    """
+    moved = location + weight * (filled.mean(0) - location)
+    shift = (location - moved)[None] * (1 - weight) ** 0.5
+    return moved, namespace(filled).concat([shift, (filled - moved) * (weight / len(filled)) ** 0.5])
 
 
 @dataclass(frozen=True)
 class DenseGaussian:
-    """A Gaussian with a full covariance. A row with m hidden cells costs m² N."""
+    """A Gaussian with a full covariance. A row of N cells, of which m are hidden, costs m² N."""
 
     location: Array  # (n_features,)
     covariance: Array  # (n_features, n_features), positive definite
+    wide: ClassVar[Literal[False]] = False  # whether an n_features x n_features matrix is too large to be worth forming
 
     @cached_property
     def precision(self) -> Array:
@@ -50,7 +63,7 @@ class DenseGaussian:
 
     @cached_property
     def most_correlated(self) -> tuple[Array, Array]:
-        """Each feature's most correlated others, best first, and those correlations: (n_features, n_witnesses)."""
+        """Each feature's most correlated others, best first, and those correlations: (n_features, n_correlated)."""
         xp, sd = namespace(self.covariance), self.covariance.diagonal() ** 0.5
         correlation = (self.covariance - xp.diag(sd**2)) / sd / sd[:, None]
         others = xp.argsort(-abs(correlation), axis=1)[:, :N_CORRELATED]
@@ -59,73 +72,114 @@ class DenseGaussian:
     def dense(self) -> Array:
         return self.covariance
 
-    def condition(
-        self, z: Array, hidden: Array, *, every_cell: bool = True, scatter: Array | None = None
-    ) -> Conditional:
+    def spectrum(self) -> Spectrum:
+        eigenvalues, axes = namespace(self.covariance).linalg.eigh(self.covariance)
+        return Spectrum(axes, eigenvalues.clip(min=0), 0.0)
+
+    def sample(self, n_rows: int, rng: np.random.Generator) -> np.ndarray:
+        return self.location + rng.normal(size=(n_rows, len(self.location))) @ np.linalg.cholesky(self.covariance).T
+
+    def condition(self, z: Array, hidden: Array, *, every_cell: bool = True) -> Conditional:
         """Condition the rows of z, (n_rows, n_features), on their cells that are not `hidden`.
 
-        With m the hidden cells, z_m = -(Θ_mm)⁻¹ Θ_mo z_o. A trusted cell j misses its own prediction by
-        (Θ z)_j / d_j, with variance 1 / d_j, where d is the diagonal of Θ - Θ_·m (Θ_mm)⁻¹ Θ_m·.
-        Without `every_cell`, only the hidden cells' results hold. The hidden cells' conditional covariances
-        are added to the tensor `scatter`, (n_features, n_features), as the E step of EM needs.
+        With Θ the precision, m the hidden cells and o the others, z_m = -(Θ_mm)⁻¹ Θ_mo z_o. An observed cell j misses
+        its own prediction by (Θ z)_j / d_j, with variance 1 / d_j, where d is the diagonal of
+        Θ - Θ_·m (Θ_mm)⁻¹ Θ_m·. Without `every_cell`, only the hidden cells' results hold.
         """
+        return self._condition(z, hidden, every_cell, None)
+
+    def e_step(self, z: Array, hidden: Array, *, every_cell: bool) -> tuple[Conditional, Array]:
+        """Return what `condition` does, and the sum of the hidden cells' conditional covariances, as EM needs it."""
+        scatter = namespace(z).zeros_like(self.covariance.reshape(-1))
+        return self._condition(z, hidden, every_cell, scatter), scatter.reshape(self.covariance.shape)
+
+    def _condition(self, z: Array, hidden: Array, every_cell: bool, scatter: Array | None) -> Conditional:
         xp, precision, n_features = namespace(z), self.precision, z.shape[1]
         centred = xp.where(hidden, 0.0, z - self.location)
         gradient = centred @ precision
         variance, lost_information = xp.zeros_like(centred), xp.zeros_like(centred)
         for rows, columns in hidden_sets(hidden, n_features):
-            cells = rows[:, None], columns
-            inverse = xp.linalg.inv(precision.take(columns[:, :, None] * n_features + columns[:, None, :]))
+            cells, block = (rows[:, None], columns), columns[:, :, None] * n_features + columns[:, None, :]
+            inverse = xp.linalg.inv(precision.take(block))
             centred[cells] = -(inverse @ gradient[cells][:, :, None])[:, :, 0]
             variance[cells] = inverse.diagonal(0, 1, 2)
             if every_cell:
                 coupling = precision[columns]
                 lost_information[rows] = ((inverse @ coupling) * coupling).sum(1)
             if scatter is not None:
-                _add_blocks(scatter, columns, inverse)
+                add_rows(scatter, block.reshape(-1), inverse.reshape(-1))
         if every_cell:
             information = xp.maximum(precision.diagonal() - lost_information, 1 / self.covariance.diagonal())
             variance = xp.where(hidden, variance, 1 / information)
             centred = xp.where(hidden, centred, centred - (centred @ precision) * variance)
         return Conditional(centred + self.location, variance)
 
+    def mixed_with(self, z: Array, hidden: Array, weight: float) -> "DenseGaussian":
+        """Take one step of online EM (Cappé and Moulines, 2009), in which the rows z have this `weight`, from 0 to 1.
+
+        A column that is hidden throughout keeps its correlations.
+        """
+        given, scatter = self.e_step(z, hidden, every_cell=False)
+        location, rows = _moved_rows(self.location, namespace(z).where(hidden, given.mean, z), weight)
+        unseen = weight / len(z) * (scatter + scatter.T) / 2
+        return DenseGaussian(location, (1 - weight) * self.covariance + rows.T @ rows + unseen)
+
 
 @dataclass(frozen=True)
 class FactorGaussian:
-    """A Gaussian with covariance W Wᵀ + diag(noise). No N x N matrix is formed, and cost is linear in N."""
+    """A Gaussian with covariance W Wᵀ + diag(noise). No N x N matrix is formed, and the cost is linear in N."""
 
     location: Array  # (n_features,)
     loadings: Array  # W, (n_features, rank)
     noise: Array  # (n_features,)
+    wide: ClassVar[Literal[True]] = True
 
     def dense(self) -> Array:
         return self.loadings @ self.loadings.T + namespace(self.noise).diag(self.noise)
 
-    def _pairs(self) -> Iterator[tuple[slice, Array]]:
-        """Yield runs of features, with each one's w wᵀ flattened. Sums over features become matrix products."""
-        for part in chunks(len(self.loadings), self.loadings.shape[1] ** 2, CHUNK_NUMBERS):
-            loadings = self.loadings[part]
-            yield part, (loadings[:, :, None] * loadings[:, None, :]).reshape(len(loadings), -1)
+    def spectrum(self) -> Spectrum:
+        """Return the spectrum that the covariance has if every feature's noise is the mean one."""
+        xp, rest = namespace(self.noise), float(self.noise.mean())
+        axes, values, _ = xp.linalg.svd(self.loadings, full_matrices=False)
+        return Spectrum(xp.flip(axes, axis=1), xp.flip(values, axis=0) ** 2 + rest, rest)
+
+    def sample(self, n_rows: int, rng: np.random.Generator) -> np.ndarray:
+        noise = rng.normal(size=(n_rows, len(self.noise))) * self.noise**0.5
+        return self.location + noise + rng.normal(size=(n_rows, self.loadings.shape[1])) @ self.loadings.T
 
     def condition(self, z: Array, hidden: Array, *, every_cell: bool = True) -> Conditional:
-        """As `DenseGaussian.condition`, through the posterior of each row's factors."""
-        xp, loadings, rank = namespace(z), self.loadings, self.loadings.shape[1]
-        centred, weight = xp.where(hidden, 0.0, z - self.location), ~hidden / self.noise
+        """As `DenseGaussian.condition`, through the posterior of each row's factors.
+
+        With μ and Σ that posterior's mean and covariance, a hidden cell has the mean wᵀμ and the variance
+        wᵀΣw + noise. An observed cell is taken out of its own prediction by its leverage, wᵀΣw / noise.
+        """
+        xp, model = namespace(z), BlockFactors.of_features(self.loadings, self.noise)
+        centred = xp.where(hidden, 0.0, z - self.location)
         mean, variance = xp.empty_like(z), xp.empty_like(z)
-        for rows in chunks(len(z), max(rank * rank, z.shape[1]), 8 * CHUNK_NUMBERS):
-            information: Array = sum(weight[rows, part] @ pairs for part, pairs in self._pairs())
-            posterior = xp.linalg.inv(information.reshape(-1, rank, rank) + like(z, xp.eye(rank)))
-            fitted = (posterior @ ((centred[rows] * weight[rows]) @ loadings)[:, :, None])[:, :, 0] @ loadings.T
-            posterior_variance = xp.concat(
-                [posterior.reshape(-1, rank * rank) @ pairs.T for _, pairs in self._pairs()], axis=1
-            )
+        for rows in chunks(len(z), max(self.loadings.shape[1] ** 2, z.shape[1]), 8 * CHUNK_NUMBERS):
+            factors, covariance = model.posterior(centred[rows, None], ~hidden[rows])
+            fitted, covariance = factors[:, 0] @ self.loadings.T, covariance.reshape(len(factors), -1)
+            leverage = xp.concat([covariance @ blocks.T for _, blocks in model.information()], axis=1)
             if every_cell:
-                kept = (1 - posterior_variance * weight[rows]).clip(
-                    min=1e-12
-                )  # One minus the cell's leverage on its own fit.
-                fitted, posterior_variance = centred[rows] - (centred[rows] - fitted) / kept, posterior_variance / kept
-            mean[rows], variance[rows] = fitted + self.location, posterior_variance + self.noise
+                kept = (1 - leverage * ~hidden[rows]).clip(min=1e-12)
+                fitted, leverage = centred[rows] - (centred[rows] - fitted) / kept, leverage / kept
+            mean[rows], variance[rows] = fitted + self.location, (1 + leverage) * self.noise
         return Conditional(mean, variance)
+
+    def e_step(self, z: Array, hidden: Array, *, every_cell: bool) -> tuple[Conditional, Array]:
+        """As `DenseGaussian.e_step`, but with the diagonal of the sum alone: (n_features,)."""
+        given = self.condition(z, hidden, every_cell=every_cell)
+        return given, (given.variance * hidden).sum(0)
+
+    def mixed_with(self, z: Array, hidden: Array, weight: float) -> "FactorGaussian":
+        """As `DenseGaussian.mixed_with`. The rank stays, and what it leaves of each variance is the noise."""
+        xp, (given, scatter) = namespace(z), self.e_step(z, hidden, every_cell=False)
+        location, rows = _moved_rows(self.location, xp.where(hidden, given.mean, z), weight)
+        rows, old_noise = xp.concat([self.loadings.T * (1 - weight) ** 0.5, rows]), (1 - weight) * self.noise
+        strengths, axes = leading_axes(rows, self.loadings.shape[1])
+        loadings = axes * strengths**0.5
+        unexplained = (rows**2).sum(0) + weight / len(z) * scatter - (loadings**2).sum(1)
+        return FactorGaussian(location, loadings, old_noise + unexplained.clip(min=0))
 
 
 Gaussian = DenseGaussian | FactorGaussian

@@ -6,6 +6,8 @@ A head holds several members: copies with their own weights, computed together. 
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 from rvnn.model.arrays import Array, affine, chunks, leaky_relu, like, namespace, silu
 from rvnn.model.features import View
@@ -31,6 +33,7 @@ class MeanHead:
     hidden: Linear
     output: Linear
     n_skip = 0
+    activates = False  # whether the head itself applies the last layer's LeakyReLU
 
     def __call__(self, x: Array, dropout: Dropout | None = None) -> Array:
         pooled = like(self.output.weight, x.sum(0)) / len(x)  # A sum's gradient is a view; a mean's is a copy.
@@ -49,6 +52,7 @@ class NodeHead:
     second: Linear
     output: Linear
     n_skip: int  # how many of the network's input channels it sees directly
+    activates = True
 
     def __call__(self, x: Array, dropout: Dropout | None = None) -> Array:
         x = namespace(x).moveaxis(x, 0, 2).reshape(x.shape[1], x.shape[2], -1)
@@ -59,6 +63,21 @@ class NodeHead:
             hidden = silu(hidden)
             hidden = layer(dropout(hidden) if dropout else hidden)
         return like(self.gain, hidden + linear)
+
+
+def propagate(
+    x: Array, shift: Any, filters: Sequence[Callable[[Array, Any], Array]], head: MeanHead | NodeHead
+) -> Array:
+    """Pass x, (n_nodes, n_samples, channels), through the layers, and return what the head takes.
+
+    A layer is a bank of `filters` over the matrix `shift`, and then LeakyReLU. Training and prediction both run this.
+    """
+    signal = x
+    for layer, bank in enumerate(filters, 1):
+        signal = bank(signal, shift)
+        if layer < len(filters) or not head.activates:
+            signal = leaky_relu(signal)
+    return namespace(x).concat([x[:, :, : head.n_skip], signal], axis=2) if head.n_skip else signal
 
 
 @dataclass(frozen=True)
@@ -76,14 +95,9 @@ class NetworkReadout:
         return len(self.head.output.weight)
 
     def _forward(self, x: Array) -> Array:
-        signal = x
-        for layer, (taps, bias) in enumerate(zip(self.taps, self.biases, strict=True), 1):
-            signal = covariance_filter(signal, self.graph.shift, taps, bias)
-            if layer < len(self.taps) or isinstance(self.head, MeanHead):  # The node head has its own LeakyReLU.
-                signal = leaky_relu(signal)
-        if self.head.n_skip:
-            signal = namespace(x).concat([x[:, :, : self.head.n_skip], signal], axis=2)
-        return self.head(signal[:, None])
+        layers = zip(self.taps, self.biases, strict=True)
+        filters = [partial(covariance_filter, taps=taps, bias=bias) for taps, bias in layers]
+        return self.head(propagate(x, self.graph.shift, filters, self.head)[:, None])
 
     def outputs(self, view: View) -> Array:
         xp, first = namespace(view.values), self.taps[0]

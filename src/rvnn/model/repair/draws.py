@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rvnn.model.linalg.gaussian import Conditional, DenseGaussian, Gaussian
+from rvnn.model.linalg.gaussian import Conditional, Gaussian
 from rvnn.model.linalg.mixture import Mixtures
 from rvnn.model.repair import Repair, Repaired
 from rvnn.model.repair.censoring import Bounds, truncated_quantile
@@ -12,15 +12,7 @@ from rvnn.model.repair.table import TableRepair
 
 def _noise(gaussian: Gaussian, hidden: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A draw's miss of its own conditional mean has the hidden cells' conditional covariance (Matheron's rule)."""
-    white = rng.normal(size=hidden.shape)
-    if isinstance(gaussian, DenseGaussian):
-        draw = white @ np.linalg.cholesky(gaussian.covariance).T
-    else:
-        draw = (
-            white * gaussian.noise**0.5
-            + rng.normal(size=(len(hidden), gaussian.loadings.shape[1])) @ gaussian.loadings.T
-        )
-    draw += gaussian.location
+    draw = gaussian.sample(len(hidden), rng)
     return draw - gaussian.condition(draw, hidden, every_cell=False).mean
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from rvnn.model.arrays import Array, arange, kth_largest, like, namespace
-from rvnn.model.linalg.gaussian import Conditional, DenseGaussian, Gaussian
+from rvnn.model.linalg.gaussian import Conditional, Gaussian
 from rvnn.model.repair.marginals import LARGEST_Z, Scaling
 
 OUTLIER_WIDTH = 5.0
@@ -95,7 +95,7 @@ def corroborated(z: Array, cells: Array, gaussian: Gaussian) -> Array:
     """
     xp = namespace(z)
     agreed = xp.zeros_like(cells)
-    if isinstance(gaussian, DenseGaussian) and cells.any():
+    if not gaussian.wide and cells.any():
         (rows, columns), (others, correlation) = xp.nonzero(cells), gaussian.most_correlated
         standard = (z - gaussian.location) / gaussian.covariance.diagonal() ** 0.5
         transformed, theirs, correlation = (

@@ -34,26 +34,3 @@ def spectra_of(z: Array) -> Spectra:
     if (gapped := trusted.any(2) & ~trusted.all(2)).any():
         x[gapped] = xp.where(trusted[gapped], x[gapped], bridge(x[gapped], trusted[gapped])[0])
     return Spectra(cosine_transform(x), 1 - count(trusted, z)[:, :, 0] / z.shape[2])
-
-
-@dataclass(frozen=True)
-class Whitener:
-    """The filter M^-1/2 of a band's mean covariance M, on its leading axes, and its inverse."""
-
-    filter: Array  # (rank, n_channels)
-    mixing: Array  # (n_channels, rank)
-    noise: Array  # (n_channels,): what those axes leave of each channel's variance
-
-    def __call__(self, x: Array, lost: Array) -> tuple[Array, Array]:
-        """Whiten x, (n_cases, n_channels, n), without its `lost` channels, (n_cases, n_channels).
-
-        Also returns the covariance of what the other channels cannot tell: (n_cases, rank, rank).
-        """
-        xp, rank = namespace(x), len(self.filter)
-        white, rows = like(x, self.filter) @ x, xp.nonzero(lost.any(1))[0]
-        unknown = xp.zeros((len(x), rank, rank), dtype=x.dtype, device=x.device)
-        if len(rows):
-            weighted = self.mixing.T * (~lost[rows] / self.noise)[:, None]
-            posterior = xp.linalg.inv(weighted @ self.mixing + like(self.noise, xp.eye(rank)))
-            white[rows], unknown[rows] = like(x, posterior @ weighted) @ x[rows], like(x, posterior)
-        return white, unknown
