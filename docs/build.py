@@ -13,6 +13,7 @@ from rvnn.cli import run
 
 DOCS = Path(__file__).resolve().parent
 TUTORIALS = sorted(DOCS.glob("tutorial-*.md"))
+_INTERNAL = re.compile(r"^_|^set_|_observations$")  # The last are for the commands, which read their own files.
 _BLOCK = re.compile(r"```(python|console)\n(.*?)```", re.DOTALL)
 
 
@@ -55,7 +56,7 @@ def _entry(name: str, thing: object, level: int, text: str) -> str:
 def _members(kind: type) -> dict[str, object]:
     """The documented methods and properties that rvnn itself gives a class."""
     ours = [each for each in kind.__mro__ if each.__module__.startswith("rvnn")]
-    names = sorted({name for each in ours for name in vars(each) if not name.startswith(("_", "set_"))})
+    names = sorted({name for each in ours for name in vars(each) if not _INTERNAL.search(name)})
     members = {name: getattr(kind, name) for name in names}
     return {
         name: each for name, each in members.items() if (callable(each) or isinstance(each, property)) and each.__doc__

@@ -257,7 +257,7 @@ def test_a_slow_channel_of_an_edf_file_is_not_bent_by_slicing(rvnn, monkeypatch)
     ],
 )
 def test_what_edf_cannot_hold_is_said_first(rvnn, monkeypatch, name, kind, words):
-    monkeypatch.setattr("rvnn.workflows.repair.fit_repair", None)
+    monkeypatch.setattr("rvnn.fitting.stages.fit_repair", None)
     as_raw(background(4, 1000), ["eeg"] * 3 + [kind], [*NAMES[:3], name]).save("a_raw.fif")
     message = rvnn("repair", "a_raw.fif", "-o", "out.edf", status=2).err
     assert words in message and "out_raw.fif" in message

@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 
 from rvnn import RVNNClassifier
 from rvnn.data.cells import read_cells
-from rvnn.data.censoring import substituted
 from rvnn.data.limits import MAX_CLASSES, MAX_COLUMNS, MAX_HEADER, MAX_LINE
 from rvnn.files.tables.writing import as_text
 
@@ -104,7 +103,7 @@ def values(*cells):
 def test_spellings_of_missing_and_detection_limits():
     cells = values("", "NA", "n/a", "NaN", "null", "?", "#DIV/0!", "#N/A")
     assert np.isnan(cells.values()).all() and not cells.word.any()
-    below, above, negative = substituted(values("<0.05", ">100", "< -3").values())[:, 0]
+    below, above, negative = values("<0.05", ">100", "< -3").observations().substituted[:, 0]
     assert 0 < below < 0.05 and 100 < above < 101 and -4 < negative < -3
 
 

@@ -13,8 +13,7 @@ from sklearn.model_selection import cross_val_score
 
 from rvnn import RVNNClassifier, load
 from rvnn.data.windows import stream_tiles, stream_windows
-from rvnn.files.examples import Examples, held_out_groups
-from rvnn.files.layout import Layout
+from rvnn.fitting.splits.groups import find_grouping
 
 pytestmark = pytest.mark.usefixtures("quick")
 
@@ -72,8 +71,8 @@ def test_streamed_windows_are_those_of_a_plain_loop(keys, window, step, size):
 def test_overlapping_windows_never_straddle_a_split():
     first = np.arange(1, 1000, 10)
     about = pd.DataFrame({"first_row": first, "last_row": first + 49, "y": first > 600, "file": "a", "group": None})
-    kept, groups, _ = held_out_groups(Examples(first, about), Layout([], classify=True, window=50), log=True)
-    overlap = np.abs(kept.X - kept.X[:, None]) < 50
+    found = find_grouping(about, None, "cases", classify=True, log=True)
+    groups, overlap = found.groups, np.abs(first[found.kept] - first[found.kept, None]) < 50
     assert (groups == groups[:, None])[overlap].all() and len(set(groups)) >= 8
 
 

@@ -20,6 +20,7 @@ from hypothesis import strategies as st
 
 from rvnn import CovarianceRepair, InputError, RVNNClassifier, load
 from rvnn.data.cells import read_cells
+from rvnn.data.observations import Observations
 from rvnn.disk import replacing, replacing_all
 from rvnn.files.tables.opening import open_source
 from rvnn.files.tables.records import TextRecords
@@ -64,7 +65,7 @@ def test_a_category_is_known_at_prediction_as_it_was_in_fit(sheet):
     frame = sheet.iloc[:, :5].assign(gram=np.where(sheet.d > 0, "+", "-"), site=["north", "south."] * 40)
     model = RVNNClassifier(max_epochs=1).fit(frame, sheet.label)
     negative = frame[frame.gram == "-"]
-    assert not np.isnan(model.model_.inputs.encode(negative.assign(site="North."))[:, 5:]).any()
+    assert not np.isnan(model.model_.inputs.encode(Observations(negative.assign(site="North."))).values[:, 5:]).any()
     np.testing.assert_allclose(
         model.predict_proba(negative.assign(site="south")), model.predict_proba(negative.assign(site="south."))
     )
@@ -216,7 +217,7 @@ def test_an_unwritable_folder_is_refused_before_the_data_is_read(rvnn):
 
 
 def test_torch_running_out_of_memory_names_an_option(factors, monkeypatch):
-    monkeypatch.setattr(fit, "fit_front", lambda *_: torch.empty(2**50))
+    monkeypatch.setattr(fit, "fit_features", lambda *_: torch.empty(2**50))
     with pytest.raises(MemoryError, match="--max-rows"):
         RVNNClassifier().fit(factors(20, 3)[0], np.arange(20) % 2)
 

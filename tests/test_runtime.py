@@ -36,8 +36,8 @@ def two_threads(monkeypatch):
 
 
 def test_a_fit_runs_on_one_thread_and_gives_the_callers_back(two_threads, assay, monkeypatch):
-    during, fit_front, environment = [], fit.fit_front, dict(os.environ)
-    monkeypatch.setattr(fit, "fit_front", lambda *given: (during.append(thread_counts()), fit_front(*given))[1])
+    during, fit_features, environment = [], fit.fit_features, dict(os.environ)
+    monkeypatch.setattr(fit, "fit_features", lambda *given: (during.append(thread_counts()), fit_features(*given))[1])
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(lambda _: RVNNRegressor().fit(*assay(30)), range(2)))
     RVNNRegressor().fit(*assay(30))

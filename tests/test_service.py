@@ -15,7 +15,7 @@ import pytest
 from test_model_file import MODELS
 
 from rvnn import CovarianceRepair, RVNNClassifier, RVNNRegressor, load
-from rvnn.fitting import update
+from rvnn.fitting.ensemble import stacking
 from rvnn.model.fitted import Model
 
 
@@ -132,7 +132,7 @@ def test_an_update_that_fails_leaves_the_model_as_it_was(model, plant, monkeypat
     model.save(tmp_path / "before")
     with pytest.raises(ValueError, match="each of the 100 rows"):
         model.update(X, y[:5])
-    monkeypatch.setattr(update, "best_shares", lambda *_: 1 / 0)
+    monkeypatch.setattr(stacking, "simplex_weights", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         model.update(X, y)
     model.save(tmp_path / "after")

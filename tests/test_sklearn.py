@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks as checks
 
 from rvnn import CovarianceRepair, RobustPCA, RVNNClassifier, RVNNRegressor
-from rvnn.fitting.splits import assign_folds
+from rvnn.fitting.splits import ensemble_splits
 
 pytestmark = pytest.mark.usefixtures("quick")
 
@@ -66,7 +66,7 @@ def test_groups_arrive_by_metadata_routing(factors):
 def test_folds_keep_groups_whole():
     rng = np.random.default_rng(0)
     groups = rng.integers(23, size=400)
-    fold = assign_folds(400, groups % 3, groups, rng)
+    fold = ensemble_splits(400, groups % 3, groups, rng).tester
     assert pd.Series(fold).groupby(groups).nunique().max() == 1
     assert set(fold) == set(range(5))
 

@@ -11,7 +11,8 @@ from scipy.special import logsumexp
 from scipy.stats import multivariate_t
 
 from rvnn import CovarianceRepair, RVNNRegressor, load
-from rvnn.data.censoring import censored, limits_of
+from rvnn.data.cells import read_cells
+from rvnn.data.observations import Observations
 from rvnn.datasets import damage_table, make_low_rank_regression
 from rvnn.model.linalg.mixture import TAIL, TEMPER, Mixtures
 
@@ -130,9 +131,9 @@ def test_draws_cover_and_keep_the_correlations(shape):
 
 @given(limit=st.decimals(-1e6, 1e6, places=3).map(float), side=st.sampled_from([-1, 1]))
 def test_a_limit_survives_a_frame(limit, side):
-    frame = pd.DataFrame([[censored(np.array([limit]), side)[0], np.nan, -np.nan, np.inf, 1.0]])
-    found = limits_of(pd.concat([frame, frame]).to_numpy())
-    assert found.side[1].tolist() == [side, 0, 0, 0, 0] and found.limit[1, 0] == limit
+    frame = pd.DataFrame([[f"{'<' if side < 0 else '>'}{limit}", np.nan, -np.nan, np.inf, 1.0]])
+    found = Observations.concatenate([Observations(np.ones((1, 5))), read_cells(frame).observations()])
+    assert found.side.tolist() == [[0] * 5, [side, 0, 0, 0, 0]] and found.limit[1, 0] == limit
 
 
 def test_fills_lie_under_a_detection_limit_and_beat_any_constant(log_normal):

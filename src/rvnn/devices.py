@@ -3,8 +3,10 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from rvnn.messages import InputError
-from rvnn.model.arrays import Stage, mapped
+from rvnn.model.arrays import Array, Stage, mapped
 from rvnn.model.fitted import Model
 
 
@@ -22,6 +24,13 @@ def resolve_device(device: Any) -> str:
             "Use 'cpu', or install a CUDA build of PyTorch on a machine that has one."
         )
     return str(device)
+
+
+def as_tensor(X: Any, device: Any) -> Array:
+    """Return a contiguous copy of X, in float64."""
+    import torch
+
+    return torch.from_numpy(np.array(X, np.float64, order="C")).to(device)
 
 
 def as_tensors(stage: Stage, device: str) -> Stage:

@@ -10,8 +10,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rvnn.data.censoring import censored
 from rvnn.data.names import TRUTH_VALUES, fold, tidy
+from rvnn.data.observations import Observations
 
 SPREADSHEET_ERRORS = "#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!"
 MISSING = frozenset(("", "na", "n/a", "n.a.", "nan", "-nan", "null", "<na>", "--", *"?-–—.", *SPREADSHEET_ERRORS))
@@ -126,16 +126,19 @@ class Cells:
         """For each column, how many more of its cells need a decimal comma than need a decimal point."""
         return np.isnan(self.point).sum(0) - np.isnan(self.comma).sum(0)
 
-    def values(self, decimal_comma: np.ndarray | bool = False, percent: np.ndarray | float = 1.0) -> np.ndarray:
-        """Return the numbers, given each column's decimal mark and what "1%" stands for in it.
+    def observations(self, decimal_comma: np.ndarray | bool = False, percent: np.ndarray | float = 1.0) -> Observations:
+        """Return the numbers and the limits, given each column's decimal mark and what "1%" stands for in it.
 
-        A cell that has only one reading gets it, whatever the mark. A cell beyond a detection limit is a tagged NaN;
-        see `censoring`.
+        A cell that has only one reading gets it, whatever the mark.
         """
         values = np.where(np.isnan(self.point) | (decimal_comma & ~np.isnan(self.comma)), self.comma, self.point)
         if self.percent.any():
             values = np.where(self.percent, values / (1 / percent), values)  # 35 / 100 is 0.35, and 35 * 0.01 is not.
-        return np.where(self.bound == 0, values, censored(values, self.bound)) if self.bound.any() else values
+        return Observations(values).censoring(self.bound, values)
+
+    def values(self, decimal_comma: np.ndarray | bool = False) -> np.ndarray:
+        """Return the measured numbers alone. 40% is 40, and a cell beyond a limit is NaN."""
+        return self.observations(decimal_comma).values
 
 
 def holds_numbers(n_measured: np.ndarray, n_limits: np.ndarray, n_words: np.ndarray) -> np.ndarray:
@@ -180,7 +183,7 @@ def read_cells(frame: pd.DataFrame, codes: Sequence[str] = ()) -> Cells:
     fields = np.zeros((5, *frame.shape))
     typed = np.array([pd.api.types.is_numeric_dtype(dtype) for dtype in frame.dtypes], bool)
     times = np.array([dtype.kind in "mM" for dtype in frame.dtypes], bool)
-    fields[:2, :, typed] = frame.loc[:, typed].astype(float).to_numpy()  # A NaN keeps its tag; see `censoring`.
+    fields[:2, :, typed] = frame.loc[:, typed].astype(float).to_numpy()
     if times.any():
         fields[:2, :, times] = np.nan
         fields[3][:, times] = frame.loc[:, times].notna().to_numpy()

@@ -11,6 +11,7 @@ from rvnn.data.identifiers import spelt_as_codes
 from rvnn.data.levels import merge_spellings, named_levels
 from rvnn.data.names import Names, listed
 from rvnn.data.notation import Notation
+from rvnn.data.observations import Observations
 from rvnn.data.rarity import FEWEST_MEMBERS, first_copies
 from rvnn.messages import InputError, notice
 
@@ -109,7 +110,7 @@ class Columns:
         """The place of each node's column."""
         return [place for place in range(len(self.names)) for _ in self._nodes_of(place)]
 
-    def _numbers(self, frame: pd.DataFrame, numeric: list[int], notation: Notation) -> np.ndarray:
+    def _numbers(self, frame: pd.DataFrame, numeric: list[int], notation: Notation) -> Observations:
         cells = read_cells(frame.iloc[:, numeric], notation.given or ())
         votes = cells.comma_votes
         decimal_comma = np.where(votes, votes, votes.sum()) > 0
@@ -120,7 +121,7 @@ class Columns:
             for row, place in np.argwhere(doubtful)[:1]:
                 cell, name = frame.iat[row, numeric[place]], self.names[numeric[place]]
                 notice(f"{cell!r} in row {frame.index[row]} of {name!r} {what} ({doubtful.sum()} in all).")
-        return notation.blanked(cells.values(decimal_comma, notation.percent))
+        return notation.blanked(cells.observations(decimal_comma, notation.percent))
 
     def _indicators(self, column: pd.Series, place: int, codes: Sequence[str]) -> np.ndarray:
         levels = self.levels[place] or []
@@ -132,14 +133,15 @@ class Columns:
                 row[:] = [level == each for each in indicated]
         return rows[found]
 
-    def encode(self, frame: pd.DataFrame, notation: Notation) -> np.ndarray:
+    def encode(self, frame: pd.DataFrame, notation: Notation) -> Observations:
         """Return (n_rows, n_nodes). A word among numbers is missing, and so is an unnamed level with no pool."""
         numeric = [place for place, levels in enumerate(self.levels) if levels is None]
         numbers = self._numbers(frame, numeric, notation.of(numeric))
         if len(numeric) == len(self.levels):
             return numbers
-        blocks = dict(zip(numeric, numbers.T, strict=True))
+        owners = np.array(self.owners)
+        nodes = numbers.widened(np.isin(owners, numeric))
         for place, levels in enumerate(self.levels):
             if levels:
-                blocks[place] = self._indicators(frame.iloc[:, place], place, notation.given or ())
-        return np.column_stack([blocks[place] for place in sorted(blocks)])
+                nodes.values[:, owners == place] = self._indicators(frame.iloc[:, place], place, notation.given or ())
+        return nodes

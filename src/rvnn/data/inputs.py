@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rvnn.data.censoring import censored
 from rvnn.data.columns import Columns
 from rvnn.data.names import Names
 from rvnn.data.notation import Notation, guess_codes
+from rvnn.data.observations import Observations
 from rvnn.messages import InputError
 
 
@@ -55,17 +55,19 @@ class Inputs:
         """The place of each node's column."""
         return np.array(self.columns.owners) if self.columns else np.arange(self.n_features)
 
-    def encode(self, X: pd.DataFrame | np.ndarray) -> np.ndarray:
-        """The nodes' values, from the model's own columns in their order."""
+    def encode(self, X: Observations) -> Observations:
+        """Return the nodes' observations, from the model's own columns in their order."""
         if self.columns:
-            return self.censoring(self.columns.encode(pd.DataFrame(X), self.feature_notation))
-        return self.censoring(self.feature_notation.blanked(np.asarray(X, float)))
+            return self.with_bounds(self.columns.encode(pd.DataFrame(X.values), self.feature_notation), X)
+        return self.with_bounds(self.feature_notation.blanked(Observations(np.asarray(X.values, float))), X)
 
-    def censoring(self, X: np.ndarray) -> np.ndarray:
-        """The nodes' values, with those at or below a detection limit marked as censored."""
+    def with_bounds(self, nodes: Observations, columns: Observations | None = None) -> Observations:
+        """Give the `nodes` the bounds of the `columns` that they were read from, and censor them at `limits`."""
+        if columns is not None and columns.any_censored:
+            nodes = nodes.censoring(columns.side[:, self.owners], columns.limit[:, self.owners])
         if self.limits is None:
-            return X
-        return np.where(self.limits.astype(X.dtype) >= X, censored(self.limits, -1), X)
+            return nodes
+        return nodes.censoring(np.where(nodes.values <= self.limits.astype(nodes.values.dtype), -1, 0), self.limits)
 
     def with_limits(self, detection_limits: Any) -> "Inputs":
         """From a dict whose keys are columns' names or places."""

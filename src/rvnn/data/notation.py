@@ -11,6 +11,7 @@ import pandas as pd
 from rvnn.data.cells import code_values, equals_code
 from rvnn.data.identifiers import is_identifier
 from rvnn.data.names import listed
+from rvnn.data.observations import Observations
 from rvnn.messages import InputError, notice
 
 SAMPLE_CELLS = 1_000_000  # A notation is guessed from an even sample of this size.
@@ -56,9 +57,9 @@ class Notation:
             marks |= equals_code(X, codes.reshape(-1, *[1] * (X.ndim - 2)))
         return marks
 
-    def blanked(self, X: np.ndarray) -> np.ndarray:
-        """Return X with NaN for its codes. If it has none, it is not copied."""
-        return np.where(marks, np.nan, X) if len(self._used_codes) and (marks := self.coded(X)).any() else X
+    def blanked(self, X: Observations) -> Observations:
+        """Return X with its codes missing. If it has none, it is not copied."""
+        return X.without(marks) if len(self._used_codes) and (marks := self.coded(X.values)).any() else X
 
 
 def given_codes(na_values: Any) -> list[str] | None:
@@ -161,7 +162,7 @@ def guess_notation(
     if log and len(guessed):
         resting = [column.value_counts(normalize=True).max() > RESTING for _, column in pd.DataFrame(values).items()]
         guessed = guess_codes(np.where(resting, 0, values), names)
-    scales = _percent_scales(Notation(np.empty(0), guessed).blanked(values), percent)
+    scales = _percent_scales(Notation(np.empty(0), guessed).blanked(Observations(values)).values, percent)
     stated = code_values(given or [])
     for codes in guessed:
         code, counts = np.nanmax(codes), equals_code(values, codes).sum(0)

@@ -13,7 +13,8 @@ def first_copies(values: np.ndarray, keys: pd.DataFrame | None = None) -> np.nda
     A row that is no copy has its own index. Copies agree in the `keys` too. Where every column has few values, equal
     rows are different people who happen to agree, so none counts as a copy.
     """
-    hashes = pd.util.hash_array(np.ascontiguousarray(values, float).ravel(), categorize=False).reshape(values.shape)
+    cells = np.where(np.isnan(values), np.nan, values).astype(float)  # A NaN has many bit patterns.
+    hashes = pd.util.hash_array(cells.ravel(), categorize=False).reshape(values.shape)
     mixed = (hashes * (2 * np.arange(values.shape[1], dtype=np.uint64) + 1)).sum(1)
     if keys is not None and keys.shape[1]:
         mixed += pd.util.hash_pandas_object(keys, index=False).to_numpy()

@@ -30,8 +30,16 @@ def run_starts(keys: np.ndarray, window: int, step: int) -> np.ndarray:
 
 
 def cut(values: np.ndarray, starts: np.ndarray, window: int) -> np.ndarray:
-    """From (n_rows, n_channels) to (n_windows, n_channels, window)."""
-    return values[starts[:, None] + np.arange(window)].transpose(0, 2, 1)
+    """Cut (n_rows, n_channels) into (n_windows, n_channels, window). What lies past either end is missing.
+
+    >>> cut(np.array([[1.0], [2.0], [3.0]]), np.array([0, 2]), 2)[:, 0]
+    array([[ 1.,  2.],
+           [ 3., nan]])
+    """
+    rows = starts[:, None] + np.arange(window)
+    inside = (rows >= 0) & (rows < len(values))
+    windows = values[rows.clip(0, len(values) - 1)]
+    return (windows if inside.all() else np.where(inside[:, :, None], windows, np.nan)).transpose(0, 2, 1)
 
 
 @dataclass(frozen=True)

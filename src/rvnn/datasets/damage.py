@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rvnn.data.masks import with_nan
+from rvnn.data.observations import with_nan
 from rvnn.messages import InputError
 
 Seed = int | np.random.Generator | None

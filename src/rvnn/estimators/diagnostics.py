@@ -1,18 +1,18 @@
 """What a fitted network can say about itself."""
 
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
+from rvnn.data.observations import Observations
 from rvnn.devices import placed_model
-from rvnn.estimators.inputs import AcceptsGaps, read_later, show_inputs
-from rvnn.estimators.repair import CovarianceRepair
+from rvnn.estimators.inputs import AcceptsGaps, read_later
+from rvnn.estimators.repair import CovarianceRepair, repair_of
 from rvnn.estimators.targets import missing_targets
 from rvnn.messages import InputError
 from rvnn.model.fitted import Model
-from rvnn.model.repair import ZeroFill
 from rvnn.monitoring.diagnostics import FrequencyResponse, filter_responses, matrices
 from rvnn.monitoring.stability import Stability, bootstrap_error, compare
 
@@ -44,7 +44,7 @@ class Diagnostics(AcceptsGaps):
     def _placed(self) -> Model:
         return placed_model(self._fitted(), self.device)
 
-    def _read(self, X: Any) -> np.ndarray:
+    def _read(self, X: Any) -> Observations:
         return read_later(self, X, self._fitted().inputs)
 
     def _matrices(self) -> list[np.ndarray]:
@@ -76,14 +76,7 @@ class Diagnostics(AcceptsGaps):
     def repair_(self) -> CovarianceRepair | None:
         """The model's fitted `CovarianceRepair`, or None with `repair=False`. Its columns are the network's nodes."""
         model = self._fitted()
-        if isinstance(model.predictor.repair, ZeroFill):
-            return None
-        repair = CovarianceRepair(covariance=self.covariance, device=self.device)
-        repair.inputs_, repair.stage_ = model.inputs, cast(Any, model.predictor.repair)
-        repair.identifiers_ = np.zeros(len(model.inputs.nodes), bool)
-        repair.reference_ = model.reference
-        show_inputs(repair, model.inputs)
-        return repair
+        return repair_of(model, self.covariance, self.device) if model.predictor.repair.gaussian else None
 
     def frequency_response(self) -> FrequencyResponse:
         """Each filter's response over the spectrum, and its Lipschitz constant."""
@@ -99,7 +92,7 @@ class Diagnostics(AcceptsGaps):
         unit = self.model_.predictor.repair.scaling.spread * network.spectrum.largest**0.5
         sampling_error = 0.0
         if X_clean is not None:
-            rows = np.moveaxis(self._read(X_clean), 1, -1).reshape(-1, len(unit))
+            rows = np.moveaxis(self._read(X_clean).values, 1, -1).reshape(-1, len(unit))
             if not np.isfinite(rows).all():
                 raise InputError("X_clean has missing or infinite cells. Give only its complete rows.")
             sampling_error = bootstrap_error(rows / unit)
@@ -121,7 +114,7 @@ class Diagnostics(AcceptsGaps):
         target's variance. A feature that repair can rebuild from the others costs little, whatever it measures.
         """
         nodes, inputs = self._read(X), self.model_.inputs
-        columns = [inputs.owners == place for place in range(inputs.n_features)]
+        columns = [np.flatnonzero(inputs.owners == place) for place in range(inputs.n_features)]
         if np.shape(y)[:1] == (len(nodes),) and (missing := missing_targets(y, inputs)).any():
             nodes, y = nodes[~missing], np.asarray(y)[~missing]
         return self._placed().costs_of_losing(nodes, y, columns).mean(1)

@@ -16,9 +16,9 @@ from rvnn.data.epochs import as_epochs, read_epochs
 from rvnn.data.identifiers import names_rows
 from rvnn.data.inputs import Inputs
 from rvnn.data.limits import check_columns
-from rvnn.data.masks import with_nan
 from rvnn.data.names import listed
 from rvnn.data.notation import Notation, given_codes, guess_notation, guessed_rows
+from rvnn.data.observations import Observations, with_nan
 from rvnn.estimators.targets import target_numbers
 from rvnn.messages import InputError, checking_input, notice
 from rvnn.model.arrays import spread_over
@@ -139,10 +139,10 @@ def _row_numbers(frame: pd.DataFrame, numeric: np.ndarray, names: list[str]) -> 
 
 def _read_first_frame(
     estimator: BaseEstimator, frame: pd.DataFrame, y: Any, notation: Notation | None, *, categorical: bool
-) -> tuple[np.ndarray, Inputs]:
+) -> tuple[Observations, Inputs]:
     inputs = Inputs(frame.shape[1], list(getattr(estimator, "feature_names_in_", [])) or None)
     if not frame.size:
-        return _as_floats(estimator, frame, 2), inputs
+        return Observations(_as_floats(estimator, frame, 2)), inputs
     codes = given_codes(estimator.na_values) or []
     numeric, unused = numeric_columns(frame, codes), np.zeros(frame.shape[1], bool)
     if not (categorical or numeric.all()):
@@ -159,14 +159,17 @@ def _read_first_frame(
     return _frame_values(estimator, frame, inputs, 2), inputs
 
 
-def _frame_values(estimator: BaseEstimator, frame: pd.DataFrame, inputs: Inputs, fewest: int) -> np.ndarray:
+def _frame_values(estimator: BaseEstimator, frame: pd.DataFrame, inputs: Inputs, fewest: int) -> Observations:
     if not (inputs.columns or _text_columns(frame)):
-        return inputs.feature_notation.blanked(_as_floats(estimator, frame, fewest))
+        return inputs.feature_notation.blanked(Observations(_as_floats(estimator, frame, fewest)))
     columns = inputs.columns or Columns(inputs.names, [None] * frame.shape[1])
-    return _as_floats(estimator, columns.encode(frame, inputs.feature_notation), fewest)
+    nodes = columns.encode(frame, inputs.feature_notation)
+    return replace(nodes, values=_as_floats(estimator, nodes.values, fewest))
 
 
-def _read_first_array(estimator: BaseEstimator, X: Any, y: Any, notation: Notation | None) -> tuple[np.ndarray, Inputs]:
+def _read_first_array(
+    estimator: BaseEstimator, X: Any, y: Any, notation: Notation | None
+) -> tuple[Observations, Inputs]:
     names = rate = None
     if epochs := as_epochs(X):
         X, names, rate = read_epochs(epochs, None, None)
@@ -174,24 +177,25 @@ def _read_first_array(estimator: BaseEstimator, X: Any, y: Any, notation: Notati
     _check_names(estimator, X, reset=True)
     inputs = Inputs(X.shape[1], None, None, X.shape[2] if X.ndim == 3 else None, names, rate)
     inputs = replace(inputs, notation=notation or _guess_for_array(estimator, X, inputs, None if epochs else y))
-    return inputs.feature_notation.blanked(X), inputs
+    return inputs.feature_notation.blanked(Observations(X)), inputs
 
 
 def read_first(
     estimator: BaseEstimator, X: Any, y: Any = None, notation: Notation | None = None, *, categorical: bool = True
-) -> tuple[np.ndarray, Inputs]:
-    """Return the nodes' values of the data given to `fit`, and how to read later data the same way.
+) -> tuple[Observations, Inputs]:
+    """Return the nodes' observations of the data given to `fit`, and how to read later data the same way.
 
     A caller that gives the `notation` has chosen the columns too, so none is left out as a row number.
     """
-    if (frame := as_pandas(X)) is None:
-        values, inputs = _read_first_array(estimator, X, y, notation)
+    given = Observations.of(X)
+    if (frame := as_pandas(given.values)) is None:
+        values, inputs = _read_first_array(estimator, given.values, y, notation)
     else:
         check_columns(frame.shape[1])
-        _check_names(estimator, X, reset=True)
+        _check_names(estimator, given.values, reset=True)
         values, inputs = _read_first_frame(estimator, frame, y, notation, categorical=categorical)
     inputs = inputs.with_limits(estimator.detection_limits)
-    return inputs.censoring(values), inputs
+    return inputs.with_bounds(values, given), inputs
 
 
 def _check_axes(X: np.ndarray, inputs: Inputs) -> None:
@@ -212,9 +216,9 @@ def _is_ready(X: Any, inputs: Inputs) -> bool:
     return plain and X.dtype == np.float64 and X.shape[1:] == (inputs.n_features,) and len(X) > 0
 
 
-def _read_later(estimator: BaseEstimator, X: Any, inputs: Inputs) -> np.ndarray:
+def _read_later(estimator: BaseEstimator, X: Any, inputs: Inputs) -> Observations:
     if _is_ready(X, inputs):  # scikit-learn's checks would be a quarter of the time to predict one row.
-        return inputs.feature_notation.blanked(X)
+        return inputs.feature_notation.blanked(Observations(X))
     if epochs := as_epochs(X):
         X = read_epochs(epochs, inputs.channel_names, inputs.sampling_rate)[0]
     frame = as_pandas(X)
@@ -222,16 +226,16 @@ def _read_later(estimator: BaseEstimator, X: Any, inputs: Inputs) -> np.ndarray:
         X = _as_floats(estimator, X, 1)
         _check_axes(X, inputs)
         _check_names(estimator, X, reset=False)
-        return inputs.feature_notation.blanked(X)
+        return inputs.feature_notation.blanked(Observations(X))
     _check_names(estimator, X, reset=False)
     X = _frame_values(estimator, pd.DataFrame(with_nan(X)) if frame is None else frame, inputs, 1)
-    _check_axes(X, inputs)
+    _check_axes(X.values, inputs)
     return X
 
 
-def read_later(estimator: BaseEstimator, X: Any, inputs: Inputs) -> np.ndarray:
-    """The nodes' values of data given to a fitted estimator."""
-    return inputs.censoring(_read_later(estimator, X, inputs))
+def read_later(estimator: BaseEstimator, X: Any, inputs: Inputs) -> Observations:
+    """Return the nodes' observations of data given to a fitted estimator."""
+    return inputs.with_bounds(_read_later(estimator, X, inputs))
 
 
 def show_inputs(estimator: BaseEstimator, inputs: Inputs) -> None:

@@ -6,7 +6,6 @@ from pathlib import Path
 from rvnn.estimators.classifier import RVNNClassifier
 from rvnn.estimators.inputs import show_inputs
 from rvnn.estimators.regressor import RVNNRegressor
-from rvnn.model.targets import Classes
 from rvnn.persist import Saved, read_model
 from rvnn.persist.container import damaged
 
@@ -14,7 +13,7 @@ Estimator = RVNNClassifier | RVNNRegressor
 
 
 def restore(saved: Saved) -> Estimator:
-    estimator = (RVNNClassifier if isinstance(saved.model.targets, Classes) else RVNNRegressor)(**saved.parameters)
+    estimator = (RVNNClassifier if saved.model.targets.classify else RVNNRegressor)(**saved.parameters)
     estimator.model_ = saved.model
     show_inputs(estimator, saved.model.inputs)
     return estimator

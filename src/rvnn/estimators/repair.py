@@ -1,6 +1,6 @@
 """`CovarianceRepair`."""
 
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -12,16 +12,20 @@ from rvnn.data.cells import LARGEST_EXACT
 from rvnn.data.identifiers import is_identifier, names_rows
 from rvnn.data.inputs import Inputs
 from rvnn.data.names import listed
+from rvnn.data.observations import Observations
 from rvnn.devices import placed, resolve_device
-from rvnn.estimators.inputs import AcceptsGaps, as_pandas, note_odd_columns, read_first, read_later
+from rvnn.estimators.inputs import AcceptsGaps, as_pandas, note_odd_columns, read_first, read_later, show_inputs
 from rvnn.estimators.parameters import own_generator
 from rvnn.messages import InputError, notice
 from rvnn.model.arrays import spread_over, to_numpy
+from rvnn.model.fitted import Model
+from rvnn.model.linalg.gaussian import Gaussian
 from rvnn.model.reference import Reference, learn_reference
-from rvnn.model.repair.inspection import completions, inspections
-from rvnn.model.repair.recordings import RecordingRepair
-from rvnn.model.repair.table import TableRepair
+from rvnn.model.repair import Repair
+from rvnn.model.repair.inspection import Inspection, completions, inspect, inspections
 from rvnn.monitoring.health import find_faults, health_table
+
+NAMING_ROWS = 20_000  # So many of the first rows show whether a column is an identifier.
 
 
 def _identifiers(inputs: Inputs, head: np.ndarray) -> np.ndarray:
@@ -76,7 +80,7 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
     """
 
     inputs_: Inputs
-    stage_: TableRepair | RecordingRepair
+    stage_: Repair
     reference_: Reference
     identifiers_: np.ndarray  # (n_features,): the columns that pass through as they are
 
@@ -99,43 +103,60 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Estimate the covariance, and how far healthy cells stray from it. y is ignored."""
+        nodes, inputs = read_first(self, X, categorical=False)
+        self.fit_observations(nodes, inputs)
+        self.reference_ = learn_reference(self.stage_, nodes)
+        self.identifiers_ = _identifiers(inputs, nodes.values[:NAMING_ROWS])
+        if names := np.array(inputs.names, object)[self.identifiers_].tolist():
+            notice(f"Taking {listed(names)} for identifiers or codes, which are left as they are, gaps included.")
+        return self
+
+    def fit_observations(self, X: Observations, inputs: Inputs) -> Self:
+        """Fit to columns that are read already, and of which none is an identifier."""
+        from rvnn.fitting.repair import RepairOptions, sample_size
         from rvnn.fitting.repair.given_covariance import covariance_rule
-        from rvnn.fitting.repair.recordings import fit_repair, sample_size
-        from rvnn.fitting.repair.table import RepairOptions
+        from rvnn.fitting.stages import fit_repair
 
         for name in "outliers", "mixture":
             if not isinstance(getattr(self, name), bool | np.bool_):
                 raise InputError(f"{name} must be True or False, not {getattr(self, name)!r}.")
-        options, device = RepairOptions(covariance_rule(self.covariance), self.mixture), resolve_device(self.device)
-        values, self.inputs_ = read_first(self, X, categorical=False)
-        sample = values[spread_over(len(values), sample_size(values))]
-        self.stage_ = to_numpy(fit_repair(sample, options, device))
-        self.reference_ = learn_reference(self.stage_, values)
-        self.identifiers_ = _identifiers(self.inputs_, values[: len(sample)])
-        if names := np.array(self.inputs_.names, object)[self.identifiers_].tolist():
-            notice(f"Taking {listed(names)} for identifiers or codes, which are left as they are, gaps included.")
-        note_odd_columns(self.stage_.scaling, self.inputs_)
+        options = RepairOptions(resolve_device(self.device), covariance_rule(self.covariance), self.mixture)
+        self.stage_ = to_numpy(fit_repair(X[spread_over(len(X), sample_size(X))], options))
+        self.inputs_, self.identifiers_ = inputs, np.zeros(X.shape[1], bool)
+        note_odd_columns(self.stage_.scaling, inputs)
         return self
+
+    def _gaussian(self) -> Gaussian:
+        check_is_fitted(self)
+        return cast(Gaussian, self.stage_.gaussian)
 
     @property
     def location_(self) -> np.ndarray:
-        check_is_fitted(self)
-        return self.stage_.scaling.inverse(self.stage_.gaussian.location)
+        location = self._gaussian().location
+        return self.stage_.scaling.inverse(location)
 
     @property
     def covariance_(self) -> np.ndarray:
-        check_is_fitted(self)
-        return self.stage_.gaussian.dense() * np.outer(self.stage_.scaling.spread, self.stage_.scaling.spread)
+        return self._gaussian().dense() * np.outer(self.stage_.scaling.spread, self.stage_.scaling.spread)
 
-    def _read(self, X: ArrayLike) -> np.ndarray:
+    def _read(self, X: ArrayLike) -> Observations:
         check_is_fitted(self)
         return read_later(self, X, self.inputs_)
 
-    def _spared(self, X: np.ndarray) -> np.ndarray:
-        return self.identifiers_.reshape(-1, *[1] * (X.ndim - 2)) | (np.isfinite(X) & (not self.outliers))
+    def _spared(self, X: Observations) -> np.ndarray:
+        return self.identifiers_.reshape(-1, *[1] * (X.ndim - 2)) | (np.isfinite(X.values) & (not self.outliers))
 
-    def _gather(self, X: np.ndarray, field: str) -> np.ndarray:
-        result = np.empty(X.shape, bool if field == "flagged" else X.dtype)
+    def inspect_observations(self, X: Observations) -> Inspection:
+        """Return all that the repair finds in X."""
+        return inspect(placed(self.stage_, self.device), X).sparing(X, self._spared(X))
+
+    def sample_observations(self, X: Observations, n: int, rng: np.random.Generator) -> np.ndarray:
+        """Return what `sample` does."""
+        return np.where(self._spared(X), X.values, completions(self.stage_, X, n, rng))
+
+    def _gather(self, X: Observations, field: str) -> np.ndarray:
+        """Return one field of the inspection. The others are never held for more than a chunk of the rows."""
+        result = np.empty(X.shape, bool if field == "flagged" else X.values.dtype)
         for rows, found in inspections(placed(self.stage_, self.device), X):
             result[rows] = getattr(found.sparing(X[rows], self._spared(X[rows])), field)
         return result
@@ -148,16 +169,15 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
         """
         if not isinstance(n, int | np.integer) or n < 1:
             raise InputError(f"n must be a positive integer, not {n!r}.")
-        X = self._read(X)
-        return np.where(self._spared(X), X, completions(self.stage_, X, n, own_generator(random_state)))
+        return self.sample_observations(self._read(X), n, own_generator(random_state))
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         """X with its missing and flagged cells replaced. Every other cell is kept bit for bit.
 
         The result holds floats, or objects if X has whole numbers that are too long for a float.
         """
-        values = self._read(X)
-        return _with_long_integers(self._gather(values, "filled"), X, values)
+        nodes = self._read(X)
+        return _with_long_integers(self._gather(nodes, "filled"), X, nodes.values)
 
     def flag(self, X: ArrayLike) -> np.ndarray:
         """Booleans of X's shape: observed, but an outlier."""
@@ -173,8 +193,8 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
 
     def health(self, X: ArrayLike) -> pd.DataFrame:
         """Which sensors have failed in this batch; see `RVNNRegressor.health`."""
-        X = self._read(X)
-        return health_table(find_faults(self.stage_, self.reference_, self.inputs_, X), self.inputs_)
+        nodes = self._read(X)
+        return health_table(find_faults(self.stage_, self.reference_, self.inputs_, nodes), self.inputs_)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "stage_" in vars(self)
@@ -183,3 +203,12 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def repair_of(model: Model, covariance: Any, device: str) -> CovarianceRepair:
+    """Return a model's own repair as a fitted estimator. Its columns are the model's nodes."""
+    repair = CovarianceRepair(covariance=covariance, device=device)
+    repair.inputs_, repair.stage_, repair.reference_ = model.inputs, model.predictor.repair, model.reference
+    repair.identifiers_ = np.zeros(len(model.inputs.nodes), bool)
+    show_inputs(repair, model.inputs)
+    return repair

@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from rvnn.data.masks import with_nan
+from rvnn.data.observations import with_nan
 from rvnn.fitting.pursuit import project, pursue
 
 

@@ -7,13 +7,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from rvnn.data.masks import with_nan
 from rvnn.data.names import listed
+from rvnn.data.observations import Observations, with_nan
 from rvnn.estimators.diagnostics import Diagnostics
 from rvnn.estimators.targets import missing_targets
 from rvnn.messages import InputError, notice
 from rvnn.model.fitted import Model
-from rvnn.model.targets import Classes
 from rvnn.monitoring.health import MOST_BLAMED, Fault, health_table, model_faults
 from rvnn.monitoring.shapley import explain, ranking
 
@@ -26,7 +25,7 @@ def _coded_targets(model: Model, y: Any, n_rows: int) -> np.ndarray:
     targets = model.targets.encode(y)
     if len(targets) != n_rows or not np.isfinite(targets).all():
         raise InputError(f"y must hold a finite target for each of the {n_rows} rows.")
-    if isinstance(model.targets, Classes) and (targets < 0).any():
+    if model.targets.classify and (targets < 0).any():
         unknown = pd.unique(np.asarray(y).reshape(-1)[targets < 0]).tolist()
         raise InputError(f"The model has never seen the label {listed(unknown)}. To add a class, fit it again.")
     return targets
@@ -40,7 +39,7 @@ def _is_drift(model: Model, place: int, fault: Fault) -> bool:
     return fault.status == "shifted" and abs(fault.size) < MOST_DRIFT * spread
 
 
-def _failed_sensors(model: Model, X: np.ndarray, *, labelled: bool) -> dict[int, Fault]:
+def _failed_sensors(model: Model, X: Observations, *, labelled: bool) -> dict[int, Fault]:
     """When many sensors seem to have shifted, it is the process that has, and that is to be learned."""
     faults = model_faults(model, X)
     vague = {
@@ -54,7 +53,7 @@ def _failed_sensors(model: Model, X: np.ndarray, *, labelled: bool) -> dict[int,
     return faults
 
 
-def updated(model: Model, X: np.ndarray, y: Any, memory: float | None, *, screen_targets: bool) -> Model:
+def updated(model: Model, X: Observations, y: Any, memory: float | None, *, screen_targets: bool) -> Model:
     """From the nodes' values. The model itself is frozen, so an update that fails has changed nothing."""
     from rvnn.estimators.training import screened_rows
     from rvnn.fitting.update import check_learns, update_model
@@ -70,9 +69,9 @@ def updated(model: Model, X: np.ndarray, y: Any, memory: float | None, *, screen
     if y is not None:
         check_learns(model, X)
         targets = _coded_targets(model, y, len(X))
-        if screen_targets and not isinstance(model.targets, Classes):
-            outliers = screened_rows(X, y, None)
-            X, targets = np.delete(X, outliers, 0), np.delete(targets, outliers, 0)
+        if screen_targets and not model.targets.classify:
+            kept = np.delete(np.arange(len(X)), screened_rows(X.values, y, None))
+            X, targets = X[kept], targets[kept]
     return update_model(model, X, targets, _failed_sensors(model, X, labelled=y is not None), memory)
 
 
@@ -109,7 +108,7 @@ class InService(Diagnostics):
         absent feature taken as missing: exact up to five observed features, and estimated beyond.
         """
         values, targets = self._read(X), self.model_.targets
-        choices = targets.labels.tolist() if isinstance(targets, Classes) else list(range(len(targets.prior)))
+        choices = targets.labels.tolist() if targets.classify else list(range(len(targets.prior)))
         if output is not None and output not in choices:
             raise InputError(f"output must be one of {listed(choices)}, not {output!r}.")
         found = explain(self._placed(), values, None if output is None else choices.index(output))

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from rvnn.data.inputs import Inputs
-from rvnn.data.masks import with_nan
 from rvnn.data.names import fold
+from rvnn.data.observations import with_nan
 from rvnn.messages import InputError, notice
 
 

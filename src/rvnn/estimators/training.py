@@ -13,10 +13,11 @@ from sklearn.utils.validation import check_array, check_consistent_length
 
 from rvnn.data.epochs import as_epochs, event_names
 from rvnn.data.fingerprint import row_hashes, sketch
+from rvnn.data.inputs import Inputs
 from rvnn.data.levels import merge_spellings
-from rvnn.data.masks import with_nan
 from rvnn.data.names import listed
 from rvnn.data.notation import Notation
+from rvnn.data.observations import Observations, with_nan
 from rvnn.devices import resolve_device
 from rvnn.estimators.inputs import as_pandas, note_odd_columns, read_first
 from rvnn.estimators.parameters import checked, own_generator
@@ -26,15 +27,16 @@ from rvnn.fitting.fit import Chain, fit_chain
 from rvnn.fitting.repair.given_covariance import covariance_rule
 from rvnn.fitting.runtime import fit_settings
 from rvnn.fitting.settings import Settings
-from rvnn.fitting.splits import NEVER, assign_folds
+from rvnn.fitting.splits import NEVER, Splits, ensemble_splits
 from rvnn.fitting.splits.near_duplicates import FEWEST_ROWS, MOST_ROWS, find_near_duplicates, warn_of_near_duplicates
 from rvnn.fitting.targets.coding import class_factors, fit_classes, fit_quantities
 from rvnn.fitting.targets.leakage import LEAKAGE_ROWS, warn_of_leakage
 from rvnn.fitting.targets.outliers import outlying_targets
-from rvnn.fitting.training_set import Data
+from rvnn.fitting.training_set import TrainingSet
 from rvnn.messages import InputError, checking_input, notice
-from rvnn.model.arrays import row_chunks, spread_over
+from rvnn.model.arrays import row_chunks, spread_over, to_numpy
 from rvnn.model.fitted import Model, Training
+from rvnn.model.predictor import Predictor
 from rvnn.model.reference import learn_reference
 from rvnn.model.repair.inspection import repair_observations
 from rvnn.model.targets import Classes, Quantities
@@ -44,9 +46,9 @@ from rvnn.progress import progress_bar
 @dataclass(frozen=True)
 class Fit:
     model: Model
-    judge: Model  # the same, able to predict each training row by members that never saw it
-    X: np.ndarray  # the nodes' values
-    fold: np.ndarray  # for each of X's rows, the member that never saw it, or `NEVER`
+    tested: Predictor  # the model's, but with members that can predict a training row without having seen it
+    X: Observations  # of the nodes
+    tester: np.ndarray  # for each of X's rows, the member of `tested` that never saw it, or `NEVER`
     held_out: tuple[np.ndarray, np.ndarray]  # the held-out rows' outputs, and their coded targets
 
 
@@ -102,7 +104,7 @@ def _of_kept_epochs(given: Any, X: Any, offered: list[np.ndarray]) -> Any:
 
 
 def _row_factors(class_weight: Any, coding: Classes | Quantities, targets: np.ndarray) -> np.ndarray | float:
-    if isinstance(coding, Classes):
+    if coding.classify:
         return class_factors(class_weight, coding)[targets]
     if class_weight is not None:
         raise InputError("class_weight is for the classifier. To weigh rows, pass sample_weight to fit.")
@@ -135,27 +137,70 @@ def screened_rows(values: np.ndarray, y: Any, names: Any) -> list[int]:
     return rows.tolist()
 
 
-def _note_near_duplicates(model: Model, data: Data, frame: Any) -> None:
-    """A run of rows is looked at, since a sample from all over would part the twins."""
-    places = slice(min(MOST_ROWS, max(FEWEST_ROWS, 2**18 // data.X.shape[1])))
+def _note_near_duplicates(model: Model, data: TrainingSet, frame: pd.DataFrame | None) -> None:
+    """A run of rows is looked at, since a sample from all over would part the near duplicates."""
+    run = data.take(slice(min(MOST_ROWS, max(FEWEST_ROWS, 2**18 // data.X.shape[1]))))
     with np.errstate(all="ignore"):
-        z = repair_observations(model.predictor.repair, data.X[data.rows[places]]).imputation.values.clip(-5, 5)
-    if (nearest := find_near_duplicates(z, data.targets[places])) is not None:
-        warn_of_near_duplicates(nearest, frame.iloc[data.rows[places]] if isinstance(frame, pd.DataFrame) else None)
+        z = repair_observations(model.predictor.repair, run.cases()).imputation.values.clip(-5, 5)
+    if (nearest := find_near_duplicates(z, to_numpy(run.targets))) is not None:
+        warn_of_near_duplicates(nearest, None if frame is None else frame.iloc[run.rows])
 
 
-def _record(chain: Chain, data: Data, coding: Classes | Quantities, weights: np.ndarray) -> Training:
-    """`weights` are the sample weights of `data.rows`, without the classes'."""
-    judged, trained = chain.judged, chain.trained
+def _record(
+    chain: Chain, data: TrainingSet, X: Observations, coding: Classes | Quantities, weights: np.ndarray
+) -> Training:
+    """Say how the fit went. `weights` are the sample weights of X's rows, without the classes'."""
+    judged = data.take(chain.judged)
     held_out, baseline = (
-        coding.score(outputs, data.targets[judged], weights[judged]) if len(judged) else None
+        coding.score(outputs, to_numpy(judged.targets), weights[judged.rows]) if len(judged) else None
         for outputs in (chain.held_out, np.tile(coding.prior, (len(judged), 1)))
     )
-    seen = sketch(np.concatenate([row_hashes(data.X[data.rows[part]]) for part in row_chunks(data.X, len(data.rows))]))
-    record = Training(
-        trained.gamma_sparse, trained.gamma_low_rank, trained.history, held_out, baseline, seen, len(data.rows)
+    seen = sketch(np.concatenate([row_hashes(X.values[data.rows[part]]) for part in row_chunks(X, len(data))]))
+    return Training(
+        *chain.gammas, chain.history, held_out, baseline, seen, len(data), usual_novelty=chain.usual_novelty
     )
-    return replace(record, usual_novelty=chain.usual_novelty)
+
+
+def _training_set(
+    X: Observations,
+    rows: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    groups: ArrayLike | None,
+    coding: Classes | Quantities,
+    settings: Settings,
+    rng: np.random.Generator,
+) -> TrainingSet:
+    """Split these `rows` of X. The coded `targets`, the `weights` and the `groups` are those of all X's rows."""
+    targets, codes = targets[rows].astype(np.int64 if coding.classify else np.float32), _group_codes(groups, rows)
+    splits = Splits.none(len(rows))
+    if settings.holds_out:
+        splits = ensemble_splits(len(rows), targets if coding.classify else None, codes, rng)
+    y, weight = (torch.from_numpy(each).to(settings.device) for each in (targets, weights[rows] / weights[rows].mean()))
+    return TrainingSet(X, rows, y, weight, splits if settings.ensemble else splits.first(), codes, len(coding.prior))
+
+
+def _read(
+    estimator: BaseEstimator,
+    X: Any,
+    y: Any,
+    sample_weight: ArrayLike | None,
+    groups: ArrayLike | None,
+    notation: Notation | None,
+) -> tuple[Observations, Inputs, Any, np.ndarray, Any]:
+    """Check the arguments of `fit`. Returns the nodes and their `Inputs`, then y, the weights and the groups."""
+    if y is None and not as_epochs(X):
+        raise InputError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
+    offered = [epochs.selection.copy() for epochs in as_epochs(X)]
+    with checking_input():
+        y = with_nan(y)
+    nodes, inputs = read_first(estimator, X, y, notation)
+    y, sample_weight, groups = (_of_kept_epochs(each, X, offered) for each in (y, sample_weight, groups))
+    y = event_names(as_epochs(X)) if y is None else y
+    _check_targets(nodes.values, y, groups)
+    y, weights = weighted_targets(y, _sample_weights(sample_weight, len(nodes)), inputs)
+    y = _without_misspellings(y) if is_classifier(estimator) and not notation and not offered else y
+    return nodes, inputs, y, weights, groups
 
 
 @fit_settings()
@@ -175,48 +220,38 @@ def fit_model(
     """
     parameters = estimator.get_params(deep=False)
     settings, rng = settings_of(parameters), own_generator(parameters["random_state"])
-    if y is None and not as_epochs(X):
-        raise InputError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
-    offered = [epochs.selection.copy() for epochs in as_epochs(X)]
-    with checking_input():
-        y = with_nan(y)
-    values, inputs = read_first(estimator, X, y, notation)
-    y, sample_weight, groups = (_of_kept_epochs(each, X, offered) for each in (y, sample_weight, groups))
-    inputs = replace(inputs, channel_names=channels or inputs.channel_names)
-    y = event_names(as_epochs(X)) if y is None else y
-    _check_targets(values, y, groups)
+    nodes, inputs, y, given, groups = _read(estimator, X, y, sample_weight, groups, notation)
+    inputs, frame = (
+        replace(inputs, channel_names=channels or inputs.channel_names),
+        as_pandas(Observations.of(X).values),
+    )
 
-    y, given = weighted_targets(y, _sample_weights(sample_weight, len(values)), inputs)
-    y = _without_misspellings(y) if is_classifier(estimator) and not notation and not offered else y
     screens = settings.screen_targets and not is_classifier(estimator)
-    suspects = _screened(values, y, given, X.index if isinstance(X, pd.DataFrame) else None) if screens else []
+    suspects = _screened(nodes.values, y, given, None if frame is None else frame.index) if screens else []
     given = np.where(np.isin(np.arange(len(given)), suspects), 0, given)
     coding = fit_classes(y, given) if is_classifier(estimator) else fit_quantities(y, given)
-    targets = coding.encode(y)
-    weights = given * _row_factors(parameters["class_weight"], coding, targets)
+    coded = coding.encode(y)
+    weights = given * _row_factors(parameters["class_weight"], coding, coded)
     rows = _used_rows(weights, parameters["max_samples"], rng)
-    targets = targets[rows].astype(np.int64 if isinstance(coding, Classes) else np.float32)
-    if hasattr(X, "columns"):
-        some = spread_over(len(rows), LEAKAGE_ROWS)
-        warn_of_leakage(values[rows[some]], targets[some], inputs.nodes, inputs.columns)
+    if frame is not None:
+        some = rows[spread_over(len(rows), LEAKAGE_ROWS)]
+        warn_of_leakage(nodes.values[some], coded[some], inputs.nodes, inputs.columns)
 
-    codes, fold = _group_codes(groups, rows), np.full(len(rows), NEVER)
-    if settings.holds_out:
-        fold = assign_folds(len(rows), targets if isinstance(coding, Classes) else None, codes, rng)
-    seed = int(rng.integers(2**63))
-    learned = with_lone_classes_swapped(values, rows, targets, seed) if isinstance(coding, Classes) else values
-    data = Data(learned, rows, targets, weights[rows] / weights[rows].mean(), fold, codes, len(coding.prior))
+    data, seed = _training_set(nodes, rows, coded, weights, groups, coding, settings, rng), int(rng.integers(2**63))
+    if coding.classify:
+        data = replace(data, X=replace(nodes, values=with_lone_classes_swapped(nodes.values, rows, coded[rows], seed)))
     with progress_bar(parameters["verbose"]) as progress:
         chain = fit_chain(data, settings, torch.Generator().manual_seed(seed), progress)
     note_odd_columns(chain.predictor.repair.scaling, inputs)
 
-    folds = np.full(len(values), NEVER)
-    folds[rows] = np.where(fold <= fold[chain.judged].max(initial=NEVER), fold, NEVER)
-    reference = learn_reference(chain.predictor.repair, values)
-    training = replace(_record(chain, replace(data, X=values), coding, given[rows]), suspect_rows=suspects)
-    model = Model(inputs, coding, chain.predictor, chain.intervals, training, reference=reference)
-    if groups is None and values.ndim == 2 and len(chain.judged):
+    training = replace(_record(chain, data, nodes, coding, given), suspect_rows=suspects)
+    model = Model(
+        inputs, coding, chain.predictor, chain.intervals, training, learn_reference(chain.predictor.repair, nodes)
+    )
+    if groups is None and nodes.ndim == 2 and len(chain.judged):
         _note_near_duplicates(
-            model, data, as_pandas(X) if other_columns is None else pd.concat([other_columns, X], axis=1)
+            model, data, frame if other_columns is None else pd.concat([other_columns, frame], axis=1)
         )
-    return Fit(model, replace(model, predictor=chain.judge), values, folds, (chain.held_out, targets[chain.judged]))
+    tester = np.full(len(nodes), NEVER)
+    tester[rows] = chain.tester
+    return Fit(model, chain.tested, nodes, tester, (chain.held_out, coded[rows[chain.judged]]))

@@ -1,13 +1,13 @@
 """Stream a table as a model's input: rows as they are, or cut into windows."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from rvnn.data.censoring import substituted
 from rvnn.data.names import fold
+from rvnn.data.observations import Observations
 from rvnn.data.windows import cut, stream_windows
 from rvnn.files.layout import Layout
 from rvnn.files.tables.table import Table
@@ -17,17 +17,27 @@ from rvnn.messages import InputError
 
 @dataclass(frozen=True)
 class Batch:
-    X: pd.DataFrame | np.ndarray  # rows of features, or (n_windows, n_channels, n_times)
+    X: Observations  # a frame of features, or (n_windows, n_channels, n_times)
     about: pd.DataFrame  # first_row, last_row, group, y, skipped, perhaps event and onset, and "id 0", "id 1", ...
 
 
 class Reader:
-    """Reads one table for one model. Rows are numbered from 1, not counting the header and remarks."""
+    """Reads one table for one model. Rows are numbered from 1, not counting the header and remarks.
+
+    The `later` tables have the same columns and continue this one, as the arrivals from a pipe do.
+    """
 
     def __init__(
-        self, table: Table, layout: Layout, *, labelled: bool, carry: Sequence[str] = (), lost_ok: bool = False
+        self,
+        table: Table,
+        layout: Layout,
+        *,
+        labelled: bool,
+        carry: Sequence[str] = (),
+        lost_ok: bool = False,
+        later: Iterable[Table] = (),
     ) -> None:
-        self.table, self.layout, table.odd_labels = table, layout, layout.odd_labels
+        self.table, self.later, self.layout, self.n_rows = table, later, layout, 0
         self.by_event = layout.event_offset is not None and not table.source.case_length
         self.marker = table.names.require(str(layout.target), "the events") if self.by_event else None
         self.columns = layout.match(table, lost_ok=lost_ok)
@@ -45,28 +55,44 @@ class Reader:
         self.step = table.source.case_length or layout.step or self.window
         if table.source.case_length and not layout.window:
             raise InputError(f"{table.path} holds recordings, but the model was trained on a table.")
-        numeric_target = [self.target] if self.target and not layout.named_classes else []
+        self._start(table)
+
+    def _start(self, table: Table) -> None:
+        self.table, table.odd_labels = table, self.layout.odd_labels
+        numeric_target = [self.target] if self.target and not self.layout.named_classes else []
         table.check_numbers([*self.numbers.values(), *numeric_target])
 
-    def features(self, chunk: pd.DataFrame) -> pd.DataFrame:
-        frame = self.table.read(chunk, list(self.numbers.values()), list(self.text.values()), self.notation)
-        return frame.set_axis([*self.numbers, *self.text], axis=1).reindex(columns=self.layout.features)
+    def _chunks(self) -> Iterator[pd.DataFrame]:
+        yield from self.table.source.chunks()
+        for table in self.later:
+            self._start(table)
+            yield from table.source.chunks()
+
+    def features(self, chunk: pd.DataFrame) -> Observations:
+        """Return the model's features in its own order. One that the table lacks is missing."""
+        found = self.table.observations(
+            self.table.cells(chunk, list(self.numbers.values())), list(self.numbers.values()), self.notation
+        )
+        labels = [self.table.labels(chunk, column).rename(name) for name, column in self.text.items()]
+        frame = pd.concat([pd.DataFrame(found.values, chunk.index, list(self.numbers)), *labels], axis=1)
+        if found.any_censored:
+            found = found.widened(np.isin(self.layout.features, list(self.numbers)))
+        return replace(found, values=frame.reindex(columns=self.layout.features))
 
     def _add_targets(self, about: pd.DataFrame, chunk: pd.DataFrame, column: str) -> None:
         table, layout = self.table, self.layout
         y = labels = table.labels(chunk, column, classes=layout.classify)
         if not layout.named_classes:
-            numbers = table.numbers(chunk, [column], self.target_notation, classes=layout.classify)
-            y = pd.Series(substituted(numbers)[:, 0], chunk.index)
+            y = pd.Series(table.target(chunk, column, self.target_notation, classes=layout.classify), chunk.index)
         elif self.target_notation.codes.size:
             y = y.mask(self.target_notation.coded(table.numbers(chunk, [column], classes=True))[:, 0])
         about["skipped"] = labels.map(fold, na_action="ignore").isin(set(map(fold, layout.skip_labels)))
         about["y"] = y.mask(about["skipped"] | y.isin([np.inf, -np.inf]))
 
     def _rows(self) -> Iterator[Batch]:
-        done = 0
-        for chunk in self.table.source.chunks():
-            rows = np.arange(done + 1, done + len(chunk) + 1)
+        self.n_rows = 0
+        for chunk in self._chunks():
+            rows = self.n_rows + 1 + np.arange(len(chunk))
             about = pd.DataFrame({"first_row": rows, "last_row": rows}, chunk.index)
             about["group"] = self.table.labels(chunk, self.group) if self.group else None
             about["y"], about["skipped"] = np.nan, False
@@ -74,7 +100,7 @@ class Reader:
                 self._add_targets(about, chunk, self.target)
             if self.marker:
                 about["event"] = self.table.labels(chunk, self.marker, classes=True)
-            done += len(chunk)
+            self.n_rows += len(chunk)
             yield Batch(self.features(chunk), about.assign(**{f"id {k}": chunk[c] for k, c in enumerate(self.carry)}))
 
     def _instants(self) -> Iterator[pd.DataFrame]:
@@ -83,7 +109,7 @@ class Reader:
             y, layout = batch.about["y"], self.layout
             if layout.named_classes and not layout.match_case:
                 y = y.replace(self.table.misspellings(self.target or ""))
-            channels = pd.DataFrame(np.asarray(batch.X, float), batch.about.index)
+            channels = pd.DataFrame(np.asarray(batch.X.substituted, float), batch.about.index)
             yield pd.concat([channels, batch.about.assign(stretch=y if layout.stepwise else 0)], axis=1)
 
     def _windows(self, window: int, step: int) -> Iterator[Batch]:
@@ -98,12 +124,12 @@ class Reader:
                 about["onset"] = (about["first_row"] - 1) / self.table.source.rate
             if not self.layout.stepwise:
                 about["y"] = pd.DataFrame(cut(frame[["y"]].to_numpy(), starts, window)[:, 0]).mean(axis=1).to_numpy()
-            yield Batch(cut(frame.iloc[:, :n_channels].to_numpy(), starts, window), about)
+            yield Batch(Observations(cut(frame.iloc[:, :n_channels].to_numpy(), starts, window)), about)
         if not found:
             kept = " and ".join(name for name, column in (("group", self.group), ("label", self.target)) if column)
             cause = (
-                f"has {self.table.n_rows} rows"
-                if self.table.n_rows < window
+                f"has {self.n_rows} rows"
+                if self.n_rows < window
                 else f"has no stretch of that many rows with one {kept}"
             )
             raise InputError(f"A window is {window} rows long, but {self.table.path} {cause}. Use a shorter --window.")
@@ -124,14 +150,14 @@ class Reader:
                 batch.about[event_starts(marks, before)] if listed is None else self._listed_events(batch.about, listed)
             )
             before = marks.iloc[-1]
-            yield np.asarray(batch.X, float), events
+            yield np.asarray(batch.X.substituted, float), events
 
     def _trials(self, window: int, offset: int) -> Iterator[Batch]:
         found = False
         for X, about in stream_trials(self._events(), offset, window):
             rows, found = about["first_row"], True
             yield Batch(
-                X,
+                Observations(X),
                 about.assign(
                     onset=(rows - 1) / self.layout.rate, first_row=rows + offset, last_row=rows + offset + window - 1
                 ),

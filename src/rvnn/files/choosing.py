@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from rvnn.data.cells import is_word
-from rvnn.data.censoring import substituted
 from rvnn.data.columns import warn_left_out, warn_of_row_numbers
 from rvnn.data.identifiers import CLOCK, is_identifier, names_rows, spelt_as_codes
 from rvnn.data.levels import named_levels
@@ -80,7 +79,7 @@ def choose_notation(
         cells = table.cells(table.sample(max(1, guessed_rows(len(table.columns)) // len(tables))), names)
         values.append(values[0].repeat(len(cells.point), 0))
         percent.append(percent[0].repeat(len(cells.point), 0))
-        values[-1][:, places], percent[-1][:, places] = table.values(cells, names), cells.percent
+        values[-1][:, places], percent[-1][:, places] = table.observations(cells, names).values, cells.percent
     given = sorted(tables[0].options.na_values) or (None if len(values) > 1 else [])
     return guess_notation(np.concatenate(values), np.concatenate(percent), columns, given, classes=target, log=log)
 
@@ -130,9 +129,7 @@ def choose_task(
         for table, column in zip(tables, columns, strict=True)
         for chunk in table.source.chunks()
     ]
-    values = np.concatenate(
-        [substituted(table.numbers(chunk, [column], notation, classes=True))[:, 0] for table, chunk, column in pieces]
-    )
+    values = np.concatenate([table.target(chunk, column, notation, classes=True) for table, chunk, column in pieces])
     values = values[~np.isnan(values)]
     distinct = np.unique(values)
     few = len(distinct) <= 2 or (

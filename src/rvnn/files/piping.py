@@ -108,9 +108,11 @@ class _Parser:
 
 
 class _Arrived(Source):
-    def __init__(self, parser: _Parser, rows: list[list[str]], done: int) -> None:
+    def __init__(self, parser: _Parser, rows: list[list[str]]) -> None:
         self.columns, self.separator = column_names(parser.header), parser.separator
-        self.frame = pd.DataFrame(rows, range(done + 1, done + len(rows) + 1), self.columns, dtype=object)
+        self.frame = pd.DataFrame(
+            rows, range(parser.n_rows - len(rows) + 1, parser.n_rows + 1), self.columns, dtype=object
+        )
 
     def chunks(self) -> Iterator[pd.DataFrame]:
         yield self.frame
@@ -128,19 +130,10 @@ def _arriving_rows(parser: _Parser) -> Iterator[list[list[str]]]:
     yield parser.close_quote()
 
 
-def piped_tables(layout: Layout, given: ReadOptions) -> Iterator[tuple[Table, int]]:
-    """Yield each table, and how many rows came before it. For windows, the rows that the next one needs come again."""
+def piped_tables(layout: Layout, given: ReadOptions) -> Iterator[Table]:
+    """Yield a table of the rows that each read brings."""
     parser, options = _Parser(layout, given), replace(given, na_values=(*layout.options.na_values, *given.na_values))
-    window, step = layout.window or 1, layout.step or layout.window or 1
-    pending: list[list[str]] = []
-    done = 0
-    for rows in _arriving_rows(parser):
-        pending += rows
-        ahead = -done % step  # With a step longer than the window, some rows belong to no window.
-        done, pending = done + len(pending[:ahead]), pending[ahead:]
-        if len(pending) >= window:
-            table = Table(STDIN, _Arrived(parser, pending, done), options)
-            table.assume_decimal(layout.options.decimal)
-            yield table, done
-            used = min(len(pending), ((len(pending) - window) // step + 1) * step)
-            done, pending = done + used, pending[used:]
+    for rows in filter(None, _arriving_rows(parser)):
+        table = Table(STDIN, _Arrived(parser, rows), options)
+        table.assume_decimal(layout.options.decimal)
+        yield table

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from rvnn.data.names import fold
-from rvnn.data.windows import BLOCK_CELLS
+from rvnn.data.windows import BLOCK_CELLS, cut
 
 QUIET_MARKS = ("0", "false")  # what a marker column holds between events, if not nothing
 
@@ -29,19 +29,17 @@ def stream_trials(
     waiting: list[pd.DataFrame] = []
     held, first = np.empty((0, 0)), 0  # `held` starts at the instant `first`, from 0.
 
-    def cut(events: pd.DataFrame) -> Iterator[tuple[np.ndarray, pd.DataFrame]]:
+    def trials(events: pd.DataFrame) -> Iterator[tuple[np.ndarray, pd.DataFrame]]:
         size = max(1, BLOCK_CELLS // (length * held.shape[1]))
         for start in range(0, len(events), size):
             part = events.iloc[start : start + size]
-            places = part["first_row"].to_numpy()[:, None] - 1 + offset + np.arange(length) - first
-            inside = (places >= 0) & (places < len(held))
-            yield np.where(inside[:, :, None], held[places.clip(0, len(held) - 1)], np.nan).transpose(0, 2, 1), part
+            yield cut(held, part["first_row"].to_numpy() - 1 + offset - first, length), part
 
     for values, events in pieces:
         held, events = np.concatenate([held.reshape(-1, values.shape[1]), values]), pd.concat([*waiting, events])
         whole = events["first_row"] - 1 + offset + length <= first + len(held)
-        yield from cut(events[whole])
+        yield from trials(events[whole])
         waiting, unneeded = [events[~whole]], max(0, len(held) - length - abs(offset))
         held, first = held[unneeded:], first + unneeded
     for events in waiting:
-        yield from cut(events)
+        yield from trials(events)

@@ -1,35 +1,39 @@
 """One fit: each stage of the chain in turn."""
 
-import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from rvnn.fitting.copies import repair_for_training
-from rvnn.fitting.disclosure import SEED_ROWS, secret_generator
+from rvnn.fitting.disclosure import covariance_rows, without_rare_values
 from rvnn.fitting.ensemble.conformal import fit_intervals
 from rvnn.fitting.ensemble.stacking import fit_stacking
-from rvnn.fitting.features.views import Front, fit_front
+from rvnn.fitting.features.copies import repair_for_training
+from rvnn.fitting.features.views import fit_features, gather_examples
 from rvnn.fitting.memory import check_memory
 from rvnn.fitting.plan import plan_fit
-from rvnn.fitting.readouts.kernel import fit_kernel
-from rvnn.fitting.readouts.metric import GAMMA_LOW_RANK, GAMMA_SPARSE
-from rvnn.fitting.readouts.network import Trained, fit_network
-from rvnn.fitting.readouts.ridge import MOST_EXAMPLES, fit_ridge, fit_summary_ridge
+from rvnn.fitting.readouts import Candidate, Problem
+from rvnn.fitting.repair import SAMPLE_CELLS, RepairOptions, sample_size
+from rvnn.fitting.repair.given_covariance import gaussian_by_rule
 from rvnn.fitting.runtime import naming_exhaustion
 from rvnn.fitting.settings import Settings
-from rvnn.fitting.training_set import Data, Panel, gather_examples, task_of
+from rvnn.fitting.splits import NEVER
+from rvnn.fitting.stages import fit_of, fit_readouts, fit_repair
+from rvnn.fitting.training_set import Examples, TrainingSet
 from rvnn.model.arrays import chunks, spread_over, to_numpy
 from rvnn.model.ensemble.conformal import Intervals
 from rvnn.model.ensemble.stacking import Stacking
-from rvnn.model.features import View
-from rvnn.model.features.ranks import Ranks
-from rvnn.model.predictor import Predictor, by_own_member, novelty_of
+from rvnn.model.linalg.gaussian import Gaussian
+from rvnn.model.predictor import Predictor, by_member
 from rvnn.model.readouts import Readout
-from rvnn.model.readouts.kernel import KernelReadout
+from rvnn.model.repair import Repair, ZeroFill
 from rvnn.progress import Progress
+
+READY_FRACTION = 0.01  # The least prior probability of an outlier. It keeps a model of clean data ready for damage.
+MIXTURE_WORK = 6e7  # Less than a repair on its own gets: imputations matter less here, and every prediction pays.
+USUAL_QUANTILE = 0.95  # A row is unusual if its novelty is above this quantile of the training rows'.
 
 
 @dataclass(frozen=True)
@@ -37,120 +41,107 @@ class Chain:
     """A fit's results, as NumPy arrays."""
 
     predictor: Predictor
-    judge: Predictor  # the same, with a member for each fold in every readout
+    tested: Predictor  # the same, with a member for each of the splits in every readout
     intervals: Intervals | None
     usual_novelty: float
-    trained: Trained
-    judged: np.ndarray  # places in `Data.rows` that were held out
+    gammas: tuple[float, float]  # infinite where a correction was held at zero
+    history: dict[str, list[float]]
+    tester: np.ndarray  # for each row of the training set, the member of `tested` that may judge it, or `NEVER`
+    judged: np.ndarray  # the rows of the training set that did judge the model
     held_out: np.ndarray  # their probabilities or standardised targets, (n_judged, n_outputs)
 
 
-@dataclass(frozen=True)
-class Candidate:
-    kept: Readout
-    judged: Readout  # as `kept`, but no member has seen its own fold
-
-
-def _metric_gammas(settings: Settings, n_rows: int) -> tuple[float, float]:
-    """In nats over all the rows. A γ that the user gives is for each row, like the network's."""
-    sparse = GAMMA_SPARSE if settings.gamma_sparse is None else settings.gamma_sparse * n_rows
-    return sparse, GAMMA_LOW_RANK if settings.gamma_low_rank is None else settings.gamma_low_rank * n_rows
-
-
-def _fit_view_readouts(
-    front: Front, panel: Panel, data: Data, settings: Settings, generator: torch.Generator
-) -> list[Candidate]:
-    """A kernel readout for the first view and for the ranks, and a linear one for each other view."""
-    task, candidates = task_of(data, panel.places, settings), []
-    gammas = _metric_gammas(settings, len(panel.places)) if data.X.ndim == 2 else (math.inf, math.inf)
-    secret = secret_generator(data.X[data.rows[spread_over(len(data.rows), SEED_ROWS)]], generator.initial_seed())
-    for place, (front_end, values) in enumerate(zip(front.front_ends, panel.values, strict=True)):
-        x, ranks = values[0].flatten(1), isinstance(front_end, Ranks)
-        if place and not ranks:
-            used = front.chosen[place].repeat_interleave(values.shape[3], 1) if place in front.chosen else None
-            readout = fit_ridge(
-                place, x, task.targets.float(), task.weights.float(), task.allowed, ~task.allowed, inputs=used
-            )
-            candidates.append(Candidate(readout, readout))
-        elif settings.kernel:
-            own = front.covariance.dense() if data.X.ndim == 2 and not ranks and not front.covariance.wide else None
-            kernels = fit_kernel(place, x.double(), task, own, gammas, generator, secret, warp_targets=ranks)
-            candidates.append(Candidate(kernels.final, kernels.by_member))
-    return candidates
-
-
-def _held_out_outputs(readout: Readout, panel: Panel, rows: Tensor, fold: Tensor) -> Tensor:
-    """Of these rows of the panel, each by the member that left it out: (n_copies, n_rows, n_outputs)."""
-    values, variance = panel.values[readout.front_end][:, rows].flatten(0, 1), panel.uncertainty[:, rows].flatten(0, 1)
-    fold, parts = fold.repeat(len(panel.uncertainty)), []
-    for part in chunks(len(values), max(2048, values[0].numel()), 2**20):
-        parts.append(by_own_member(readout.outputs(View(values[part], variance[part])), fold[part]))
-    return torch.cat(parts).unflatten(0, (len(panel.uncertainty), -1))
-
-
-def _assemble(front: Front, readouts: list[Readout], stacking: Stacking) -> Predictor:
-    """Without unused ridge readouts. The network and the kernel readouts stay, for diagnostics and `update`."""
-    kept = [
-        place
-        for place, each in enumerate(readouts)
-        if stacking.weights[place] or isinstance(each, KernelReadout) or not place
-    ]
-    used = sorted({0, *(readouts[place].front_end for place in kept)})
-    renumbered = [replace(readouts[place], front_end=used.index(readouts[place].front_end)) for place in kept]  # type: ignore[type-var]
-    return Predictor(front.repair, [front.front_ends[place] for place in used], renumbered, stacking.keeping(kept))
-
-
-def _conclude(
-    front: Front, candidates: list[Candidate], trained: Trained, panel: Panel, data: Data, settings: Settings
-) -> Chain:
-    """Fit the blend and the intervals to the panel's held-out rows."""
-    fold, device = data.fold[panel.places], panel.uncertainty.device
-    judged = (fold >= 0) & (fold < (1 if settings.shares_corrections else data.members(settings)))
-    places, rows = panel.places[judged], torch.from_numpy(judged).to(device)
-    targets, weights, folds = (
-        torch.from_numpy(each[places]).to(device) for each in (data.targets, data.weights, data.fold)
+def _sample(data: TrainingSet, settings: Settings) -> TrainingSet:
+    """Return the rows behind the repair and the front ends, without the values that would give one person away."""
+    plain = settings.covariance and not settings.repair  # A covariance by rule is cheap, so it can use more rows.
+    sample = data.take(
+        spread_over(len(data), max(2, 4 * SAMPLE_CELLS // data.X.row_size) if plain else sample_size(data.X))
     )
-    outputs = [_held_out_outputs(each.judged, panel, rows, folds) for each in candidates] if len(places) else []
+    X = sample.cases()
+    X = replace(X, values=without_rare_values(X.values)) if X.ndim == 2 else X
+    return replace(sample, X=X, rows=np.arange(len(X)))
+
+
+def _fit_repair(sample: TrainingSet, settings: Settings) -> tuple[Repair, Gaussian]:
+    """Return the repair, and the covariance that the filters run on."""
+    rule = settings.covariance
+    if sample.X.ndim == 2 and not rule:
+        sample = sample.take(covariance_rows(sample.X.values))
+    X, options = (
+        sample.cases(),
+        RepairOptions(settings.device, rule, settings.mixture, READY_FRACTION, MIXTURE_WORK, settings.repair),
+    )
+    fitted = fit_repair(X, options, sample.groups)
+    covariance = gaussian_by_rule(rule, X, fitted.scaling, settings.device) if rule else fitted.gaussian
+    assert covariance, "With no rule, a repair estimates the covariance."
+    return fitted if settings.repair else ZeroFill(fitted.scaling), covariance
+
+
+def _held_out_outputs(readout: Readout, examples: Examples, rows: np.ndarray) -> Tensor:
+    """Return the outputs for all copies of these rows by the members tested on them: (n_copies, n_rows, n_outputs)."""
+    view, n_copies = examples.view(readout.front_end, slice(None), rows), len(examples.signals[0])
+    tester = np.tile(examples.data.splits.tester[rows], n_copies)
+    parts = chunks(len(tester), max(2048, view.values[0].numel()), 2**20)
+    return torch.cat([by_member(readout.outputs(view[part]), tester[part]) for part in parts]).unflatten(
+        0, (n_copies, -1)
+    )
+
+
+def _assemble(repair: Repair, problem: Problem, readouts: list[Any], stacking: Stacking) -> Predictor:
+    """Leave out the readouts that have no weight, except for the network and those that an update can teach."""
+    kept = [index for index, each in enumerate(readouts) if not index or stacking.weights[index] or fit_of(each).learn]
+    used = sorted({readouts[index].front_end for index in kept})
+    renumbered = [replace(readouts[index], front_end=used.index(readouts[index].front_end)) for index in kept]
+    return Predictor(repair, [problem.features[index].front_end for index in used], renumbered, stacking.keeping(kept))
+
+
+def _conclude(repair: Repair, problem: Problem, candidates: list[Candidate]) -> Chain:
+    """Fit the stacking and the intervals to the test rows of the validation sample."""
+    data, validation, settings = problem.examples.data, problem.validation, problem.settings
+    tester = (data.splits.first() if settings.shares_corrections else data.splits).tester
+    sample = spread_over(len(data), problem.plan.validation_rows)
+    rows = np.flatnonzero(tester[sample] != NEVER)
+    judged = validation.data.take(rows)
+    outputs = [_held_out_outputs(each.tested, validation, rows) for each in candidates] if len(rows) else []
     # Recordings always keep the network, since it takes cases of any length.
-    stacking = fit_stacking(outputs, targets, weights, calibrate=settings.calibrate, keep_first=data.X.ndim == 3)
-    novelty = novelty_of(panel.values[0][0], trained.readout.spectrum)
-    usual_novelty = float(novelty.quantile(0.95)) + 1e-9
-    held_out, intervals = np.empty((1, 0, data.n_outputs)), None
-    if outputs:
-        held_out = to_numpy(stacking(dict(enumerate(outputs))))
-    if outputs and stacking.inverse_temperatures is None:
-        variance = panel.uncertainty[:, rows].double().square().mean(2)
-        intervals = replace(
-            fit_intervals(held_out - data.targets[places], to_numpy(variance)), usual_novelty=usual_novelty
-        )
-    predictor = _assemble(front, [each.kept for each in candidates], stacking)
-    judge = _assemble(front, [each.judged for each in candidates], stacking)
-    return to_numpy(Chain(predictor, judge, intervals, usual_novelty, trained, places, held_out[0]))
+    stacking = fit_stacking(
+        outputs, judged.targets, judged.weights, calibrate=settings.calibrate, keep_first=data.X.ndim == 3
+    )
+    predictor = _assemble(repair, problem, [each.kept for each in candidates], stacking)
+    usual_novelty = float(predictor.novelty(validation.view(0)).quantile(USUAL_QUANTILE)) + 1e-9
+    held_out = to_numpy(stacking(dict(enumerate(outputs)))) if outputs else np.empty((1, 0, data.n_outputs))
+    intervals = None
+    if outputs and not data.classify:
+        variance = validation.view(0, slice(None), rows).uncertainty.double().square().mean(1).view(len(held_out), -1)
+        intervals = fit_intervals(held_out - to_numpy(judged.targets), to_numpy(variance), usual_novelty)
+    chain = Chain(
+        predictor=predictor,
+        tested=_assemble(repair, problem, [each.tested for each in candidates], stacking),
+        intervals=intervals,
+        usual_novelty=usual_novelty,
+        gammas=[each.gammas for each in candidates if each.gammas][-1],
+        history=candidates[0].history,
+        tester=tester,
+        judged=sample[rows],
+        held_out=held_out[0],
+    )
+    return to_numpy(chain)
 
 
 @naming_exhaustion()
-def fit_chain(data: Data, settings: Settings, generator: torch.Generator, progress: Progress) -> Chain:
-    shape, members = (len(data.rows), *data.X.shape[1:]), data.members(settings)
-    check_memory(shape, members, settings)
+def fit_chain(data: TrainingSet, settings: Settings, generator: torch.Generator, progress: Progress) -> Chain:
+    """Fit the repair, the front ends, the readouts, the stacking and the intervals, in that order."""
+    shape = len(data), *data.X.shape[1:]
+    check_memory(shape, len(data.splits), settings)
     progress("Estimating the covariance", 0)
-    front = fit_front(data, settings, generator)
-    spectrum = front.covariance.spectrum()
-    n_values = front.front_ends[0].view(repair_for_training(front.repair, data.X[:1])).values.shape[2]
-    plan = plan_fit(shape, n_values, int((data.fold != 0).sum()), settings)
-    examples, panel = gather_examples(data, front.repair, front.front_ends, plan, generator, progress)
+    sample = _sample(data, settings)
+    repair, covariance = _fit_repair(sample, settings)
+    features = fit_features(sample, len(data), repair, covariance, settings, generator)
+
+    n_values = features[0].front_end.view(repair_for_training(repair, data.X[:1])).values.shape[2]
+    plan = plan_fit(shape, n_values, int(data.splits.train[0].sum()), settings)
+    examples, validation = gather_examples(data, repair, features, plan, generator, progress)
 
     progress("Solving the readouts", 0)
-    solved = []
-    if settings.closed_form and data.X.ndim == 3:
-        rows = spread_over(len(data.rows), MOST_EXAMPLES)
-        task = task_of(data, rows, settings)
-        ridge = fit_summary_ridge(
-            examples.signals[:, rows, :, :-1], task.targets, task.weights, task.allowed, task.classify
-        )
-        solved.append(Candidate(ridge, ridge))
-    solved += _fit_view_readouts(front, panel, data, settings, generator) if settings.holds_out else []
-    trained = fit_network(examples, front.covariance, spectrum, plan, data.n_outputs, settings, generator, progress)
-    if any(isinstance(each.kept, KernelReadout) and each.kept.graph for each in solved):
-        sparse, low_rank = _metric_gammas(settings, len(panel.places))
-        trained = replace(trained, gamma_sparse=sparse / len(panel.places), gamma_low_rank=low_rank / len(panel.places))
-    return _conclude(front, [Candidate(trained.readout, trained.readout), *solved], trained, panel, data, settings)
+    problem = Problem(features, covariance, examples, validation, plan, settings, generator, progress)
+    return _conclude(repair, problem, fit_readouts(problem))

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from rvnn.data.inputs import Inputs
+from rvnn.data.observations import Observations
 from rvnn.messages import InputError, notice
 from rvnn.model.arrays import row_chunks, to_numpy
 from rvnn.model.ensemble.conformal import Intervals
-from rvnn.model.predictor import Predictor, novelty_of
+from rvnn.model.predictor import Predictor
 from rvnn.model.readouts.network import NetworkReadout
 from rvnn.model.reference import Reference
 from rvnn.model.targets import Classes, Quantities
@@ -51,9 +52,9 @@ class Model:
 
     @property
     def network(self) -> NetworkReadout:
-        return next(each for each in self.predictor.readouts if isinstance(each, NetworkReadout))
+        return self.predictor.network
 
-    def answer(self, X: np.ndarray, fold: np.ndarray | None = None, *, warn: bool = False) -> Answers:
+    def answer(self, X: Observations, member: np.ndarray | None = None, *, warn: bool = False) -> Answers:
         """X holds the nodes' values: (n_rows, n_nodes) or (n_cases, n_channels, n_times)."""
         found = Answers(
             np.empty((len(X), len(self.targets.prior))), np.empty(len(X)), np.empty(len(X)), np.empty(len(X), bool)
@@ -65,10 +66,10 @@ class Model:
             )
         for rows in row_chunks(X):
             with np.errstate(all="ignore"):
-                outputs, view = self.predictor.predict(X[rows], None if fold is None else fold[rows])
+                outputs, view = self.predictor.predict(X[rows], None if member is None else member[rows])
             found.outputs[rows], found.variance[rows] = to_numpy(outputs), to_numpy((view.uncertainty**2).mean(1))
-            found.novelty[rows] = to_numpy(novelty_of(view.values, self.network.spectrum))
-            found.empty[rows] = ~np.isfinite(X[rows]).any(tuple(range(1, X.ndim)))
+            found.novelty[rows] = to_numpy(self.predictor.novelty(view))
+            found.empty[rows] = X[rows].empty
         if found.empty.any():
             found.outputs[found.empty] = self.targets.prior
             if warn:
@@ -82,18 +83,16 @@ class Model:
         """Lower and upper ends, on a last axis, in the targets' units."""
         if not 0 < coverage < 1:
             raise InputError(f"The coverage must lie between 0 and 1, as in 0.9, not {coverage}.")
-        if self.intervals is None or isinstance(self.targets, Classes):
+        if self.intervals is None or self.targets.classify:
             raise InputError(
                 "Intervals come from held-out rows, and this fit held none out. Fit with early_stopping=True."
             )
         half = self.intervals.half_width(answers.variance, answers.novelty, coverage)
         return np.stack([self.targets.values(answers.outputs + sign * half) for sign in (-1, 1)], -1)
 
-    def costs_of_losing(self, X: np.ndarray, y: Any, sets: list[Any], fold: np.ndarray | None = None) -> np.ndarray:
-        """The rise in each row's loss when each set of nodes is missing: (n_sets, n_rows)."""
-        before, costs = self.targets.losses(self.answer(X, fold).outputs, y), []
+    def costs_of_losing(self, X: Observations, y: Any, sets: list[Any]) -> np.ndarray:
+        """The rise in each row's loss when the nodes at each set of indices are missing: (n_sets, n_rows)."""
+        before, costs = self.targets.losses(self.answer(X).outputs, y), []
         for nodes in sets:
-            without = X.copy()
-            without[:, nodes] = np.nan
-            costs.append(self.targets.losses(self.answer(without, fold).outputs, y) - before)
+            costs.append(self.targets.losses(self.answer(X.without_columns(nodes)).outputs, y) - before)
         return np.array(costs)

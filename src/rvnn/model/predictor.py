@@ -1,27 +1,24 @@
 """The chain: values → marginals → repair → front ends → readouts → blend."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
+from rvnn.data.observations import Observations
 from rvnn.messages import InputError
 from rvnn.model.arrays import Array, arange, namespace
 from rvnn.model.ensemble.stacking import Stacking
 from rvnn.model.features import FrontEnd, View
-from rvnn.model.linalg.whitening import Spectrum
 from rvnn.model.readouts import Readout
+from rvnn.model.readouts.network import NetworkReadout
 from rvnn.model.repair import Repair
 from rvnn.model.repair.inspection import repair_observations
 
 
-def novelty_of(values: Array, spectrum: Spectrum) -> Array:
-    """How unlike the training cases each one is: the mean square of its values, (n_nodes, n_values), whitened."""
-    return (spectrum.whiten(values.swapaxes(0, 1), 1.0) ** 2).mean((0, 2))
-
-
-def by_own_member(outputs: Array, fold: Array) -> Array:
-    """From (members, n_cases, n_outputs), each case's outputs by the member that left its fold out."""
-    return outputs[fold % len(outputs), arange(len(fold), outputs)]
+def by_member(outputs: Array, member: np.ndarray) -> Array:
+    """From (members, n_cases, n_outputs), return each case's outputs by its own `member`, (n_cases,)."""
+    return outputs[namespace(outputs).asarray(member, device=outputs.device), arange(len(member), outputs)]
 
 
 @dataclass(frozen=True)
@@ -32,6 +29,18 @@ class Predictor:
     front_ends: list[FrontEnd]
     readouts: list[Readout]
     stacking: Stacking
+
+    @property
+    def network(self) -> NetworkReadout:
+        """The first readout, which every model has. It reads the first front end."""
+        return cast(NetworkReadout, self.readouts[0])
+
+    def novelty(self, view: View) -> Array:
+        """Return how unlike the training cases each one of the first view is: (n_cases,).
+
+        That is its regularised squared Mahalanobis distance xᵀ (C + I)⁻¹ x, scaled to about 1 in training.
+        """
+        return (self.network.spectrum.whiten(view.values.swapaxes(0, 1), 1.0) ** 2).mean((0, 2))
 
     def usable(self, n_times: int) -> list[int]:
         """The places of the readouts that have a weight, and can take cases of this length."""
@@ -44,16 +53,14 @@ class Predictor:
             )
         return places
 
-    def predict(self, X: np.ndarray, fold: np.ndarray | None = None) -> tuple[Array, View]:
-        """Probabilities or standardised targets, (n_cases, n_outputs), and the first front end's view.
+    def predict(self, X: Observations, member: np.ndarray | None = None) -> tuple[Array, View]:
+        """Return probabilities or standardised targets, (n_cases, n_outputs), and the first front end's view.
 
-        Given training cases' folds, each is predicted by the members that left it out.
+        The members' answers are averaged, unless each case is given the one `member` that did not train on it.
         """
         readouts = {place: self.readouts[place] for place in self.usable(X.shape[-1])}
         repaired = repair_observations(self.repair, X)
         needed = {0, *(readout.front_end for readout in readouts.values())}
         views = {place: self.front_ends[place].view(repaired) for place in needed}
         answers = self.stacking({place: each.outputs(views[each.front_end]) for place, each in readouts.items()})
-        if fold is None:
-            return answers.mean(0), views[0]
-        return by_own_member(answers, namespace(answers).asarray(fold, device=answers.device)), views[0]
+        return answers.mean(0) if member is None else by_member(answers, member), views[0]

@@ -4,12 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rvnn.data.censoring import substituted
+from rvnn.data.observations import Observations
 from rvnn.model.arrays import row_chunks, spread_over
 from rvnn.model.repair import Repair
-from rvnn.model.repair.outliers import FARTHEST_TRUSTED
-from rvnn.model.repair.recordings import RecordingRepair
-from rvnn.model.repair.table import TableRepair
 
 CLIP = 4.0  # A residual counts for at most this many deviations, so that a few spikes do not fail a sensor.
 MOST_CELLS, FEWEST_ROWS = 400_000, 500  # Residuals are taken on an even sample of this size.
@@ -37,28 +34,18 @@ class Reference:
         return (1 - along) * self.block_variance[0, :, None] + along * self.block_variance[1, :, None]
 
 
-def as_rows(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def as_rows(X: Observations) -> tuple[np.ndarray, np.ndarray]:
     """An even sample of a table's rows or of recordings' instants, in order, and the row or case of each."""
     length = X.shape[2] if X.ndim == 3 else 1
     most = max(FEWEST_ROWS, MOST_CELLS // X.shape[1])
     cases, times = np.divmod(spread_over(len(X) * length, min(most, 64 * len(X), 5000)), length)
-    return substituted(np.asarray(X[cases, :, times] if X.ndim == 3 else X[cases], float)), cases
-
-
-def _residuals(repair: Repair, z: np.ndarray) -> np.ndarray:
-    if isinstance(repair, TableRepair):
-        screening = repair.screening(z)
-        return (repair.scales[-1].transform(z) - screening.mean) / screening.deviation
-    if not isinstance(repair, RecordingRepair):
-        return repair.repair(z).residual + 0 * z
-    given = repair.gaussian.condition(z, ~(np.abs(z) < FARTHEST_TRUSTED))
-    return (z - given.mean) / given.variance**0.5
+    return np.asarray((X[cases, :, times] if X.ndim == 3 else X[cases]).substituted, float), cases
 
 
 def residual_signs(repair: Repair, rows: np.ndarray) -> np.ndarray:
     """Each cell's clipped residual against the rest of its row, and its absolute value: (2, n_rows, n_nodes)."""
     with np.errstate(all="ignore"):
-        parts = [_residuals(repair, repair.scaling.transform(rows[part])) for part in row_chunks(rows)]
+        parts = [repair.residuals(repair.scaling.transform(rows[part])) for part in row_chunks(rows)]
     residuals = np.concatenate(parts).clip(-CLIP, CLIP)
     return np.stack([residuals, np.abs(residuals)])
 
@@ -96,7 +83,7 @@ def _block_variance(centred: np.ndarray, variance: np.ndarray, n_blocks: int) ->
     return np.mean([mean_of(block, 1) ** 2 - variance / block.shape[1] for block in blocks], 0).clip(min=0)
 
 
-def learn_reference(repair: Repair, X: np.ndarray) -> Reference:
+def learn_reference(repair: Repair, X: Observations) -> Reference:
     rows = as_rows(X)[0]
     signs = residual_signs(repair, rows)
     mean = mean_of(signs, 1)

@@ -1,7 +1,7 @@
 """What a model's outputs stand for: classes, or quantities."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,12 @@ from rvnn.messages import InputError, checking_input
 @dataclass(frozen=True)
 class Classes:
     labels: np.ndarray  # (n_classes,)
-    prior: np.ndarray  # their shares in training
+    prior: np.ndarray  # their fractions in training
+    classify: ClassVar[Literal[True]] = True
+
+    def values(self, outputs: np.ndarray) -> np.ndarray:
+        """Return the probabilities as they are, since they have no units."""
+        return outputs
 
     def encode(self, y: Any) -> np.ndarray:
         """Each label's place among the classes, or -1."""
@@ -36,6 +41,7 @@ class Quantities:
     mean: np.ndarray  # Its shape is that of one row's prediction.
     spread: np.ndarray
     floor: np.ndarray  # 0 for a target that has never been negative, and -inf for any other
+    classify: ClassVar[Literal[False]] = False
 
     @property
     def prior(self) -> np.ndarray:

@@ -6,8 +6,6 @@ import numpy as np
 
 from rvnn.model.fitted import Model
 from rvnn.model.linalg.graph import frequency_response
-from rvnn.model.readouts.kernel import KernelReadout
-from rvnn.model.readouts.ridge import FourierRidgeReadout
 from rvnn.monitoring.stability import lipschitz
 
 
@@ -23,10 +21,7 @@ class FrequencyResponse:
 
 def filter_responses(model: Model) -> FrequencyResponse:
     network, eigenvalues = model.network, model.network.graph.eigenvalues()
-    alphas = {
-        network.alpha,
-        *(each.alpha for each in model.predictor.readouts if isinstance(each, FourierRidgeReadout)),
-    }
+    alphas = {each.describe().alpha for each in model.predictor.readouts}
     variances = eigenvalues.clip(min=0) * network.spectrum.largest
     return FrequencyResponse(
         eigenvalues=eigenvalues,
@@ -39,7 +34,7 @@ def filter_responses(model: Model) -> FrequencyResponse:
 def matrices(model: Model) -> list[np.ndarray]:
     """Ĉ, E_s and E_l, in scores: the network's, unless it has no correction and the first view's kernel readout has."""
     base, sparse, low_rank = (part * model.network.spectrum.largest for part in model.network.graph.parts())
-    kernel = next((each for each in model.predictor.readouts if isinstance(each, KernelReadout)), None)
-    if kernel and kernel.graph and not (sparse.any() or low_rank.any()):
-        _, sparse, low_rank = kernel.graph.parts()
+    learned = [graph for each in model.predictor.readouts if not each.front_end and (graph := each.describe().graph)]
+    if learned and not (sparse.any() or low_rank.any()):
+        _, sparse, low_rank = learned[0].parts()
     return [base, sparse, low_rank]

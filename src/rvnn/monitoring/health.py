@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from rvnn.data.inputs import Inputs
+from rvnn.data.observations import Observations
 from rvnn.model.fitted import Model
 from rvnn.model.reference import Reference, as_rows, longest_run, mean_of, residual_signs
-from rvnn.model.repair import Repair, ZeroFill
-from rvnn.model.repair.table import TableRepair
+from rvnn.model.repair import Repair
 
 ALARM = 5.5  # standard errors
 SLACK = np.array([0.1, 0.08])[:, None]  # in residuals and their sizes: what a sound sensor moves by as the plant does
@@ -89,14 +89,10 @@ class _Examiner:
 
     def expected(self, rows: np.ndarray, place: int) -> tuple[np.ndarray, float]:
         """What the other nodes say of this one, in its units, and the deviation that they leave."""
-        scaling, z = self.repair.scaling, self.repair.scaling.transform(_without(rows, place))
-        if isinstance(self.repair, TableRepair):
-            fill = self.repair.repair(z).imputation
-            mean, deviation = fill.values, fill.deviation
-        else:
-            given = self.repair.gaussian.condition(z, np.isnan(z), every_cell=False)  # type: ignore[attr-defined]
-            mean, deviation = given.mean, given.variance**0.5
-        return scaling.inverse(mean)[:, place], float(np.median(deviation[:, place]) * scaling.spread[place])
+        scaling = self.repair.scaling
+        given = self.repair.conditional(scaling.transform(_without(rows, place)))
+        deviation = np.median(given.variance[:, place] ** 0.5) * scaling.spread[place]
+        return scaling.inverse(given.mean)[:, place], float(deviation)
 
     def describe(self, rows: np.ndarray, place: int, span: slice) -> Fault | None:
         """None if the disagreement is too small to matter."""
@@ -145,14 +141,14 @@ def _blame(examiner: _Examiner, rows: np.ndarray, eligible: np.ndarray) -> dict[
     return faults
 
 
-def find_faults(repair: Repair, reference: Reference, inputs: Inputs, X: np.ndarray) -> dict[int, Fault]:
+def find_faults(repair: Repair, reference: Reference, inputs: Inputs, X: Observations) -> dict[int, Fault]:
     """By node. A fault's rows are X's rows or cases. A category can only be lost."""
     (rows, cases), faults = as_rows(X), {}
     numeric = np.array([not (inputs.columns and inputs.columns.levels[owner]) for owner in inputs.owners])
     for place in np.flatnonzero(repair.scaling.varying).tolist():
         if (fault := _plain_fault(rows[:, place], reference, place)) and (numeric[place] or fault.status == "lost"):
             faults[place] = fault
-    if not isinstance(repair, ZeroFill):
+    if repair.gaussian:
         rows[:, list(faults)] = np.nan
         with np.errstate(all="ignore"):
             examiner = _Examiner(repair, reference, _follow_in_time(repair.scaling.transform(rows)))
@@ -165,7 +161,7 @@ def find_faults(repair: Repair, reference: Reference, inputs: Inputs, X: np.ndar
     }
 
 
-def model_faults(model: Model, X: np.ndarray) -> dict[int, Fault]:
+def model_faults(model: Model, X: Observations) -> dict[int, Fault]:
     """Return the faults that `find_faults` finds with a model's own repair."""
     return find_faults(model.predictor.repair, model.reference, model.inputs, X)
 

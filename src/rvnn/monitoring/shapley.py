@@ -11,11 +11,9 @@ from math import comb
 import numpy as np
 import pandas as pd
 
-from rvnn.data.censoring import substituted
+from rvnn.data.observations import Observations
 from rvnn.model.arrays import chunks, spread_over, to_numpy
 from rvnn.model.fitted import Model
-from rvnn.model.linalg.gaussian import DenseGaussian
-from rvnn.model.targets import Quantities
 
 MOST_EXACT = 5  # features, which have 30 coalitions besides all and none
 N_COALITIONS = 48
@@ -88,14 +86,14 @@ def _stand_in(
     return by_node @ np.eye(design.present.shape[1])[players], gains - (filled @ slopes[:, :, None])[:, :, 0]
 
 
-def _sampled(model: Model, X: np.ndarray, seen: np.ndarray, design: _Design, gains: np.ndarray) -> np.ndarray:
+def _sampled(model: Model, X: Observations, seen: np.ndarray, design: _Design, gains: np.ndarray) -> np.ndarray:
     """For rows in which the same features are `seen`."""
     repair, owners = to_numpy(model.predictor.repair), model.inputs.owners
-    gaussian, nodes = getattr(repair, "gaussian", None), np.flatnonzero(seen[owners])
+    gaussian, nodes = repair.gaussian, np.flatnonzero(seen[owners])
     coalitions = np.r_[design.present, np.ones((1, seen.sum()))]
-    if X.ndim == 2 and isinstance(gaussian, DenseGaussian):
-        z = np.nan_to_num(repair.scaling.transform(substituted(X)) - gaussian.location).clip(-5, 5)[:, nodes]
-        covariance = gaussian.covariance[np.ix_(nodes, nodes)] + 1e-3 * np.eye(len(nodes))
+    if X.ndim == 2 and gaussian and not gaussian.wide:
+        z = np.nan_to_num(repair.scaling.transform(X.substituted) - gaussian.location).clip(-5, 5)[:, nodes]
+        covariance = gaussian.dense()[np.ix_(nodes, nodes)] + 1e-3 * np.eye(len(nodes))
         shares, missed = _stand_in(design, z, covariance, (seen.cumsum() - 1)[owners[nodes]], gains)
     else:
         shares = _sparse_slopes(np.broadcast_to(coalitions, (len(X), *coalitions.shape)), gains)
@@ -108,17 +106,16 @@ def _sampled(model: Model, X: np.ndarray, seen: np.ndarray, design: _Design, gai
 
 
 def _values(model: Model, outputs: np.ndarray) -> np.ndarray:
-    targets = model.targets
-    return targets.values(outputs).reshape(outputs.shape) if isinstance(targets, Quantities) else outputs
+    return model.targets.values(outputs).reshape(outputs.shape)
 
 
-def _explain_chunk(model: Model, X: np.ndarray, output: int | None) -> Explanation:
+def _explain_chunk(model: Model, X: Observations, output: int | None) -> Explanation:
     owners, answers = model.inputs.owners, _values(model, model.answer(X).outputs)
     chosen = answers.argmax(1) if output is None else np.full(len(X), output)
     baseline = _values(model, model.targets.prior[None])[0, chosen]
     total, shares = answers[np.arange(len(X)), chosen] - baseline, np.zeros((len(X), model.inputs.n_features))
     observed = np.zeros(shares.shape, bool)
-    observed[:, owners] = ~np.isnan(substituted(X)).reshape(*X.shape[:2], -1).all(2)
+    observed[:, owners] = (~np.isnan(X.values) | X.censored).reshape(*X.shape[:2], -1).any(2)
     patterns, pattern_of = np.unique(observed, axis=0, return_inverse=True)
     groups = [(seen, np.flatnonzero(pattern_of == k), _design(seen.sum())) for k, seen in enumerate(patterns)]
     copies = []
@@ -126,8 +123,8 @@ def _explain_chunk(model: Model, X: np.ndarray, output: int | None) -> Explanati
         present = np.ones((len(design.present), len(seen)), bool)
         present[:, seen] = design.present
         kept = present[:, owners].reshape(1, len(present), len(owners), *[1] * (X.ndim - 2))
-        copies.append(np.where(kept, X[rows, None], np.nan).reshape(-1, *X.shape[1:]))
-    predicted = _values(model, model.answer(np.concatenate(copies)).outputs)
+        copies.append(X[rows, None].without(~kept).map(lambda each: each.reshape(-1, *X.shape[1:])))
+    predicted = _values(model, model.answer(Observations.concatenate(copies)).outputs)
     for (seen, rows, design), part in zip(
         groups, np.split(predicted, np.cumsum(list(map(len, copies)))[:-1]), strict=True
     ):
@@ -142,16 +139,16 @@ def _explain_chunk(model: Model, X: np.ndarray, output: int | None) -> Explanati
     return Explanation(shares, baseline)
 
 
-def explain(model: Model, X: np.ndarray, output: int | None = None) -> Explanation:
+def explain(model: Model, X: Observations, output: int | None = None) -> Explanation:
     """Of one class's probability or one target, by its place. By default, the predicted class or the first target."""
-    output = 0 if output is None and isinstance(model.targets, Quantities) else output
-    parts = [_explain_chunk(model, X[rows], output) for rows in chunks(len(X), N_COALITIONS * X[0].size, 2**21)]
+    output = 0 if output is None and not model.targets.classify else output
+    parts = [_explain_chunk(model, X[rows], output) for rows in chunks(len(X), N_COALITIONS * X.row_size, 2**21)]
     return Explanation(
         np.concatenate([each.shares for each in parts]), np.concatenate([each.baseline for each in parts])
     )
 
 
-def ranking(model: Model, X: np.ndarray) -> pd.DataFrame:
+def ranking(model: Model, X: Observations) -> pd.DataFrame:
     """Each feature's mean absolute share, and its standard error, largest first."""
     sizes = np.abs(explain(model, X[spread_over(len(X), MOST_RANKED)]).shares)
     table = {"importance": sizes.mean(0), "error": sizes.std(0) / len(sizes) ** 0.5}

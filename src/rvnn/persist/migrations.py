@@ -20,7 +20,7 @@ RENAMED_STAGES = {"committee": "stacked imputers", "form": "imputers", "blend": 
 RENAMED_FIELDS = {  # by the stage's name today
     "predictor": {"blend": "stacking"},
     "reference": {"wander": "block_variance"},
-    "stacked imputers": {"forms": "scales"},
+    "stacked imputers": {"forms": "scales", "residuals": "residual_model"},
     "residuals": {"share": "outlier_fraction", "calm": "prior_count"},
     "ranks": {"telling_flags": "informative_flags", "telling_gaps": "informative_gaps"},
     "ridge": {"waves": "fourier_weights"},
@@ -60,7 +60,7 @@ def _from_one_gaussian(old: Fields) -> tuple[str, Fields]:
         "scaling": old["scaling"],
         "support": Support(-math.inf * ones, math.inf * ones, 0 * ones, -math.inf * ones, math.inf * ones),
         "scales": [Imputers(None, old["gaussian"])],
-        "residuals": old["residuals"],
+        "residual_model": old["residuals"],
         "weights": ones[:, None],
         "calibration": ones,
         "draw_weights": ones[:1],

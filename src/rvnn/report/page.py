@@ -9,7 +9,6 @@ import numpy as np
 
 from rvnn import __version__
 from rvnn.disk import replacing
-from rvnn.model.targets import Classes
 from rvnn.report import figures
 from rvnn.report.figures import Picture, picture
 from rvnn.report.plots import draw_responses, plot_damage, plot_matrix
@@ -29,7 +28,7 @@ class Section:
 def _words(findings: Findings) -> tuple[str, str, str]:
     """For the cases, the score, and the trivial answer."""
     unit = "windows" if findings.model.inputs.n_times else "rows"
-    classify = isinstance(findings.model.targets, Classes)
+    classify = findings.model.targets.classify
     return (unit, "Accuracy", "the commonest class") if classify else (unit, "R²", "the mean")
 
 
@@ -55,7 +54,7 @@ def _quality(findings: Findings, results: Results) -> Section:
             f"The model was trained on about {results.fraction_seen:.0%} of these {unit}, so the score flatters it."
             + ("" if score is None else f" Held out, it scored {score:.3f}.")
         )
-    if isinstance(model.targets, Classes):
+    if model.targets.classify:
         draw = partial(figures.confusion, verdict=verdict, classes=model.targets.labels)
         section.pictures.append(picture("Each true class, and what it was taken for.", draw))
     else:

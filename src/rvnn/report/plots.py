@@ -10,7 +10,7 @@ from matplotlib.colors import to_rgb
 from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
-from rvnn.data.masks import with_nan
+from rvnn.data.observations import with_nan
 from rvnn.messages import InputError
 from rvnn.monitoring.diagnostics import FrequencyResponse
 

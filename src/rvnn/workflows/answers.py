@@ -1,12 +1,13 @@
 """A model's answers to one table, as frames."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from rvnn.data.observations import Observations
 from rvnn.devices import placed_model
 from rvnn.files.batches import Batch, Reader
 from rvnn.files.layout import Layout
@@ -15,7 +16,6 @@ from rvnn.files.tables.table import Table
 from rvnn.messages import notice
 from rvnn.model.fitted import Answers, Model
 from rvnn.model.repair.inspection import inspect
-from rvnn.model.targets import Classes
 from rvnn.monitoring.shapley import explain
 from rvnn.workflows.service import Watch
 
@@ -33,12 +33,12 @@ class Job:
     n_reasons: int | None = None  # how many of the largest shares in each answer to add
     flags: bool = False  # whether to add the names of the distrusted cells
 
-    def reader(self, table: Table) -> Reader:
-        return Reader(table, self.layout, labelled=False, carry=self.carry, lost_ok=self.lost_ok)
+    def reader(self, table: Table, later: Iterable[Table] = ()) -> Reader:
+        return Reader(table, self.layout, labelled=False, carry=self.carry, lost_ok=self.lost_ok, later=later)
 
     def _columns(self, answers: Answers) -> dict[str, np.ndarray]:
         targets, outputs = self.model.targets, answers.outputs
-        if isinstance(targets, Classes):
+        if targets.classify:
             each = {f"probability_{label}": column for label, column in zip(targets.labels, outputs.T, strict=True)}
             return {"prediction": targets.labels[outputs.argmax(1)], **each}
         parts = {"prediction": targets.values(outputs)}
@@ -51,14 +51,14 @@ class Job:
             for place, column in enumerate(part.reshape(len(outputs), -1).T)
         }
 
-    def _reasons(self, model: Model, X: np.ndarray) -> dict[str, np.ndarray]:
+    def _reasons(self, model: Model, X: Observations) -> dict[str, np.ndarray]:
         shares, columns = explain(model, X).shares, {}
         for rank, places in enumerate(np.argsort(-np.abs(shares), 1, kind="stable").T[: self.n_reasons], 1):
             columns[f"feature_{rank}"] = np.array(model.inputs.names, object)[places]
             columns[f"share_{rank}"] = shares[np.arange(len(X)), places]
         return columns
 
-    def _answer_columns(self, model: Model, X: np.ndarray, answers: Answers) -> pd.DataFrame:
+    def _answer_columns(self, model: Model, X: Observations, answers: Answers) -> pd.DataFrame:
         columns = self._columns(answers) | (self._reasons(model, X) if self.n_reasons else {})
         if self.flags:
             flagged = inspect(model.predictor.repair, X).flagged.reshape(*X.shape[:2], -1).any(2)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rvnn.data.censoring import substituted
-from rvnn.model.repair import Repair, ZeroFill
+from rvnn.data.observations import Observations
+from rvnn.model.repair import Repair
 from rvnn.model.repair.inspection import inspect
 
 N_WORST = 15
@@ -16,19 +16,18 @@ class Damage:
     """The arrays have X's shape."""
 
     X: np.ndarray
+    missing: np.ndarray
     repaired: np.ndarray
     flagged: np.ndarray
     outlyingness: np.ndarray
     looked: bool  # whether the model looks for outliers at all
 
     @classmethod
-    def of(cls, X: np.ndarray, repair: Repair) -> "Damage":
+    def of(cls, X: Observations, repair: Repair) -> "Damage":
         found = inspect(repair, X)
-        return cls(X, found.filled, found.flagged, found.outlyingness, not isinstance(repair, ZeroFill))
-
-    @property
-    def missing(self) -> np.ndarray:
-        return np.isnan(substituted(self.X))
+        return cls(
+            X.values, np.isnan(X.substituted), found.filled, found.flagged, found.outlyingness, bool(repair.gaussian)
+        )
 
     def by_feature(self) -> tuple[np.ndarray, np.ndarray]:
         """The missing and the flagged share of each feature."""

@@ -12,13 +12,14 @@ from rvnn.estimators.regressor import RVNNRegressor
 from rvnn.estimators.training import fit_model
 from rvnn.files.batches import Reader
 from rvnn.files.choosing import choose_features, choose_notation, choose_task, clock_rate
-from rvnn.files.examples import Examples, gather, held_out_groups, tidy_labels
+from rvnn.files.examples import DataSet, gather, tidy_labels
 from rvnn.files.layout import Layout
 from rvnn.files.opening import common_rate, open_tables, window_of
 from rvnn.files.recordings.source import SUBJECT, Labelling, RecordingSource
 from rvnn.files.tables.sources import ReadOptions
 from rvnn.files.tables.table import Table
 from rvnn.files.tables.writing import check_outputs
+from rvnn.fitting.splits.groups import find_grouping
 from rvnn.messages import InputError
 from rvnn.workflows.report import Findings, examine
 from rvnn.workflows.scores import Summary, summarise
@@ -134,17 +135,19 @@ def _other_columns(tables: list[Table], layout: Layout) -> list[str]:
     return [] if len(tables) > 1 or layout.window else [name for name in tables[0].columns if name not in used][:20]
 
 
-def _read(tables: list[Table], layout: Layout, given: FitRequest) -> tuple[Examples, np.ndarray | None, str]:
+def _read(tables: list[Table], layout: Layout, given: FitRequest) -> tuple[DataSet, np.ndarray | None, str]:
     """The examples to train on, the groups to hold out whole, and a name for those."""
     readers = [Reader(table, layout, labelled=True, carry=_other_columns(tables, layout)) for table in tables]
     examples = tidy_labels(gather(readers, given.max_rows, given.seed, labelled=True), layout)
     if not layout.classify and examples.about["y"].nunique() < 2:
         raise InputError(f"{layout.target!r} has only one value, so there is nothing to learn.")
     log = bool(layout.window and not tables[0].source.case_length)
-    examples, groups, held_out = held_out_groups(examples, layout, log=log)
+    unit, events = "cases" if layout.window else "rows", layout.event_offset is not None
+    found = find_grouping(examples.about, layout.group, unit, classify=layout.classify, log=log, events=events)
+    examples = examples if found.kept.all() else examples.take(found.kept)
     if len(examples.X) < 2:
         raise InputError(f"There is only one {'window' if layout.window else 'row'} to learn from. More are needed.")
-    return examples, groups, held_out
+    return examples, found.groups, found.name
 
 
 def _estimator(layout: Layout, given: FitRequest) -> Estimator:
@@ -185,8 +188,8 @@ def fit(given: FitRequest) -> Fitted:
     )
     inputs = replace(found.model.inputs, sampling_rate=layout.rate)
     model = estimator.model_ = replace(found.model, inputs=inputs, reading=layout.to_dict())
-    judge = replace(model, predictor=found.judge.predictor)
-    findings = examine(judge, found.X, examples.about, given.device, found.fold) if given.report else None
+    judge = replace(model, predictor=found.tested)
+    findings = examine(judge, found.X, examples.about, given.device, found.tester) if given.report else None
     estimator.set_params(verbose=False).save(given.output)
     summary = summarise(model, found.X, model.training.held_out_score, model.training.baseline_score, *found.held_out)
     return Fitted(summary, held_out, str(layout.target), len(model.targets.prior), findings)

@@ -67,15 +67,12 @@ def _here(job: Job, use: Use, output: Path | None) -> Iterator[tuple[pd.DataFram
 
 def _piped(job: Job, use: Use) -> Iterator[tuple[pd.DataFrame, float]]:
     """Each row is answered as it arrives. The sensors are checked on every stretch of `WATCHED_ROWS`."""
-    watch = Watch(job.model)
-    for table, done in piped_tables(job.layout, use.options):
-        for frame, _ in job.frames(job.reader(table), watch):
-            if job.layout.window:
-                frame[["first_row", "last_row"]] += done
+    watch, tables = Watch(job.model), piped_tables(job.layout, use.options)
+    for table in tables:  # A window may span several arrivals, so a reader of windows takes all the rest.
+        for frame, _ in job.frames(job.reader(table, tables if job.layout.window else ()), watch):
             yield frame, 0
-        if watch.n_seen >= WATCHED_ROWS:
-            watch.report()
-            watch = Watch(job.model)
+            if watch.n_seen >= WATCHED_ROWS:
+                watch.report()
     watch.report()
 
 

@@ -9,7 +9,7 @@ from rvnn.data.cells import MISSING
 from rvnn.data.names import Names, fold, listed
 from rvnn.devices import resolve_device
 from rvnn.files.batches import Reader
-from rvnn.files.examples import Examples, gather
+from rvnn.files.examples import DataSet, gather
 from rvnn.files.layout import Layout
 from rvnn.files.tables.sources import ReadOptions
 from rvnn.files.tables.table import Table
@@ -53,7 +53,7 @@ def layout_of(model: Model) -> Layout:
     """How the command line read the model's files."""
     inputs, targets = model.inputs, model.targets
     known = [level for each in inputs.columns.levels for level in each or []] if inputs.columns else []
-    known += list(map(str, targets.labels)) if isinstance(targets, Classes) else []
+    known += list(map(str, targets.labels)) if targets.classify else []
     layout, odd_labels = _own_layout(model), sorted(label for label in set(known) if fold(label) in MISSING)
     return replace(layout, odd_labels=odd_labels, notation=inputs.notation)
 
@@ -70,9 +70,9 @@ def _own_layout(model: Model) -> Layout:
         features=features,
         text=[name for name, each in zip(features, levels, strict=True) if each is not None],
         positional=not names,
-        classify=isinstance(targets, Classes),
-        named_classes=isinstance(targets, Classes) and targets.labels.dtype.kind not in "iuf",
-        stepwise=isinstance(targets, Classes),
+        classify=targets.classify,
+        named_classes=targets.classify and targets.labels.dtype.kind not in "iuf",
+        stepwise=targets.classify,
         window=inputs.n_times,
         rate=inputs.sampling_rate,
         options=ReadOptions(tuple(inputs.feature_notation.given or ())),
@@ -104,19 +104,17 @@ def _as_classes(y: pd.Series, targets: Classes, layout: Layout) -> pd.Series:
     return y
 
 
-def _without_new_codes(examples: Examples, model: Model, *, drop: bool) -> Examples:
+def _without_new_codes(examples: DataSet, model: Model, *, drop: bool) -> DataSet:
     """Blank the targets that hold a code for missing which training did not have, or `drop` their rows."""
     coded = model.inputs.coded_targets(examples.about[["y"]].to_numpy(float))
     if coded.any():
         notice(f"Taking the targets {listed(examples.about['y'][coded].unique().tolist())} for codes for missing.")
     return (
-        examples.take(~coded)
-        if drop
-        else Examples(examples.X, examples.about.assign(y=examples.about["y"].mask(coded)))
+        examples.take(~coded) if drop else DataSet(examples.X, examples.about.assign(y=examples.about["y"].mask(coded)))
     )
 
 
-def read_examples(model: Model, use: Use, *, need_target: bool, ignore_target: bool = False) -> Examples:
+def read_examples(model: Model, use: Use, *, need_target: bool, ignore_target: bool = False) -> DataSet:
     """The nodes' values, with the labels spelled as the model spells them. Without a target, y is NaN."""
     layout = layout_of(model)
     layout = replace(layout, target=use.target or layout.target)
@@ -131,6 +129,6 @@ def read_examples(model: Model, use: Use, *, need_target: bool, ignore_target: b
     if labelled and not layout.classify:
         examples = _without_new_codes(examples, model, drop=need_target)
     about = examples.about.copy()
-    if labelled and isinstance(model.targets, Classes):
+    if labelled and model.targets.classify:
         about["y"] = _as_classes(about["y"], model.targets, layout)
-    return Examples(model.inputs.encode(examples.X), about)
+    return DataSet(model.inputs.encode(examples.X), about)

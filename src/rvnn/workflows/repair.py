@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,14 +10,14 @@ import pandas as pd
 import pyarrow as pa
 
 from rvnn.data.cells import Cells, read_labels
-from rvnn.data.censoring import limits_of
 from rvnn.data.identifiers import is_identifier
 from rvnn.data.inputs import Inputs
 from rvnn.data.names import listed
-from rvnn.data.windows import stream_tiles
-from rvnn.devices import placed, resolve_device
+from rvnn.data.observations import Observations
+from rvnn.data.windows import cut, stream_tiles
+from rvnn.devices import resolve_device
 from rvnn.disk import replacing_all
-from rvnn.estimators.inputs import note_odd_columns
+from rvnn.estimators.repair import CovarianceRepair
 from rvnn.files.batches import Reader
 from rvnn.files.choosing import choose_features, choose_notation, identifiers, marker_columns
 from rvnn.files.examples import gather
@@ -31,12 +31,9 @@ from rvnn.files.tables.rewriting import Rewriter
 from rvnn.files.tables.sources import ReadOptions
 from rvnn.files.tables.table import Table
 from rvnn.files.tables.writing import check_outputs, check_table_destination, is_parquet, separator_for, table_writer
-from rvnn.fitting.repair.recordings import fit_repair, sample_size
-from rvnn.fitting.repair.table import RepairOptions
 from rvnn.messages import InputError, notice
-from rvnn.model.arrays import spread_over, to_numpy
-from rvnn.model.repair import Repair
-from rvnn.model.repair.inspection import Inspection, completions, inspect
+from rvnn.model.arrays import mapped
+from rvnn.model.repair.inspection import Inspection
 from rvnn.progress import progress_bar
 from rvnn.workflows.changes import (
     ABOVE_LIMIT,
@@ -116,31 +113,24 @@ def _layout(table: Table, given: RepairRequest) -> Layout:
     return Layout(features, group=group, window=window, notation=notation)
 
 
-def _sample(table: Table, layout: Layout) -> np.ndarray:
+def _sample(table: Table, layout: Layout) -> Observations:
     length = layout.window or 1
     most_rows = max(1000 // length + 2, SAMPLE_CELLS // (len(layout.features) * length))
-    sample = np.asarray(
-        gather([Reader(table, layout, labelled=False)], most_rows, 0, labelled=False, quiet=True).X, float
-    )
+    sample = gather([Reader(table, layout, labelled=False)], most_rows, 0, labelled=False, quiet=True).X
     if len(sample) < 2:
         raise InputError(f"{table.path} has only one {'window' if layout.window else 'row'}. Repair needs more.")
-    return sample
+    return sample.map(lambda each: np.asarray(each, float))
 
 
 def _inspect_rows(
-    stage: Repair, rows: np.ndarray, window: int | None, given: RepairRequest, rng: np.random.Generator
+    estimator: CovarianceRepair, rows: Observations, window: int | None, rng: np.random.Generator | None
 ) -> Inspection:
-    """Of (n_rows, n_features), cut into windows if they are instants. With draws, `filled` is one of those."""
-    X = rows
-    if window:  # The last window of a run is padded with missing instants.
-        X = np.pad(X, ((0, -len(X) % window), (0, 0)), constant_values=np.nan)
-        X = X.reshape(-1, window, X.shape[1]).transpose(0, 2, 1)
-    found = inspect(placed(stage, given.device), X)
-    if given.draws:
-        found.filled[...] = completions(stage, X, 1, rng)[0]
-    parts = (np.moveaxis(getattr(found, each.name), 1, -1) for each in fields(found))
-    found = Inspection(*(part.reshape(-1, X.shape[1])[: len(rows)] for part in parts))
-    return found.sparing(rows, np.isfinite(rows) & given.fill_only)
+    """Inspect (n_rows, n_features), cut into windows if they are instants. Given `rng`, `filled` is a draw."""
+    X = rows.map(lambda each: cut(each, np.arange(0, len(each), window), window)) if window else rows
+    found = estimator.inspect_observations(X)
+    if rng:
+        found = replace(found, filled=estimator.sample_observations(X, 1, rng)[0])
+    return mapped(found, lambda each: np.moveaxis(each, 1, -1).reshape(-1, X.shape[1])[: len(rows)])
 
 
 def _empty_rows(table: Table, chunk: pd.DataFrame, cells: Cells, features: list[str]) -> np.ndarray:
@@ -171,23 +161,21 @@ def _tiles(table: Table, layout: Layout, window: int) -> Iterator[pd.DataFrame]:
 
 def _repair_chunk(
     chunk: pd.DataFrame,
-    stage: Repair,
+    estimator: CovarianceRepair,
     rewriter: Rewriter,
     layout: Layout,
-    given: RepairRequest,
-    rng: np.random.Generator,
+    rng: np.random.Generator | None,
 ) -> Piece:
     table, features = rewriter.table, layout.features
     cells = table.cells(chunk, features)
-    old = table.values(cells, features, layout.notation)
-    found, limits = _inspect_rows(stage, old, layout.window, given, rng), limits_of(old)
+    old = table.observations(cells, features, layout.notation)
+    found = _inspect_rows(estimator, old, layout.window, rng)
     changed = found.replaced & ~cells.word
     if not layout.window:
         changed &= ~_empty_rows(table, chunk, cells, features)[:, None]
-    new = np.where(changed, rewriter.rounded(found.filled, limits), old)
-    side = limits.side if limits else np.zeros(old.shape)
+    new = np.where(changed, rewriter.rounded(found.filled, old), old.values)
     reason = np.select(
-        [~changed | (new == old), side < 0, side > 0, np.isnan(old)],
+        [~changed | (new == old.values), old.side < 0, old.side > 0, np.isnan(old.values)],
         [UNCHANGED, BELOW_LIMIT, ABOVE_LIMIT, MISSING],
         OUTLIER,
     )
@@ -216,14 +204,13 @@ def _piece_writer(rewriter: Rewriter, path: Path | None, stack: ExitStack) -> Pi
     return write_piece
 
 
-def _fit(table: Table, layout: Layout, given: RepairRequest) -> tuple[Repair, Rewriter]:
+def _fit(table: Table, layout: Layout, given: RepairRequest) -> tuple[CovarianceRepair, Rewriter]:
     features, sample = layout.features, _sample(table, layout)
-    used = sample[spread_over(len(sample), sample_size(sample))]
-    stage = to_numpy(fit_repair(used, RepairOptions(), resolve_device(given.device)))
-    note_odd_columns(stage.scaling, Inputs(len(features), features))
-    rows = np.moveaxis(sample, 1, -1).reshape(-1, len(features))
+    estimator = CovarianceRepair(outliers=not given.fill_only, device=given.device)
+    estimator.fit_observations(sample, Inputs(len(features), features))
+    rows = np.moveaxis(sample.values, 1, -1).reshape(-1, len(features))
     notation = layout.notation_of(list(range(len(features))))
-    return stage, Rewriter(table, features, notation, rows, stage.scaling.spread)
+    return estimator, Rewriter(table, features, notation, rows, estimator.stage_.scaling.spread)
 
 
 def _prepare(given: RepairRequest, listing: Path | None) -> tuple[Table, Layout]:
@@ -244,7 +231,7 @@ def repair(given: RepairRequest) -> RepairSummary:
     """The output and the list of changes are both replaced, or neither is."""
     listing = given.changes or default_list(given.output)
     table, layout = _prepare(given, listing)
-    stage, rewriter = _fit(table, layout, given)
+    estimator, rewriter = _fit(table, layout, given)
     counts, n_draws = np.zeros((len(layout.features), len(REASONS)), int), given.draws or 1
     wanted = bool(given.changes or (listing and listing.exists()))  # An earlier run's list must not outlive its output.
     with ExitStack() as stack:
@@ -255,7 +242,7 @@ def repair(given: RepairRequest) -> RepairSummary:
         for draw in range(n_draws):
             rng, number, done = np.random.default_rng([given.seed, draw]), given.draws and draw + 1, 0
             for chunk in _tiles(table, layout, layout.window) if layout.window else table.source.chunks():
-                piece = _repair_chunk(chunk, stage, rewriter, layout, given, rng)
+                piece = _repair_chunk(chunk, estimator, rewriter, layout, rng if given.draws else None)
                 write(chunk, piece, number)
                 changes.add(piece, done, number)
                 counts += (piece.reason[:, :, None] == np.arange(len(REASONS))).sum(0) * (draw == 0)

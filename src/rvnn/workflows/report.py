@@ -8,16 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy.cluster.hierarchy import leaves_list, linkage
 
+from rvnn.data.observations import Observations
 from rvnn.devices import placed_model
 from rvnn.files.tables.writing import check_outputs
 from rvnn.model.arrays import finite_or_nan, spread_over
-from rvnn.model.features.bands import Band, Bands
-from rvnn.model.features.ranks import Ranks
-from rvnn.model.features.summaries import Summaries
-from rvnn.model.features.waveform import Waveform
 from rvnn.model.fitted import Model
 from rvnn.model.reference import as_rows, residual_signs
-from rvnn.model.targets import Classes
 from rvnn.monitoring.diagnostics import FrequencyResponse, filter_responses, matrices
 from rvnn.monitoring.shapley import ranking
 from rvnn.workflows.damage import Damage
@@ -69,30 +65,30 @@ class Findings:
     inside: Inside
 
 
-def _few(X: np.ndarray, rows: np.ndarray, cells: int) -> np.ndarray:
-    return rows[spread_over(len(rows), max(FEWEST_PROBED, cells // X[0].size))]
+def _few(X: Observations, rows: np.ndarray, cells: int) -> np.ndarray:
+    return rows[spread_over(len(rows), max(FEWEST_PROBED, cells // X.row_size))]
 
 
-def _results(model: Model, X: np.ndarray, y: np.ndarray, fold: np.ndarray | None) -> Results | None:
-    def part(cells: int) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+def _results(model: Model, X: Observations, y: np.ndarray, member: np.ndarray | None) -> Results | None:
+    def part(cells: int) -> tuple[Observations, np.ndarray, np.ndarray | None]:
         rows = _few(X, usable, cells)
-        return X[rows], y[rows], None if fold is None else fold[rows]
+        return X[rows], y[rows], None if member is None else member[rows]
 
-    if not len(usable := np.flatnonzero(pd.notna(y) & (fold is None or fold >= 0))):
+    if not len(usable := np.flatnonzero(pd.notna(y) & (member is None or member >= 0))):
         return None
     probed, verdict = part(PROBED_CELLS), judge(model, *part(SHOWN_CELLS))
     return Results(
         verdict=verdict,
-        held_out=fold is not None,
-        fraction_seen=fraction_trained_on(model, X) if fold is None else None,
+        held_out=member is not None,
+        fraction_seen=fraction_trained_on(model, X) if member is None else None,
         n_probed=len(probed[0]),
         curves=under_damage(model, *probed),
         by_class=class_scores(model, verdict.outputs, verdict.truth),
     )
 
 
-def _inside(model: Model, X: np.ndarray) -> Inside:
-    stride, rows = 1 + (X.shape[1] - 1) // MOST_DRAWN, np.moveaxis(X, 1, -1).reshape(-1, X.shape[1])
+def _inside(model: Model, X: Observations) -> Inside:
+    stride, rows = 1 + (X.shape[1] - 1) // MOST_DRAWN, np.moveaxis(X.values, 1, -1).reshape(-1, X.shape[1])
     with np.errstate(over="ignore"):
         z = np.ma.masked_invalid(model.predictor.repair.scaling.transform(finite_or_nan(rows))[:, ::stride])
     centred = (z - z.mean(0)).filled(0)
@@ -106,37 +102,26 @@ def _inside(model: Model, X: np.ndarray) -> Inside:
 
 
 def _views_used(model: Model) -> dict[str, float]:
-    """The blend's weight on each view of the data."""
-    predictor, rate, used = model.predictor, model.inputs.sampling_rate, defaultdict[str, float](float)
-
-    def span(band: Band | Waveform) -> str:
-        scale, unit = (rate / 2, "Hz") if rate else (0.5, "cycles a sample")
-        return f"{band.low * scale:.3g}-{band.high * scale:.3g} {unit}"
-
+    """Return the stacking's weight on each view. A view of several parts splits it by its readout's squared weights."""
+    predictor, used = model.predictor, defaultdict[str, float](float)
     for readout, weight in zip(predictor.readouts, predictor.stacking.weights, strict=True):
-        match front_end := predictor.front_ends[readout.front_end]:
-            case Bands([band]):
-                name = f"band {span(band)}"
-            case Bands(bands):
-                strengths = np.square(readout.weights).reshape(len(readout.weights), len(bands), -1).sum((0, 2))  # type: ignore[attr-defined]
-                for band, strength in zip(bands, strengths, strict=True):
-                    used[f"narrow {span(band)}"] += weight * strength / (strengths.sum() + 1e-300)
-                continue
-            case Waveform():
-                name = f"waveform {span(front_end)}"
-            case _:
-                name = {Summaries: "level and power", Ranks: "ranks"}.get(type(front_end), "repaired values")
-        used[name] += weight
+        names, slopes = (
+            predictor.front_ends[readout.front_end].describe(model.inputs.sampling_rate),
+            readout.describe().input_weights,
+        )
+        strengths = (
+            np.ones(len(names))
+            if slopes is None
+            else np.square(slopes).reshape(len(slopes), len(names), -1).sum((0, 2)) + 1e-300
+        )
+        for name, strength in zip(names, strengths, strict=True):
+            used[name] += weight * strength / strengths.sum()
     return {name: weight for name, weight in used.items() if weight > 0.005}
 
 
 def _evoked(model: Model, damage: Damage, y: pd.Series, views: dict[str, float]) -> dict[str, pd.DataFrame]:
     """If the waveform counts: for the two channels on which the classes differ most, each class's mean one."""
-    if (
-        not isinstance(model.targets, Classes)
-        or y.nunique() < 2
-        or sum(w for name, w in views.items() if "waveform" in name) < 0.2
-    ):
+    if not model.targets.classify or y.nunique() < 2 or sum(w for name, w in views.items() if "waveform" in name) < 0.2:
         return {}
     X, labels = damage.repaired - damage.repaired.mean(2, keepdims=True), y.dropna().unique()[:8]
     means = np.stack([X[(y == label).to_numpy()].mean(0) for label in labels])
@@ -148,7 +133,7 @@ def _evoked(model: Model, damage: Damage, y: pd.Series, views: dict[str, float])
     }
 
 
-def _drift(model: Model, X: np.ndarray, first_rows: np.ndarray) -> pd.DataFrame:
+def _drift(model: Model, X: Observations, first_rows: np.ndarray) -> pd.DataFrame:
     """Each node's mean residual in each stretch of the rows, by the stretch's first row."""
     rows, cases = as_rows(X)
     parts = np.array_split(np.arange(len(rows)), min(MOST_STRETCHES, max(1, len(rows) // 10)))
@@ -156,8 +141,10 @@ def _drift(model: Model, X: np.ndarray, first_rows: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame([residuals.iloc[part].mean() for part in parts], [first_rows[cases[part[0]]] for part in parts])
 
 
-def examine(model: Model, X: np.ndarray, about: pd.DataFrame, device: str, fold: np.ndarray | None = None) -> Findings:
-    """`about` has each row's y, file and first_row. `fold` comes from the fit, if these rows were its data."""
+def examine(
+    model: Model, X: Observations, about: pd.DataFrame, device: str, member: np.ndarray | None = None
+) -> Findings:
+    """`about` has each row's y, file and first_row. `member` comes from the fit, if these rows were its data."""
     shown, working = _few(X, np.arange(len(X)), SHOWN_CELLS), placed_model(model, device)
     damage, views, first_rows = (
         Damage.of(X[shown], working.predictor.repair),
@@ -168,10 +155,10 @@ def examine(model: Model, X: np.ndarray, about: pd.DataFrame, device: str, fold:
         model=model,
         files=[file.name for file in about["file"].unique()],
         n_rows=len(X),
-        results=_results(working, X, about["y"].to_numpy(), fold),
+        results=_results(working, X, about["y"].to_numpy(), member),
         damage=damage,
         about=about.iloc[shown],
-        ranking=ranking(working, X[spread_over(len(X), max(FEWEST_RANKED, PROBED_CELLS // X[0].size // 2))]),
+        ranking=ranking(working, X[spread_over(len(X), max(FEWEST_RANKED, PROBED_CELLS // X.row_size // 2))]),
         views=views,
         evoked=_evoked(model, damage, about["y"].iloc[shown], views),
         checked=check_rows(model, X, first_rows),

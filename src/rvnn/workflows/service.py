@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from rvnn.data.names import listed
+from rvnn.data.observations import Observations
 from rvnn.files.tables.writing import check_outputs
 from rvnn.messages import notice
 from rvnn.model.arrays import spread_over
@@ -46,18 +47,17 @@ class Updated:
     n_labelled: int
 
 
-def check_rows(model: Model, X: np.ndarray, first_rows: np.ndarray) -> Checked:
+def check_rows(model: Model, X: Observations, first_rows: np.ndarray) -> Checked:
     faults = model_faults(model, X)
     sensors, share = health_table(faults, model.inputs), None
     sensors["since"] = pd.array([None if pd.isna(each) else first_rows[each] for each in sensors["since"]], "Int64")
     if model.training.usual_novelty:
-        some = np.array(X[spread_over(len(X), 500)], float)
-        some[:, list(faults) if 3 * len(faults) <= X.shape[1] else []] = np.nan
+        some = X[spread_over(len(X), 500)].without_columns(list(faults) if 3 * len(faults) <= X.shape[1] else [])
         share = float(np.mean(model.answer(some).novelty > model.training.usual_novelty))
     return Checked(len(X), sensors, share)
 
 
-def note_health(model: Model, X: np.ndarray, first_rows: np.ndarray) -> None:
+def note_health(model: Model, X: Observations, first_rows: np.ndarray) -> None:
     if len(X) < 2 * SHORTEST:
         return
     checked = check_rows(model, X, first_rows)
@@ -74,21 +74,23 @@ class Watch:
 
     def __init__(self, model: Model) -> None:
         self.model, self.stride, self.n_seen = model, 1, 0
-        self.X: list[np.ndarray] = []
+        self.X: list[Observations] = []
         self.rows: list[np.ndarray] = []
 
-    def add(self, X: np.ndarray, first_rows: np.ndarray) -> None:
+    def add(self, X: Observations, first_rows: np.ndarray) -> None:
         kept = slice(-self.n_seen % self.stride, None, self.stride)
-        self.X.append(X[kept].copy())
+        self.X.append(X[kept].map(np.copy))
         self.rows.append(first_rows[kept])
         self.n_seen += len(X)
-        while sum(map(len, self.X)) > max(100, WATCHED_CELLS // X[0].size):
-            self.X, self.rows = [np.concatenate(self.X)[::2]], [np.concatenate(self.rows)[::2]]
+        while sum(map(len, self.X)) > max(100, WATCHED_CELLS // X.row_size):
+            self.X, self.rows = [Observations.concatenate(self.X)[::2]], [np.concatenate(self.rows)[::2]]
             self.stride *= 2
 
     def report(self) -> None:
+        """Check the rows so far, and start afresh."""
         if self.X:
-            note_health(self.model, np.concatenate(self.X), np.concatenate(self.rows))
+            note_health(self.model, Observations.concatenate(self.X), np.concatenate(self.rows))
+        self.X, self.rows, self.stride, self.n_seen = [], [], 1, 0
 
 
 def check(use: Use) -> Checked:

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rvnn.data.cells import equals_code
-from rvnn.data.censoring import Limits
 from rvnn.data.notation import Notation
+from rvnn.data.observations import Observations
 from rvnn.files.tables.parquet import ParquetSource, plain_frame
 from rvnn.files.tables.sources import RecordSource
 from rvnn.files.tables.spelling import Spelling
@@ -84,19 +84,17 @@ class Rewriter:
         cells = self.table.head[name].iloc[:: 1 + len(self.table.head) // 200]
         return Spelling.of(cells, self.table.decimal_comma[name], self.notation.percent[feature])
 
-    def rounded(self, values: np.ndarray, limits: Limits | None) -> np.ndarray:
+    def rounded(self, values: np.ndarray, old: Observations) -> np.ndarray:
         """Round (n_rows, n_features). A censored cell keeps as many more decimals as it takes to stay beyond its
         limit, and off zero.
         """
         result = _round(values, self.decimals).clip(self.low, self.high)
-        if limits is None:
+        if not old.any_censored:
             return result
         for more in range(1, MORE_DECIMALS + 1):
-            beyond = np.where(np.isnan(limits.limit), np.sign(result - values) != -limits.side, False)
-            beyond |= np.sign(result - limits.limit) == limits.side
-            result = np.where(
-                (limits.side == 0) | (beyond & (result != 0)), result, _round(values, self.decimals + more)
-            )
+            beyond = np.where(np.isnan(old.limit), np.sign(result - values) != -old.side, False)
+            beyond |= np.sign(result - old.limit) == old.side
+            result = np.where((old.side == 0) | (beyond & (result != 0)), result, _round(values, self.decimals + more))
         return result
 
     def _spelt(self, values: np.ndarray, feature: int) -> list[str]:

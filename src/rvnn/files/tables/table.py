@@ -14,6 +14,7 @@ from rvnn.data.cells import LARGEST_EXACT, Cells, holds_numbers, meaningful, rea
 from rvnn.data.levels import misspellings
 from rvnn.data.names import Names, listed, tidy
 from rvnn.data.notation import Notation
+from rvnn.data.observations import Observations
 from rvnn.files.tables.sources import ReadOptions, Source
 from rvnn.messages import InputError, notice
 from rvnn.model.arrays import spread_over
@@ -138,16 +139,18 @@ class Table:
     def cells(self, chunk: pd.DataFrame, columns: list[str], *, classes: bool = False) -> Cells:
         return read_cells(chunk[columns], self._codes(classes))
 
-    def values(self, cells: Cells, columns: list[str], notation: Notation | None = None) -> np.ndarray:
-        """Return the numbers in these columns' cells, under their notation. With none, 40% is 40."""
-        values = cells.values(self.decimal_comma[columns].to_numpy(), notation.percent if notation else 1.0)
-        return notation.blanked(values) if notation else values
+    def observations(self, cells: Cells, columns: list[str], notation: Notation | None = None) -> Observations:
+        """Return the numbers and limits in these columns' cells, under their notation. With none, 40% is 40."""
+        found = cells.observations(self.decimal_comma[columns].to_numpy(), notation.percent if notation else 1.0)
+        return notation.blanked(found) if notation else found
 
-    def numbers(
-        self, chunk: pd.DataFrame, columns: list[str], notation: Notation | None = None, *, classes: bool = False
-    ) -> np.ndarray:
-        """(n_rows, n_columns), NaN where a cell is missing or no number."""
-        return self.values(self.cells(chunk, columns, classes=classes), columns, notation)
+    def numbers(self, chunk: pd.DataFrame, columns: list[str], *, classes: bool = False) -> np.ndarray:
+        """Return (n_rows, n_columns), with NaN where a cell is missing, censored or no number."""
+        return self.observations(self.cells(chunk, columns, classes=classes), columns).values
+
+    def target(self, chunk: pd.DataFrame, column: str, notation: Notation, *, classes: bool) -> np.ndarray:
+        """Return the numbers of a target, (n_rows,). A censored one has its stand-in."""
+        return self.observations(self.cells(chunk, [column], classes=classes), [column], notation).substituted[:, 0]
 
     def labels(self, chunk: pd.DataFrame, column: str, *, classes: bool = False) -> pd.Series:
         values = meaningful(self._spellings.get(column, ()))
@@ -157,8 +160,7 @@ class Table:
             notice(f"In {column!r}, NA is read as a code like the others. If it means missing, add --na-value NA.")
         return read_labels(chunk[column], self._codes(classes), {*values, *self.odd_labels})
 
-    def read(
-        self, chunk: pd.DataFrame, numbers: list[str], labels: list[str], notation: Notation | None = None
-    ) -> pd.DataFrame:
-        frame = pd.DataFrame(self.numbers(chunk, numbers, notation), chunk.index, numbers)
+    def read(self, chunk: pd.DataFrame, numbers: list[str], labels: list[str]) -> pd.DataFrame:
+        """Return a frame of the columns of `numbers`, and then of those of `labels`."""
+        frame = pd.DataFrame(self.numbers(chunk, numbers), chunk.index, numbers)
         return pd.concat([frame, *(self.labels(chunk, name) for name in labels)], axis=1)

@@ -1,11 +1,14 @@
 """Fit conformal intervals to held-out errors."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.optimize import nnls
 
 from rvnn.model.ensemble.conformal import Intervals, variance_terms
 
-MOST_SCORES = 1000
+MOST_SCORES = 1000  # So many quantiles resolve a coverage to a thousandth.
+EVIDENCE_ROWS = 300  # So many new rows weigh as much as all before, since their errors are more recent.
 
 
 def _fit_growth(squared: np.ndarray, terms: np.ndarray) -> np.ndarray:
@@ -24,11 +27,20 @@ def thinned(scores: np.ndarray) -> np.ndarray:
     return np.sort(scores, 0)[ranks - 1]
 
 
-def fit_intervals(errors: np.ndarray, variance: np.ndarray) -> Intervals:
+def fit_intervals(errors: np.ndarray, variance: np.ndarray, usual_novelty: float) -> Intervals:
     """From held-out errors, (n_copies, n_rows, n_outputs), and doubts, (n_copies, n_rows).
 
     The damaged copies teach how the error grows. Only the rows as they came set the quantiles.
     """
     terms = variance_terms(variance.ravel())
     growth = np.column_stack([_fit_growth(each**2, terms) for each in errors.reshape(len(terms), -1).T])
-    return Intervals(growth, thinned(np.abs(errors[0]) / np.sqrt(variance_terms(variance[0]) @ growth)))
+    return Intervals(growth, thinned(np.abs(errors[0]) / np.sqrt(variance_terms(variance[0]) @ growth)), usual_novelty)
+
+
+def update_intervals(intervals: Intervals, scores: np.ndarray, weight: float) -> Intervals:
+    """Mix in, with at least this `weight`, the nonconformity scores of rows that were predicted unseen."""
+    n_new = round(MOST_SCORES * max(weight, len(scores) / (len(scores) + EVIDENCE_ROWS)))
+    parts = (intervals.scores, MOST_SCORES - n_new), (scores, n_new)
+    mixed = np.concatenate([np.quantile(each, (np.arange(n) + 1) / (n + 1), 0, method="weibull") for each, n in parts])
+    kept = np.linspace(0, len(mixed) - 1, min(MOST_SCORES, len(intervals.scores) + len(scores))).round().astype(int)
+    return replace(intervals, scores=thinned(np.sort(mixed, 0)[kept]))

@@ -1,6 +1,7 @@
 """Calibrate each readout, and weigh them, on held-out rows."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -12,7 +13,11 @@ from rvnn.model.ensemble.stacking import Stacking
 
 EVENNESS = 0.05  # Pulls the weights towards equal, since few held-out rows cannot tell close readouts apart.
 COPIES_WEIGHT = 0.3  # of all a row's damaged copies together, beside the row as it came
-LEAST_WEIGHT = 0.03
+LEAST_WEIGHT = 0.03  # A readout with less is not worth its time at prediction.
+EVIDENCE_ROWS = 100  # With this many new rows to judge by, the weights move half of the way to what those prefer.
+MEMORY_POWER = (
+    0.25  # The weights remember four times as long as a readout, since a stale one has a lucky month at times.
+)
 
 
 def simplex_weights(gram: np.ndarray, evenness: float) -> np.ndarray:
@@ -60,3 +65,10 @@ def fit_stacking(
     shares = np.where(shares >= min(LEAST_WEIGHT, shares.max()), shares, 0)
     shares[0] = max(shares[0], LEAST_WEIGHT * keep_first)
     return Stacking((shares / shares.sum()).tolist(), inverse_temperatures)
+
+
+def update_stacking(stacking: Stacking, errors: np.ndarray, retained: float, n_rows: int) -> Stacking:
+    """Move the weights towards those that the readouts' `errors` on new rows prefer, (n_readouts, n_errors)."""
+    products = errors @ errors.T + (0 if stacking.errors is None else retained**MEMORY_POWER * stacking.errors)
+    moved = (simplex_weights(products, EVENNESS) - stacking.weights) * n_rows / (n_rows + EVIDENCE_ROWS)
+    return replace(stacking, weights=(stacking.weights + moved).tolist(), errors=products)

@@ -77,18 +77,18 @@ def _informative_bands(log_power: Tensor, targets: Tensor) -> list[int]:
     return chosen
 
 
-def fit_narrow_bands(spectra: Spectra, targets: Tensor, allowed: Tensor, rank: int) -> tuple[Bands, Tensor] | None:
-    """Each member chooses on its `allowed` cases. Also returns who chose which: (members, n_bands)."""
+def fit_narrow_bands(spectra: Spectra, targets: Tensor, train: Tensor, rank: int) -> tuple[Bands, Tensor] | None:
+    """Each member chooses on its `train` cases. Also returns who chose which: (members, n_bands)."""
     n_times, stride = spectra.coefficients.shape[2], NARROW_WIDTH // 2
     if n_times < 8 * NARROW_WIDTH:
         return None
     power = torch.nn.functional.avg_pool1d(spectra.coefficients.square(), NARROW_WIDTH, stride)
     log_power = (power + 1e-9).log().masked_fill((spectra.lost_fraction > MOST_LOST)[:, :, None], torch.nan)
     log_power = log_power.where(~log_power.isnan(), log_power.nanmean(0).nan_to_num(0))
-    choices = [_informative_bands(log_power[rows], targets[rows].to(log_power)) for rows in allowed]
+    choices = [_informative_bands(log_power[rows], targets[rows].to(log_power)) for rows in train]
     starts = sorted({start for choice in choices for start in choice})
     spans = [(start * stride / n_times, (start * stride + NARROW_WIDTH) / n_times) for start in starts]
-    chosen = allowed.new_tensor([[start in choice for start in starts] for choice in choices])
+    chosen = train.new_tensor([[start in choice for start in starts] for choice in choices])
     return Bands([fit_band(spectra, low, high, min(rank, NARROW_RANK)) for low, high in spans]), chosen
 
 

@@ -1,96 +1,114 @@
-"""Fit the stages before the readouts: the marginals, the repair and the front ends."""
+"""Fit the front ends, and pass the training set through them."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from rvnn.data.censoring import substituted
-from rvnn.fitting.copies import repair_for_training
-from rvnn.fitting.disclosure import covariance_rows, without_rare_values
 from rvnn.fitting.features.bands import band_rank, fit_narrow_bands, fit_octaves, fit_waveforms
+from rvnn.fitting.features.copies import Copies, hidden_copies, repair_for_training, summary_copies
 from rvnn.fitting.features.ranks import fit_ranks
 from rvnn.fitting.features.summaries import fit_summaries
-from rvnn.fitting.repair.marginals import moment_scaling
-from rvnn.fitting.repair.recordings import SAMPLE_CELLS, as_tensor, fit_repair, sample_size
-from rvnn.fitting.repair.table import RepairOptions
+from rvnn.fitting.plan import Plan
 from rvnn.fitting.settings import Settings
-from rvnn.fitting.training_set import Data, task_of
-from rvnn.model.arrays import chunks, finite_or_nan, spread_over
-from rvnn.model.features import LARGEST_SIGNAL, FrontEnd
+from rvnn.fitting.training_set import Examples, TrainingSet
+from rvnn.model.arrays import CHUNK_CELLS, chunks, spread_over
+from rvnn.model.features import LARGEST_SIGNAL, FrontEnd, View
 from rvnn.model.features.cells import Cells
-from rvnn.model.linalg.gaussian import DenseGaussian, Gaussian
-from rvnn.model.repair import Repair, ZeroFill
+from rvnn.model.linalg.gaussian import Gaussian
+from rvnn.model.repair import Repair, Repaired
 from rvnn.model.repair.marginals import LARGEST_Z
-from rvnn.model.repair.recordings import instants
 from rvnn.model.repair.spectra import spectra_of
+from rvnn.progress import Progress
 
-READY_SHARE = 0.01  # The least prior share of outliers. It keeps a model of clean data ready for later damage.
-MIXTURE_WORK = 6e7  # Less than a repair on its own gets: fills matter less here, and every prediction pays for them.
-SHORTEST_SPECTRUM = 8  # samples
+SHORTEST_SPECTRUM = 8  # A case of fewer samples has no bands to speak of.
 
 
 @dataclass(frozen=True)
-class Front:
-    repair: Repair
-    covariance: Gaussian  # of the scores; the filters run on it
-    front_ends: list[FrontEnd]  # The network reads the first.
-    chosen: dict[int, Tensor] = field(default_factory=dict)  # by front end, which nodes each member may use
+class Features:
+    """A fitted front end, and how the readouts are to treat its view."""
+
+    front_end: FrontEnd
+    linear: bool = False  # A ridge readout reads such a view, and a kernel readout any other.
+    warps_targets: bool = False  # whether skewed targets are warped, as the view's own values are
+    nodes: Tensor | None = None  # (members, n_nodes): those that each member may use, having chosen them itself
+    copies: Callable[[Any, Repaired, torch.Generator], Copies] = hidden_copies  # Only the first view's are used.
 
 
-def _fit_covariance(X: np.ndarray, groups: np.ndarray | None, settings: Settings) -> tuple[Repair, Gaussian]:
-    def by_rule(repair: Repair) -> Gaussian:
-        assert rule
-        return DenseGaussian(
-            0 * repair.scaling.centre, rule(repair.scaling.transform(finite_or_nan(rows)), repair.scaling)
-        )  # type: ignore[misc]
-
-    rule, x = settings.covariance, as_tensor(substituted(X), settings.device)
-    rows = (x if x.ndim == 2 else instants(x)) if rule else x
-    if rule and not settings.repair:
-        plain = ZeroFill(moment_scaling(rows))
-        return plain, by_rule(plain)
-    fitted = fit_repair(X, RepairOptions(rule, settings.mixture, READY_SHARE, MIXTURE_WORK), settings.device, groups)
-    repair = fitted if settings.repair else ZeroFill(fitted.scaling)
-    if rule:
-        return repair, by_rule(repair)
-    return repair, fitted.gaussian
-
-
-def _add_recording_views(
-    front: Front, X: np.ndarray, data: Data, places: np.ndarray, settings: Settings, generator: torch.Generator
-) -> None:
-    trusted = torch.cat([repair_for_training(front.repair, X[part]).trusted for part in chunks(len(X), X[0].size)])
-    if settings.summarize:
-        dense = front.covariance.dense()
-        front.front_ends[0] = fit_summaries(trusted, dense, generator, fill=settings.repair)
-    if X.shape[2] < SHORTEST_SPECTRUM or not (settings.bands or settings.waveform):
-        return
-    spectra, rank = spectra_of(trusted), band_rank(len(data.rows), X.shape[1])
+def _spectral_features(trusted: Tensor, sample: TrainingSet, n_cases: int, settings: Settings) -> list[Features]:
+    spectra, rank, features = spectra_of(trusted), band_rank(n_cases, trusted.shape[1]), []
     if settings.waveform:
-        front.front_ends.extend(fit_waveforms(spectra, rank))
+        features += [Features(each, linear=True) for each in fit_waveforms(spectra, rank)]
     if settings.bands:
-        front.front_ends.extend(fit_octaves(spectra, rank))
-        task = task_of(data, places, settings)
-        if narrow := fit_narrow_bands(spectra, task.targets, task.allowed, rank):
-            front.chosen[len(front.front_ends)] = narrow[1]
-            front.front_ends.append(narrow[0])
+        features += [Features(each, linear=True) for each in fit_octaves(spectra, rank)]
+        if narrow := fit_narrow_bands(spectra, sample.responses, sample.train, rank):
+            features.append(Features(narrow[0], linear=True, nodes=narrow[1]))
+    return features
 
 
-def fit_front(data: Data, settings: Settings, generator: torch.Generator) -> Front:
-    """From a sample of the rows or cases."""
-    plain = settings.covariance and not settings.repair
-    places = spread_over(len(data.rows), max(2, 4 * SAMPLE_CELLS // data.X[0].size) if plain else sample_size(data.X))
-    X = data.X[data.rows[places]]
-    if X.ndim == 2:
-        X = without_rare_values(X)
-    used = covariance_rows(X) if X.ndim == 2 and not settings.covariance else slice(None)
-    repair, covariance = _fit_covariance(X[used], None if data.groups is None else data.groups[places][used], settings)
-    cells = Cells(LARGEST_SIGNAL if settings.repair else LARGEST_Z, X.shape[2] if X.ndim == 3 else None)
-    front = Front(repair, covariance, [cells])
-    if X.ndim == 3 and (settings.summarize or settings.bands or settings.waveform):
-        _add_recording_views(front, X, data, places, settings, generator)
+def fit_features(
+    sample: TrainingSet,
+    n_rows: int,
+    repair: Repair,
+    covariance: Gaussian,
+    settings: Settings,
+    generator: torch.Generator,
+) -> list[Features]:
+    """Fit the front ends to a `sample` of the training set's `n_rows`. The network reads the first of them."""
+    X = sample.cases()
+    first = Features(Cells(LARGEST_SIGNAL if settings.repair else LARGEST_Z, X.shape[2] if X.ndim == 3 else None))
     if X.ndim == 2 and settings.kernel and settings.ranks:
-        front.front_ends.append(fit_ranks(repair_for_training(repair, X), task_of(data, places, settings).targets))
-    return front
+        return [first, Features(fit_ranks(repair_for_training(repair, X), sample.responses), warps_targets=True)]
+    if X.ndim == 2 or not (settings.summarize or settings.bands or settings.waveform):
+        return [first]
+    trusted = torch.cat([repair_for_training(repair, X[part]).trusted for part in chunks(len(X), X.row_size)])
+    if settings.summarize:
+        first = Features(
+            fit_summaries(trusted, covariance.dense(), generator, fill=settings.repair), copies=summary_copies
+        )
+    return (
+        [first, *_spectral_features(trusted, sample, n_rows, settings)] if X.shape[2] >= SHORTEST_SPECTRUM else [first]
+    )
+
+
+class _Signals:
+    """The signals of one front end. Their tensor is made when the first view shows its shape."""
+
+    def __init__(self, n_copies: int, n_rows: int) -> None:
+        self.shape, self.tensor = (n_copies, n_rows), torch.empty(0)
+
+    def put(self, copy: int, rows: Any, view: View) -> None:
+        signal = torch.cat([view.values, view.uncertainty[:, :, None]], 2).float()
+        if not self.tensor.numel():
+            self.tensor = signal.new_empty(*self.shape, *signal.shape[1:])
+        self.tensor[copy, rows] = signal
+
+
+def gather_examples(
+    data: TrainingSet,
+    repair: Repair,
+    features: list[Features],
+    plan: Plan,
+    generator: torch.Generator,
+    progress: Progress,
+) -> tuple[Examples, Examples]:
+    """Return every row in the first front end's view, and then the validation sample in the views of them all."""
+    sample, first, done = spread_over(len(data), plan.validation_rows), _Signals(plan.n_copies, len(data)), 0
+    others = [_Signals(plan.validation_copies, len(sample)) for _ in features[1:]]
+    for rows, n_viewed in (sample, plan.validation_copies), (np.setdiff1d(np.arange(len(data)), sample), 0):
+        for chunk in chunks(len(rows), max(64, data.X.row_size), 2 * CHUNK_CELLS):
+            copies = features[0].copies(
+                features[0].front_end, repair_for_training(repair, data.cases(rows[chunk])), generator
+            )
+            for copy, (view, repaired) in enumerate(islice(copies, plan.n_copies)):
+                first.put(copy, rows[chunk], view)
+                for signals, each in zip(others, features[1:], strict=True) if copy < n_viewed else ():
+                    signals.put(copy, chunk, each.front_end.view(repaired))
+            done += len(rows[chunk])
+            progress("Repairing", done / len(data))
+    viewed = [first.tensor[: plan.validation_copies, sample], *(each.tensor for each in others)]
+    return Examples(data, [first.tensor]), Examples(data.take(sample), viewed)

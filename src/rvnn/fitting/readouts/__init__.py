@@ -1,1 +1,47 @@
-"""Fit and update the readouts of `rvnn.model.readouts`."""
+"""Fit and update the readouts."""
+
+from dataclasses import dataclass, field
+
+import torch
+
+from rvnn.fitting.features.views import Features
+from rvnn.fitting.plan import Plan
+from rvnn.fitting.settings import Settings
+from rvnn.fitting.training_set import Examples
+from rvnn.model.linalg.gaussian import Gaussian
+from rvnn.model.readouts import Readout
+from rvnn.progress import Progress
+
+
+@dataclass(frozen=True)
+class Problem:
+    """All that a readout is fitted from."""
+
+    features: list[Features]
+    covariance: Gaussian  # of the z-scores; the filters run on it
+    examples: Examples  # every row, in the first view
+    validation: Examples  # a sample of the rows, in every view
+    plan: Plan
+    settings: Settings
+    generator: torch.Generator
+    progress: Progress
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A fitted readout, on offer to the stacking."""
+
+    kept: Readout  # for the model
+    tested: Readout  # likewise, but with one member for each of the splits, which has not seen its test rows
+    gammas: tuple[float, float] | None = None  # γ_s and γ_l for each row, if it has corrections
+    history: dict[str, list[float]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class UpdateStep:
+    """How the rows of one update weigh against those before."""
+
+    retained: float  # the factor on each old row's weight
+    weight: float  # the new rows' fraction of all the weight
+    row_weight: float = 1.0  # that of each new row; over 1 where a sample stands for them
+    n_first: int = 0  # The rows after these judge what a readout has learned from these alone.

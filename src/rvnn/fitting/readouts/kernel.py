@@ -1,18 +1,20 @@
 """Fit a kernel readout: its metric, its centres, then its weights in closed form."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
-from rvnn.fitting.disclosure import blends, in_company
+from rvnn.fitting.disclosure import SEED_ROWS, blends, in_company, secret_generator
 from rvnn.fitting.linalg import jittered_cholesky, solve_ridge
-from rvnn.fitting.readouts.metric import Metric, fit_metric
+from rvnn.fitting.readouts import Candidate, Problem
+from rvnn.fitting.readouts.metric import GAMMA_LOW_RANK, GAMMA_SPARSE, Metric, fit_metric
 from rvnn.fitting.repair.covariance import WIDE
 from rvnn.fitting.repair.marginals import fit_warp, quantile_scaling
-from rvnn.fitting.training_set import Task
-from rvnn.model.features import View
+from rvnn.fitting.settings import Settings
+from rvnn.fitting.training_set import TrainingSet
+from rvnn.model.arrays import spread_over
 from rvnn.model.linalg.factors import leading_axes
 from rvnn.model.readouts.kernel import KernelReadout, Sums, TargetWarp, matern
 
@@ -22,12 +24,6 @@ MOST_AXES = 100  # A view of more than `WIDE` numbers is reduced to this many pr
 RIDGE_FACTORS = (0.25, 1.0, 5.0)  # on the noise that the marginal likelihood found in small batches
 FEWEST_STAND_INS = 1500  # About three times the terms of the sums, so that no stand-in is alone in any direction.
 INVERSION_RIDGE = 0.02  # A fraction of the prior. It bounds the stand-ins' targets where they say next to nothing.
-
-
-@dataclass(frozen=True)
-class Kernels:
-    final: KernelReadout  # of all the cases; it is kept
-    by_member: KernelReadout  # each member without its own fold; they only judge
 
 
 def draw_centres(filtered: Tensor, count: int, generator: torch.Generator) -> Tensor:
@@ -54,7 +50,7 @@ def solve(moments: Tensor, prior: Tensor) -> Tensor:
 
 def weighted_rows(readout: KernelReadout, x: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
     """(features, targets), of which the moments are the Gram matrix."""
-    return torch.cat([readout.features(View(x[:, :, None], x))[0], targets], 1) * weights.sqrt()[:, None]
+    return torch.cat([readout.features(x)[0], targets], 1) * weights.sqrt()[:, None]
 
 
 def root_of(moments: Tensor) -> Tensor:
@@ -96,30 +92,34 @@ def _fit_target_warp(targets: Tensor) -> TargetWarp | None:
 
 
 def _member(
-    blank: KernelReadout, metric: Metric, place: int, x: Tensor, task: Task, count: int, generator: torch.Generator
-) -> tuple[KernelReadout, Tensor, tuple[float, float]]:
-    """One member with no weights yet, its moments over the cases that it is allowed, and its two ridges."""
-    rows, (kernel, line, noise) = task.allowed[place], (float(each[place]) for each in metric.variances())
-    matrix = metric.filter()[place] if blank.filter is None else blank.filter @ metric.filter()[place]
-    centres = draw_centres((x[rows] - blank.origin) @ matrix, count, generator)
-    readout = replace(blank, filter=matrix[None], centres=centres[None])
-    weighted = weighted_rows(readout, x[rows], task.targets[rows], task.weights[rows])
-    return readout, weighted.T @ weighted, (noise / kernel, noise / line)
+    blank: KernelReadout, metric: Metric, index: int, x: Tensor, count: int, secret: torch.Generator
+) -> tuple[KernelReadout, float, float]:
+    """Return the member at this `index` of the metric, with `count` centres among the rows x but no weights yet.
+
+    Also returns the ridges of its kernel and of its line: each is the noise variance over that part's prior variance.
+    """
+    kernel, line, noise = (float(each[index]) for each in metric.variances())
+    matrix = metric.filter()[index] if blank.filter is None else blank.filter @ metric.filter()[index]
+    centres = draw_centres((x - blank.origin) @ matrix, count, secret)
+    return replace(blank, filter=matrix[None], centres=centres[None]), noise / kernel, noise / line
 
 
 def _fit_members(
-    blank: KernelReadout, metric: Metric, x: Tensor, task: Task, generator: torch.Generator
+    blank: KernelReadout, metric: Metric, x: Tensor, y: Tensor, data: TrainingSet, secret: torch.Generator
 ) -> tuple[KernelReadout, float, Tensor]:
-    """The members at the best of `RIDGE_FACTORS`, that factor, and each output's mean squared held-out error."""
-    count, members, solutions = min(MOST_CENTRES, int(task.allowed.sum(1).min())), [], []
-    errors = x.new_zeros(len(RIDGE_FACTORS), task.targets.shape[1])
-    for place, rows in enumerate(task.allowed):
-        readout, moments, ridges = _member(blank, metric, place, x, task, count, generator)
-        prior, held = penalty(readout.centres[0], *ridges), ~rows
+    """Return the members at the best of `RIDGE_FACTORS`, that factor, and each output's mean squared test error."""
+    count, members, solutions = min(MOST_CENTRES, int(data.train.sum(1).min())), [], []
+    errors = x.new_zeros(len(RIDGE_FACTORS), y.shape[1])
+    for index, (rows, held) in enumerate(zip(data.train, data.test, strict=True)):
+        readout, *ridges = _member(blank, metric, index, x[rows], count, secret)
+        weighted, prior = (
+            weighted_rows(readout, x[rows], y[rows], data.weights[rows]),
+            penalty(readout.centres[0], *ridges),
+        )
+        moments = weighted.T @ weighted
         members.append(readout)
         solutions.append(torch.stack([solve(moments, factor * prior) for factor in RIDGE_FACTORS]))
-        predicted = readout.features(View(x[held, :, None], x[held])) @ solutions[-1]
-        errors += ((predicted - task.targets[held]).square() * task.weights[held, None]).sum(1)
+        errors += ((readout.features(x[held]) @ solutions[-1] - y[held]).square() * data.weights[held, None]).sum(1)
     best = int(errors.sum(1).nan_to_num(torch.inf).argmin())
     together = replace(
         blank,
@@ -127,44 +127,59 @@ def _fit_members(
         centres=torch.cat([each.centres for each in members]),
         weights=torch.stack(solutions)[:, best],
     )
-    return together, RIDGE_FACTORS[best], errors[best] / ((~task.allowed) * task.weights).sum()
+    return together, RIDGE_FACTORS[best], errors[best] / (data.test * data.weights).sum()
 
 
-def fit_kernel(
-    front_end: int,
-    x: Tensor,
-    task: Task,
-    covariance: Tensor | None,
-    gammas: tuple[float, float],
-    generator: torch.Generator,
-    secret: torch.Generator,
-    *,
-    warp_targets: bool = False,
-) -> Kernels:
-    """From a view x, (n_cases, n_inputs), in float64. Without a `covariance`, the filter runs on the view's own.
+def _fit_final(
+    blank: KernelReadout, metric: Metric, x: Tensor, y: Tensor, weights: Tensor, factor: float, secret: torch.Generator
+) -> KernelReadout:
+    """Return the one member that the model keeps. It learns from every row, and has the sums that `update` needs."""
+    readout, *ridges = _member(blank, metric, 0, x, MOST_CENTRES, secret)
+    kernel_ridge, line_ridge = (factor * each for each in ridges)
+    weighted, prior = weighted_rows(readout, x, y, weights), penalty(readout.centres[0], kernel_ridge, line_ridge)
+    readout = replace(readout, weights=solve(weighted.T @ weighted, prior)[None])
+    root = root_of(stand_in_moments(readout, x, weights, prior, secret))
+    return replace(readout, sums=Sums(root, kernel_ridge, line_ridge))
 
-    The blends of rows that the readout keeps are drawn with the `secret` generator.
+
+def _gammas(settings: Settings, data: TrainingSet, n_inputs: int) -> tuple[float, float]:
+    """Return γ_s and γ_l in nats over all the rows. Recordings and wide tables get no corrections.
+
+    A γ that the user gives is for each row, like the network's.
     """
-    target_warp = _fit_target_warp(task.targets) if warp_targets and not task.classify else None
-    task = replace(task, targets=target_warp.warp.transform(task.targets)) if target_warp else task
-    origin, basis = x.mean(0), None
-    if x.shape[1] > WIDE:
-        basis, covariance, gammas = leading_axes(x - origin, MOST_AXES)[1], None, (math.inf, math.inf)
-    centred = x - origin if basis is None else (x - origin) @ basis
-    covariance = _own_covariance(centred) if covariance is None else covariance
-    metric = fit_metric(centred, task.targets, task.allowed, covariance, gammas, generator)
+    if data.X.ndim == 3 or n_inputs > WIDE:
+        return math.inf, math.inf
+    sparse = GAMMA_SPARSE if settings.gamma_sparse is None else settings.gamma_sparse * len(data)
+    return sparse, GAMMA_LOW_RANK if settings.gamma_low_rank is None else settings.gamma_low_rank * len(data)
 
-    blank = KernelReadout(front_end, origin, basis, None, None, task.classify)
-    by_member, factor, error = _fit_members(blank, metric, x, task, secret)
-    whole, pooled = replace(task, allowed=torch.ones_like(task.allowed[:1])), metric.pooled()
-    final, moments, (kernel_ridge, line_ridge) = _member(blank, pooled, 0, x, whole, MOST_CENTRES, secret)
-    prior = penalty(final.centres[0], factor * kernel_ridge, factor * line_ridge)
-    final = replace(final, weights=solve(moments, prior)[None])
-    root = root_of(stand_in_moments(final, x, task.weights, prior, secret))
-    sums = Sums(root, factor * kernel_ridge, factor * line_ridge)
-    target_warp = target_warp and replace(target_warp, variance=error)
-    graph = pooled.graph() if min(gammas) < math.inf else None
-    return Kernels(
-        replace(final, target_warp=target_warp, graph=graph, sums=sums),
-        replace(by_member, target_warp=target_warp, graph=graph),
-    )
+
+def _fit_kernel(problem: Problem, front_end: int, secret: torch.Generator) -> Candidate:
+    """Fit a kernel ridge regression on Nyström centres, behind a learned metric, to the validation sample.
+
+    The metric of a table's cells builds on the fit's own covariance, and that of any other view on the view's.
+    """
+    data, x = problem.validation.data, problem.validation.view(front_end).flat.double()
+    warp = _fit_target_warp(data.responses) if problem.features[front_end].warps_targets and not data.classify else None
+    y = warp.warp.transform(data.responses) if warp else data.responses
+    origin, gammas = x.mean(0), _gammas(problem.settings, data, x.shape[1])
+    basis = leading_axes(x - origin, MOST_AXES)[1] if x.shape[1] > WIDE else None
+    centred = x - origin if basis is None else (x - origin) @ basis
+    of_cells = not front_end and data.X.ndim == 2 and basis is None
+    covariance = problem.covariance.dense() if of_cells else _own_covariance(centred)
+    metric = fit_metric(centred, y, data.train, covariance, gammas, problem.generator)
+
+    blank, pooled = KernelReadout(front_end, origin, basis, None, None, data.classify), metric.pooled()
+    tested, factor, error = _fit_members(blank, metric, x, y, data, secret)
+    final = _fit_final(blank, pooled, x, y, data.weights, factor, secret)
+    graph, warp = pooled.graph() if min(gammas) < math.inf else None, warp and replace(warp, variance=error)
+    final, tested = (replace(each, target_warp=warp, graph=graph) for each in (final, tested))
+    return Candidate(final, tested, (gammas[0] / len(data), gammas[1] / len(data)) if graph else None)
+
+
+def fit_kernel_readouts(problem: Problem) -> list[Candidate]:
+    """With `kernel`, fit a readout to each view that is not linear."""
+    if not problem.settings.kernel:
+        return []
+    data = problem.examples.data
+    secret = secret_generator(data.cases(spread_over(len(data), SEED_ROWS)).values, problem.generator.initial_seed())
+    return [_fit_kernel(problem, index, secret) for index, each in enumerate(problem.features) if not each.linear]

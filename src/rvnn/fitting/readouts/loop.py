@@ -13,13 +13,14 @@ from rvnn.fitting.training_set import Examples
 from rvnn.messages import InputError
 from rvnn.nn.correction import Covariance
 from rvnn.nn.network import VNN
-from rvnn.nn.penalties import Penalty
+from rvnn.nn.penalties import Penalty, SymmetricNuclearNorm
 from rvnn.nn.proximal import ProximalAdam
 from rvnn.progress import Progress
 
 N_CHECKS = 50  # The loss is read, and early stopping looks at held-out rows, at most about this often.
 PATIENCE = 8  # checks without a better held-out loss
 MOST_CHECKED = 2000  # held-out rows
+BETAS = 0.9, 0.99  # Adam's. The second is below the usual 0.999, because a fit has only hundreds of steps.
 DIVERGED = 1e4  # Targets are standardised, so an untrained network's loss is near 1.
 
 
@@ -45,13 +46,15 @@ def losses(outputs: Tensor, targets: Tensor, smoothing: float = 0.0) -> Tensor:
 
 
 @torch.no_grad()
-def held_out_losses(model: RVNN, examples: Examples, rows: Tensor) -> Tensor:
-    """The weighted loss of each of these rows, under the member that left it out."""
-    parts = []
-    for part in rows.split(max(16, 2**14 // examples.signals.shape[2])):
-        outputs = model(examples.signals[0, part].transpose(0, 1))
-        parts.append(losses(outputs[examples.fold[part], torch.arange(len(part))], examples.targets[part]))
-    return torch.cat(parts) * examples.weights[rows]
+def held_out_loss(model: RVNN, examples: Examples) -> float:
+    """Return the mean weighted loss of an even sample of the test rows, each under the member that is tested on it."""
+    data, signals, parts = examples.data, examples.signals[0], []
+    tester, rows = torch.from_numpy(data.splits.tester).to(signals.device), data.test.any(0).nonzero()[:, 0]
+    rows = rows[:: 1 + len(rows) // MOST_CHECKED]
+    for part in rows.split(max(16, 2**14 // signals.shape[2])):
+        outputs = model(signals[0, part].transpose(0, 1))
+        parts.append(losses(outputs[tester[part], torch.arange(len(part))], data.targets[part]))
+    return float((torch.cat(parts) * data.weights[rows].float()).mean())
 
 
 class _Noise:
@@ -76,79 +79,93 @@ class _Noise:
         return x.add_(self._like(x, mask=False)) if self.schedule.noise else x
 
 
-def _batches(allowed: Tensor, n_copies: int, size: int, generator: torch.Generator) -> Iterator[tuple[Tensor, Tensor]]:
-    """Yield the copy and the row of each example. Each member goes round its `allowed` rows, (members, n_rows)."""
-    own = [each.nonzero()[:, 0] for each in allowed.cpu()]
+def _batches(train: Tensor, n_copies: int, size: int, generator: torch.Generator) -> Iterator[tuple[Tensor, Tensor]]:
+    """Yield the copy and the row of each example. Each member goes round its `train` rows, (members, n_rows)."""
+    own = [each.nonzero()[:, 0] for each in train.cpu()]
     length = size * math.ceil(max(2048, *map(len, own)) / size)
     while True:
         rounds = [torch.rand(math.ceil(length / len(rows)), len(rows), generator=generator).argsort(1) for rows in own]
         order = torch.stack([rows[each.flatten()[:length]] for rows, each in zip(own, rounds, strict=True)])
-        order = order.view(len(own), -1, size).transpose(0, 1).flatten(1).to(allowed.device)
+        order = order.view(len(own), -1, size).transpose(0, 1).flatten(1).to(train.device)
         yield from zip(torch.randint(n_copies, order.shape, generator=generator).to(order), order, strict=True)
 
 
-def train(
-    model: RVNN,
-    examples: Examples,
-    allowed: Tensor,
-    schedule: Schedule,
-    penalties: dict[str, Penalty],
-    generator: torch.Generator,
-    progress: Progress,
-) -> dict[str, list[float]]:
-    """Train the network's weights that need a gradient, and the corrections named in `penalties`.
-
-    Returns the history: at each check, the step and the mean training loss since the last one.
-    With early stopping it has the held-out loss too, and the model is left as it was at the best check.
-    """
-    for name, matrix in model.covariance.named_parameters():
-        matrix.requires_grad_(name in penalties)
-    corrections = [ProximalAdam(model.covariance.get_parameter(name), penalty) for name, penalty in penalties.items()]
-    weights = list(model.network.parameters())
-    optimizer = torch.optim.AdamW(weights, betas=(0.9, 0.99), weight_decay=schedule.weight_decay, fused=True)
-    n_copies, n_rows = examples.signals.shape[:2]
-    pool, noise = examples.signals.flatten(0, 1), _Noise(schedule, allowed.device, generator)
-    batches = _batches(allowed, n_copies, schedule.batch_size, generator)
-    held = ((examples.fold >= 0) & (examples.fold < len(allowed))).nonzero()[:, 0]
-    held = held[:: 1 + len(held) // MOST_CHECKED]
-    period = 16 * math.ceil(schedule.steps / (16 * N_CHECKS))
-    history: dict[str, list[float]] = {"step": [], "loss": [], "held_out_loss": []}
-    recent, best = [], None
-
-    for step, (copies, rows) in zip(range(schedule.steps), batches, strict=False):
-        x = pool.index_select(0, copies * n_rows + rows).transpose(0, 1)
+def _batch_losses(
+    model: RVNN, examples: Examples, rows: Tensor, schedule: Schedule, generator: torch.Generator
+) -> Iterator[Tensor]:
+    """Yield the weighted mean loss of one batch after another, with input noise and dropout."""
+    signals, targets, weights = examples.signals[0], examples.data.targets, examples.data.weights.float()
+    pool, noise = signals.flatten(0, 1), _Noise(schedule, rows.device, generator)
+    for copies, batch in _batches(rows, len(signals), schedule.batch_size, generator):
+        x = pool.index_select(0, copies * signals.shape[1] + batch).transpose(0, 1)
         x = noise.jitter(x.to(schedule.dtype, memory_format=torch.contiguous_format, copy=True))
         outputs = model.network(x, model.covariance(), noise.dropout)
-        loss = losses(outputs, examples.targets[rows], schedule.smoothing).dot(examples.weights[rows]) / len(rows)
-        if loss.requires_grad:
-            loss.backward()
+        yield losses(outputs, targets[batch], schedule.smoothing).dot(weights[batch]) / len(batch)
+
+
+def _checks(
+    model: RVNN, batch_losses: Iterator[Tensor], schedule: Schedule, penalties: dict[str, Penalty]
+) -> Iterator[tuple[int, float]]:
+    """Take the schedule's steps. About `N_CHECKS` times, yield the count and the mean loss since the last time.
+
+    The weights take AdamW's steps, and each correction named in `penalties` takes proximal ones.
+    """
+    corrections = [ProximalAdam(model.covariance.get_parameter(name), penalty) for name, penalty in penalties.items()]
+    optimizer = torch.optim.AdamW(
+        model.network.parameters(), betas=BETAS, weight_decay=schedule.weight_decay, fused=True
+    )
+    period, recent = (
+        SymmetricNuclearNorm.period * math.ceil(schedule.steps / (SymmetricNuclearNorm.period * N_CHECKS)),
+        [],
+    )
+    for step, loss in zip(range(schedule.steps), batch_losses, strict=False):
+        loss.backward()
         optimizer.param_groups[0]["lr"] = schedule.rate(step)
         optimizer.step()
         optimizer.zero_grad()
         for correction in corrections:
             correction.step(schedule.rate(step))
         recent.append(loss.detach())
-        if (step + 1) % period and step + 1 < schedule.steps:
-            continue
+        if (step + 1) % period == 0 or step + 1 == schedule.steps:
+            for correction in corrections:
+                if correction.count % correction.penalty.period:
+                    correction.settle()
+            yield step + 1, float(torch.stack(recent).mean())
+            recent.clear()
 
-        history["step"].append(step + 1)
-        history["loss"].append(float(torch.stack(recent).mean()))
-        recent.clear()
-        if not history["loss"][-1] < DIVERGED:
+
+def train(
+    model: RVNN,
+    examples: Examples,
+    rows: Tensor,
+    schedule: Schedule,
+    penalties: dict[str, Penalty],
+    generator: torch.Generator,
+    progress: Progress,
+) -> dict[str, list[float]]:
+    """Train the network on each member's `rows`, (members, n_rows), with the corrections named in `penalties`.
+
+    Returns the history: at each check, the step and the mean training loss since the last one.
+    With early stopping it has the held-out loss too, and the model is left as it was at the best check.
+    """
+    for name, matrix in model.covariance.named_parameters():
+        matrix.requires_grad_(name in penalties)
+    history: dict[str, list[float]] = {"step": [], "loss": [], "held_out_loss": []}
+    best, held_out = None, history["held_out_loss"]
+    for step, loss in _checks(model, _batch_losses(model, examples, rows, schedule, generator), schedule, penalties):
+        if not loss < DIVERGED:
             raise InputError(
-                f"Training diverged: the loss reached {history['loss'][-1]:.3g} at step {step + 1}. "
+                f"Training diverged: the loss reached {loss:.3g} at step {step}. "
                 f"Lower learning_rate (now {schedule.learning_rate:g}), or the filters' order."
             )
-        progress("Training", (step + 1) / schedule.steps)
-        for correction in corrections:
-            if correction.count % correction.penalty.period:
-                correction.settle()
+        history["step"].append(step)
+        history["loss"].append(loss)
+        progress("Training", step / schedule.steps)
         if schedule.early_stopping:
-            seen = history["held_out_loss"]
-            seen.append(float(held_out_losses(model, examples, held).mean()))
-            if seen[-1] <= min(seen):
+            held_out.append(held_out_loss(model, examples))
+            if held_out[-1] <= min(held_out):
                 best = deepcopy(model.state_dict())
-            elif min(seen[-PATIENCE:]) > min(seen):
+            elif min(held_out[-PATIENCE:]) > min(held_out):
                 break
     if best:
         model.load_state_dict(best)

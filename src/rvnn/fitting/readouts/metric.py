@@ -105,14 +105,14 @@ def _penalty(metric: Metric, gamma_sparse: float, gamma_low_rank: float) -> Tens
 def fit_metric(
     x: Tensor,
     y: Tensor,
-    allowed: Tensor,
+    train: Tensor,
     covariance: Tensor,
     gammas: tuple[float, float],
     generator: torch.Generator,
 ) -> Metric:
-    """From centred x, (n_rows, n_inputs), and y. `allowed`, (members, n_rows), are each member's rows."""
-    (members, n_rows), n_inputs = allowed.shape, x.shape[1]
-    x, n_own = x.float(), int(allowed.sum(1).min())
+    """From centred x, (n_rows, n_inputs), and y. `train`, (members, n_rows), are each member's rows."""
+    (members, n_rows), n_inputs = train.shape, x.shape[1]
+    x, n_own = x.float(), int(train.sum(1).min())
     y = ((y - y.mean(0)) / (y.var(0, correction=0).mean().sqrt() + 1e-12)).float()
     covariance = covariance.float()
     n_directions = min(N_DIRECTIONS, n_inputs) if gammas[1] < math.inf else 0
@@ -126,7 +126,7 @@ def fit_metric(
     steps = min(STEPS, 5 + n_rows // 4)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: min(1, 2.5 * (1 - step / steps)))
     for _ in range(steps):
-        rows = (torch.rand(allowed.shape, generator=generator).to(x) + allowed).topk(size, dim=1).indices
+        rows = (torch.rand(train.shape, generator=generator).to(x) + train).topk(size, dim=1).indices
         with torch.enable_grad():
             (surrogate_loss(metric, x[rows], y[rows]) * n_own / size + _penalty(metric, *gammas)).backward()
         optimizer.step()

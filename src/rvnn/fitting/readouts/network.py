@@ -4,31 +4,29 @@ import math
 from copy import deepcopy
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from rvnn.fitting.plan import Plan, Schedule
-from rvnn.fitting.readouts.loop import MOST_CHECKED, RVNN, held_out_losses, train
+from rvnn.data.observations import Observations
+from rvnn.fitting.plan import Schedule
+from rvnn.fitting.readouts import Candidate, Problem
+from rvnn.fitting.readouts.loop import RVNN, held_out_loss, train
 from rvnn.fitting.settings import Settings
 from rvnn.fitting.training_set import Examples
 from rvnn.model.arrays import CHUNK_CELLS, mapped
+from rvnn.model.features import LARGEST_SIGNAL
 from rvnn.model.linalg.gaussian import Gaussian
 from rvnn.model.linalg.whitening import Spectrum
 from rvnn.model.readouts.network import NetworkReadout
+from rvnn.model.reference import as_rows
+from rvnn.model.repair import Repair
 from rvnn.nn.correction import CorrectedCovariance, Covariance, FactoredCovariance
 from rvnn.nn.network import VNN
 from rvnn.nn.penalties import L1Norm, Penalty, SymmetricNuclearNorm
 from rvnn.progress import Progress
 
 PATH = (1e-1, 1e-2, 1e-3)  # γ_l. γ_s is this over √N, which shrinks a gradient of pure noise about as much.
-
-
-@dataclass(frozen=True)
-class Trained:
-    readout: NetworkReadout
-    gamma_sparse: float  # infinite where the correction was held at zero
-    gamma_low_rank: float
-    history: dict[str, list[float]]
 
 
 @dataclass(frozen=True)
@@ -58,26 +56,21 @@ def _train_with_gammas(
 
     An ensemble's automatic corrections stay at zero: its members would share them, so no row could judge them.
     """
-    members, n_nodes = fresh.network.members, examples.signals.shape[2]
-    allowed = examples.fold != torch.arange(members, device=examples.fold.device)[:, None]
-    if settings.shares_corrections and (allowed & (examples.fold != 0)).any(1).all():
-        allowed &= examples.fold != 0
+    n_nodes, rows, first_test = examples.signals[0].shape[2], examples.data.train, examples.data.test[0]
+    if settings.shares_corrections and (rows & ~first_test).any(1).all():
+        rows = rows & ~first_test
     start = generator.get_state()
 
     def trial(level: float) -> _Trial:
         sparse = level / n_nodes**0.5 if settings.gamma_sparse is None else settings.gamma_sparse
         low_rank = level if settings.gamma_low_rank is None else settings.gamma_low_rank
         model, penalties = deepcopy(fresh), _penalties(sparse, low_rank)
-        history = train(model, examples, allowed, schedule, penalties, generator.set_state(start), progress)
+        history = train(model, examples, rows, schedule, penalties, generator.set_state(start), progress)
         return _Trial(model, sparse, low_rank, history)
 
-    if not settings.searches_gamma or not settings.order or members > 1:
+    if not settings.searches_gamma or not settings.order or len(rows) > 1:
         return trial(math.inf)
-    held = (examples.fold == 0).nonzero()[:, 0]
-    held = held[:: 1 + len(held) // MOST_CHECKED]
-    return min(
-        map(trial, (math.inf, *PATH)), key=lambda each: float(held_out_losses(each.model, examples, held).mean())
-    )
+    return min(map(trial, (math.inf, *PATH)), key=lambda each: held_out_loss(each.model, examples))
 
 
 def _graph(covariance: Gaussian, spectrum: Spectrum) -> Covariance:
@@ -101,33 +94,37 @@ def _frozen(model: RVNN, exact: Covariance, spectrum: Spectrum, alpha: float) ->
     return mapped(NetworkReadout(0, spectrum, alpha, graph, taps, biases, model.network.readout.stage()), Tensor.detach)
 
 
-def fit_network(
-    examples: Examples,
-    covariance: Gaussian,
-    spectrum: Spectrum,
-    plan: Plan,
-    n_outputs: int,
-    settings: Settings,
-    generator: torch.Generator,
-    progress: Progress,
-) -> Trained:
-    """The examples are whitened in place, since a large table leaves no room for a copy."""
-    _whiten_in_place(examples.signals, spectrum, plan.alpha)
-    in_channels = plan.n_values + settings.uncertainty
+def fit_network(problem: Problem) -> list[Candidate]:
+    """Train the network on every row. The examples are whitened in place, as a large table has no room for a copy."""
+    data, signals, plan, settings = problem.examples.data, problem.examples.signals[0], problem.plan, problem.settings
+    spectrum, in_channels = problem.covariance.spectrum(), plan.n_values + settings.uncertainty
+    _whiten_in_place(signals, spectrum, plan.alpha)
     network = VNN(
         in_channels,
-        n_outputs,
+        data.n_outputs,
         settings.hidden,
         settings.order,
         readout=settings.readout,
-        n_features=examples.signals.shape[2],
-        members=int(examples.fold.max()) + 1 if settings.ensemble else 1,
+        n_features=signals.shape[2],
+        members=len(data.splits),
         n_skip=plan.n_values,
-        generator=generator,
+        generator=problem.generator,
     )
-    fresh = RVNN(network, _graph(covariance, spectrum)).to(settings.device, torch.float32)
-    examples = replace(examples, signals=examples.signals[..., :in_channels])
+    fresh = RVNN(network, _graph(problem.covariance, spectrum)).to(settings.device, torch.float32)
+    examples = Examples(data, [signals[..., :in_channels]])
     with torch.enable_grad():
-        best = _train_with_gammas(fresh, examples, plan.schedule, settings, generator, progress)
-    readout = _frozen(best.model, _graph(covariance, spectrum), spectrum, plan.alpha)
-    return Trained(readout, best.gamma_sparse, best.gamma_low_rank, best.history)
+        best = _train_with_gammas(fresh, examples, plan.schedule, settings, problem.generator, problem.progress)
+    readout = _frozen(best.model, _graph(problem.covariance, spectrum), spectrum, plan.alpha)
+    return [Candidate(readout, readout, (best.gamma_sparse, best.gamma_low_rank), best.history)]
+
+
+def follow_network(network: NetworkReadout, repair: Repair, X: Observations, weight: float) -> NetworkReadout:
+    """Run the filters on the new covariance, with the taps and the corrections that they have.
+
+    That is the updated repair's covariance. With no repair, it is the old one mixed with X's at this `weight`.
+    """
+    largest = network.spectrum.largest
+    if repair.gaussian:
+        return replace(network, graph=network.graph.rebased(repair.gaussian, largest))
+    z = np.nan_to_num(repair.scaling.transform(as_rows(X)[0])).clip(-LARGEST_SIGNAL, LARGEST_SIGNAL)
+    return replace(network, graph=network.graph.mixed_with(z / largest**0.5, weight))

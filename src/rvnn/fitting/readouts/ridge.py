@@ -3,10 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from rvnn.fitting.linalg import ridge_path
+from rvnn.fitting.readouts import Candidate, Problem
+from rvnn.fitting.training_set import Examples, TrainingSet
+from rvnn.model.arrays import spread_over
 from rvnn.model.linalg.factors import leading_axes
 from rvnn.model.readouts.ridge import RidgeReadout
 
@@ -23,22 +27,20 @@ COMPONENT_EXAMPLES = 2048  # ...which come from about this many examples.
 def fit_ridge(
     front_end: int,
     x: Tensor,
-    y: Tensor,
-    weights: Tensor,
-    train: Tensor,
-    test: Tensor,
+    data: TrainingSet,
     ridges: Sequence[float] = VIEW_RIDGES,
     tolerance: float = VIEW_TOLERANCE,
     inputs: Tensor | None = None,
 ) -> RidgeReadout:
-    """Regress y, (n_examples, n_outputs), on x, (n_examples, n_inputs), with an intercept that is not shrunk.
+    """Regress the data's targets on x, (n_rows, n_inputs), with an intercept that is not shrunk.
 
-    Each member learns from its `train` examples, (members, n_examples), and its `inputs`, (members, n_inputs). All
-    take the strongest of the `ridges` whose error on their `test` examples is within `tolerance` of the least.
+    Each member learns from its training rows, and from its `inputs`, (members, n_inputs). All
+    take the strongest of the `ridges` whose error on their test rows is within `tolerance` of the least.
     """
+    y, weights = data.responses.to(x), data.weights.to(x)
     paths, intercepts = [], []
     errors = x.new_zeros(len(ridges), dtype=torch.float64)
-    for member, (rows, held) in enumerate(zip(train, test, strict=True)):
+    for member, (rows, held) in enumerate(zip(data.train, data.test, strict=True)):
         weight = weights[rows, None] / weights[rows].sum()
         x_mean, y_mean = ((weight * each[rows]).sum(0, keepdim=True) for each in (x, y))
         centred = (x[rows] - x_mean) * weight.sqrt() * (1 if inputs is None else inputs[member])
@@ -49,13 +51,13 @@ def fit_ridge(
     return RidgeReadout(front_end, torch.stack(paths)[:, level], torch.stack(intercepts)[:, level])
 
 
-def discriminant(readout: RidgeReadout, x: Tensor, indicators: Tensor, weights: Tensor) -> RidgeReadout:
+def discriminant(readout: RidgeReadout, x: Tensor, data: TrainingSet) -> RidgeReadout:
     """Turn a ridge regression on class indicators into penalised discriminant analysis.
 
     Least squares alone lets a class that lies between others be masked by them. So the outputs are whitened by their
     covariance within classes, and scored by their distance to each class's mean (Hastie, Buja and Tibshirani, 1995).
-    `weights`, (members, n_examples), are those that each member gave the examples.
     """
+    indicators, weights = data.responses, data.weights * data.train
     counts = (weights @ indicators)[:, :, None]
     total = counts.sum(1, keepdim=True).clamp(min=1e-12)
     sums = (indicators.T * weights[:, None]) @ (x @ readout.weights + readout.intercept)
@@ -68,15 +70,28 @@ def discriminant(readout: RidgeReadout, x: Tensor, indicators: Tensor, weights: 
     return RidgeReadout(readout.front_end, *(each - each.mean(2, keepdim=True) for each in (slopes, intercept)))
 
 
-def fit_summary_ridge(values: Tensor, y: Tensor, weights: Tensor, train: Tensor, classify: bool) -> RidgeReadout:
-    n_copies = min(len(values), max(1, min(MOST_EXAMPLES, MOST_NUMBERS // values[0, 0].numel()) // len(y)))
-    x = values[:n_copies].flatten(0, 1).flatten(1)
+def _fit_first_view(examples: Examples) -> RidgeReadout:
+    """Fit to the damaged copies too, on the view's leading principal components."""
+    rows, signals = spread_over(len(examples.data), MOST_EXAMPLES), examples.signals[0]
+    n_copies = min(len(signals), max(1, min(MOST_EXAMPLES, MOST_NUMBERS // signals[0, 0].numel()) // len(rows)))
+    data, x = examples.data.take(np.tile(rows, n_copies)), examples.view(0, slice(n_copies), rows).flat
     basis = torch.eye(min(x.shape[1], MOST_COMPONENTS)).to(x)
     if x.shape[1] > MOST_COMPONENTS:
         basis = leading_axes(x[:: 1 + len(x) // COMPONENT_EXAMPLES] - x.mean(0), MOST_COMPONENTS)[1]
-    x, y = (x @ basis).double(), y.repeat(n_copies, 1)
-    weights, train = weights.repeat(n_copies), train.repeat(1, n_copies)
-    readout = fit_ridge(0, x, y, weights, train, ~train, SUMMARY_RIDGES, tolerance=1)
-    if classify:
-        readout = discriminant(readout, x, y, weights * train)
+    x = (x @ basis).double()
+    readout = fit_ridge(0, x, data, SUMMARY_RIDGES, tolerance=1)
+    if data.classify:
+        readout = discriminant(readout, x, data)
     return replace(readout, weights=basis.double() @ readout.weights)
+
+
+def fit_ridge_readouts(problem: Problem) -> list[Candidate]:
+    """Fit a readout to each linear view of recordings, and with `closed_form` to their first view."""
+    recordings = problem.examples.data.X.ndim == 3
+    readouts = [_fit_first_view(problem.examples)] if problem.settings.closed_form and recordings else []
+    for index, each in enumerate(problem.features):
+        if each.linear:
+            view = problem.validation.view(index)
+            inputs = None if each.nodes is None else each.nodes.repeat_interleave(view.values.shape[2], 1)
+            readouts.append(fit_ridge(index, view.flat, problem.validation.data, inputs=inputs))
+    return [Candidate(each, each) for each in readouts]

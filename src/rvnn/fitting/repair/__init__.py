@@ -1,1 +1,29 @@
-"""Fit and update the repairs of `rvnn.model.repair`."""
+"""Fit and update the repair stages."""
+
+from dataclasses import dataclass
+
+from rvnn.data.observations import Observations
+from rvnn.fitting.repair.given_covariance import CovarianceRule
+
+SAMPLE_CELLS = 2**23  # A repair of recordings is fitted to this many cells at most.
+COVARIANCE_ROWS, COVARIANCE_CELLS = 3000, 200_000  # Past both, more data would cost time and change repair little.
+
+
+@dataclass(frozen=True)
+class RepairOptions:
+    device: str = "cpu"
+    rule: CovarianceRule | None = None  # None for the robust covariance
+    mixture: bool = True  # warps and mixtures, beside the one Gaussian
+    least_fraction: float = 0.001  # the prior probability of an outlier, however clean the data
+    most_work: float = 8e8  # products in a round of the mixtures' EM, roughly
+    wanted: bool = True  # If not, the stage serves only for its scaling and covariance.
+
+
+def enough_rows(n_features: int) -> int:
+    """Return how many rows or instants a covariance is estimated from."""
+    return max(COVARIANCE_ROWS, COVARIANCE_CELLS // n_features)
+
+
+def sample_size(X: Observations) -> int:
+    """Return how many of X's rows or cases a repair is fitted to."""
+    return enough_rows(X.shape[1]) if X.ndim == 2 else max(2, SAMPLE_CELLS // X.row_size)

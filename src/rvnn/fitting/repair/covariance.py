@@ -7,10 +7,12 @@ large as they will be on new rows, and the shrinkage is chosen on cells and rows
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from rvnn.fitting.repair.residuals import fit_residual_model
+from rvnn.fitting.splits import Splits
 from rvnn.model.linalg.factors import leading_axes
 from rvnn.model.linalg.gaussian import Conditional, DenseGaussian, FactorGaussian, Gaussian
 from rvnn.model.repair.marginals import Scaling
@@ -31,12 +33,12 @@ class CovarianceEstimate:
     expected: Tensor  # each cell's mean given the rest of its row, under the other folds' estimate
     by_fold: list[Gaussian]  # each fitted without one fold
 
-    def held_out(self, z: Tensor, hidden: Tensor, fold: Tensor) -> Conditional:
-        """The `hidden` cells of the training rows, each under the Gaussian that has not seen its row."""
+    def held_out(self, z: Tensor, hidden: Tensor, splits: Splits) -> Conditional:
+        """Condition the training rows, each under the Gaussian that has not seen it. Only `hidden` cells hold."""
         given = Conditional(torch.empty_like(z), torch.empty_like(z))
-        for number, gaussian in zip(fold.unique(), self.by_fold, strict=True):
-            part = gaussian.condition(z[fold == number], hidden[fold == number], every_cell=False)
-            given.mean[fold == number], given.variance[fold == number] = part.mean, part.variance
+        for rows, gaussian in zip(torch.from_numpy(splits.test).to(z.device), self.by_fold, strict=True):
+            part = gaussian.condition(z[rows], hidden[rows], every_cell=False)
+            given.mean[rows], given.variance[rows] = part.mean, part.variance
         return given
 
 
@@ -90,9 +92,9 @@ def _best_shrinkage(z: Tensor, hidden: Tensor, moments: _Moments, level: int) ->
 class _FoldwiseEM:
     """The state of EM, in which each fold's cells are filled by the other folds' estimate."""
 
-    def __init__(self, z: Tensor, hidden: Tensor, varying: Tensor, fold: Tensor, start: Tensor | None) -> None:
+    def __init__(self, z: Tensor, hidden: Tensor, varying: Tensor, splits: Splits, start: Tensor | None) -> None:
         self.z, self.wide = z, z.shape[1] > WIDE
-        self.folds = [(fold == index).nonzero()[:, 0] for index in fold.unique()]
+        self.folds = [torch.from_numpy(np.flatnonzero(rows)).to(z.device) for rows in splits.test]
         self.filled = z.masked_fill(hidden, 0) if start is None else start.where(hidden, z)
         variance = varying.to(z.dtype) * (0.5 if start is None else 0.01)
         variances = [hidden[rows].sum(0) * variance for rows in self.folds]
@@ -129,7 +131,7 @@ def usual_rounds(z: Tensor) -> int:
 def robust_covariance(
     z: Tensor,
     scaling: Scaling,
-    fold: Tensor,
+    splits: Splits,
     flagged: Tensor,
     rounds: int,
     least_fraction: float | None,
@@ -143,7 +145,7 @@ def robust_covariance(
     The flags are revised under a share of outliers of at least `least_fraction`, or stay as they are if that is None.
     """
     missing = z.isnan()
-    em, level = _FoldwiseEM(z, missing | flagged, scaling.varying, fold, start), len(SHRINKAGES) // 2
+    em, level = _FoldwiseEM(z, missing | flagged, scaling.varying, splits, start), len(SHRINKAGES) // 2
     for iteration in range(rounds):
         # The first fold chooses the shrinkage, so until the end it must not reach the others' filled cells either.
         choosing = not em.wide and len(em.folds) > 2 and iteration < rounds - 2

@@ -8,12 +8,16 @@ import torch
 from sklearn.base import clone
 from torch import Tensor
 
+from rvnn.data.observations import Observations
+from rvnn.devices import as_tensor
 from rvnn.fitting.repair.covariance import CovarianceEstimate
 from rvnn.fitting.repair.residuals import fit_residual_model
 from rvnn.messages import InputError
+from rvnn.model.arrays import finite_or_nan
 from rvnn.model.linalg.gaussian import DenseGaussian
 from rvnn.model.repair.marginals import Scaling
 from rvnn.model.repair.outliers import ROUNDS, revise_flags, suspects
+from rvnn.model.repair.recordings import instants
 
 CovarianceRule = Callable[[Tensor, Scaling], Tensor]  # From scores, (n_rows, n_features), to their covariance.
 LEAST_EIGENVALUE = 1e-6
@@ -64,3 +68,14 @@ def covariance_rule(choice: Any) -> CovarianceRule | None:
     if np.ndim(choice) != 2:
         raise InputError(f"covariance must be 'robust', 'sample', a matrix or a covariance estimator, not {choice!r}.")
     return lambda z, scaling: _in_scores(choice, z, scaling)
+
+
+def as_instants(X: Observations, device: str) -> Tensor:
+    """Return a table's rows, or the instants of recordings, with stand-ins for censored cells and NaN for infinity."""
+    x = finite_or_nan(as_tensor(X.substituted, device))
+    return x if x.ndim == 2 else instants(x)
+
+
+def gaussian_by_rule(rule: CovarianceRule, X: Observations, scaling: Scaling, device: str) -> DenseGaussian:
+    """Return a centred Gaussian with the covariance that the `rule` gives X's z-scores. It may be singular."""
+    return DenseGaussian(0 * scaling.centre, rule(scaling.transform(as_instants(X, device)), scaling))

@@ -80,7 +80,7 @@ def improve_mixtures(mixtures: Mixtures, z: Tensor, hidden: Tensor) -> Mixtures:
     for found in mixtures.posteriors(z, hidden, complete_rows=True):
         completed = z[found.rows][:, :, None].repeat(1, 1, len(mixtures.means))
         completed[torch.arange(len(found.rows), device=z.device), found.columns] = found.mean
-        sums.add(completed.permute(2, 0, 1).contiguous(), found.responsibility, 1 / found.stretch)
+        sums.add(completed.permute(2, 0, 1).contiguous(), found.responsibility, 1 / found.inflation)
         places = (found.columns[:, None] * z.shape[1] + found.columns[None]).flatten()
         add_rows(sums.scatter, places, (found.covariance * found.responsibility).flatten(0, 2))
     return _maximise(sums, mixtures.sizes)

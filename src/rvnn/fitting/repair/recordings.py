@@ -7,41 +7,27 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rvnn.data.censoring import limits_of, substituted
+from rvnn.data.observations import Observations
+from rvnn.devices import as_tensor
+from rvnn.fitting.repair import RepairOptions, enough_rows
 from rvnn.fitting.repair.covariance import robust_covariance
-from rvnn.fitting.repair.given_covariance import CovarianceRule, estimate_around
+from rvnn.fitting.repair.given_covariance import estimate_around
 from rvnn.fitting.repair.marginals import fit_scaling
-from rvnn.fitting.repair.table import RepairOptions, fit_table_repair
-from rvnn.fitting.runtime import fit_settings, naming_exhaustion
-from rvnn.fitting.splits import inner_folds
+from rvnn.fitting.splits import repair_splits
 from rvnn.model.arrays import quantiles, spread_over
 from rvnn.model.linalg.gaussian import Gaussian
+from rvnn.model.reference import as_rows
+from rvnn.model.repair.inspection import inspect
 from rvnn.model.repair.marginals import standardize
 from rvnn.model.repair.noise import FLOOR, NoiseModel, over_the_others, running_power, unexplained_power
 from rvnn.model.repair.outliers import suspects
 from rvnn.model.repair.recordings import RecordingRepair, flag_samples, instants
-from rvnn.model.repair.table import TableRepair
 from rvnn.model.repair.time import flat
 
-SAMPLE_CELLS = 2**23  # Scalings and the covariance of recordings come from this many cells at most.
 NOISE_RATIO = 12.0  # Noise has at least this many times a channel's usual power...
 NOISE_SPREADS = 6.0  # ...and lies this many times as far above the median as the 80% quantile does, in logs.
 MARKER_STILLNESS = 0.9
 RESTING_SHARE = 0.3  # A channel that is flat in more of the training cases than this is a switch or a slow sensor.
-
-
-def as_tensor(X: np.ndarray, device: str) -> Tensor:
-    return torch.from_numpy(np.array(X, np.float64, order="C")).to(device)
-
-
-def enough_rows(n_features: int) -> int:
-    """How many rows a covariance is estimated from. More would cost time, and change repair little."""
-    return max(3000, 200_000 // n_features)
-
-
-def sample_size(X: np.ndarray) -> int:
-    """How many of X's rows or cases a repair is fitted to."""
-    return enough_rows(X.shape[1]) if X.ndim == 2 else max(2, SAMPLE_CELLS // X[0].size)
 
 
 def _some_instants(x: Tensor, most: int) -> tuple[Tensor, Tensor]:
@@ -81,8 +67,9 @@ def markers(x: Tensor) -> Tensor:
     return still & (few | ((rows % 1 == 0) | rows.isnan()).all(0)) & (step.abs() > 0).any(2).any(0)
 
 
-def fit_recording_repair(x: Tensor, rule: CovarianceRule | None, groups: np.ndarray | None) -> RecordingRepair:
+def fit_recording_repair(X: Observations, options: RepairOptions, groups: np.ndarray | None) -> RecordingRepair:
     """Fit to x. Instants are not judged against each other's channels, as a shared burst would look like damage."""
+    x, rule = as_tensor(X.substituted, options.device), options.rule
     most = enough_rows(x.shape[1])
     scaling = fit_scaling(_some_instants(x, 10 * most)[0])
     scaling = replace(scaling, varying=scaling.varying | (x.diff(dim=-1).abs() > 0).any(2).any(0))
@@ -93,24 +80,15 @@ def fit_recording_repair(x: Tensor, rule: CovarianceRule | None, groups: np.ndar
     )
     if rule is None:
         rows, cases = _some_instants(despiked, most)
-        fold = torch.from_numpy(inner_folds(len(rows), None if groups is None else groups[cases.numpy()]))
-        estimate = robust_covariance(rows, scaling, fold.to(z.device), suspects(rows, scaling), 5, None)
+        splits = repair_splits(len(rows), None if groups is None else groups[cases.numpy()])
+        estimate = robust_covariance(rows, scaling, splits, suspects(rows, scaling), 5, None)
     else:
         estimate = estimate_around(rule(instants(z), scaling), _some_instants(z, most)[0], scaling, 0.01)
     spared = markers(x) if scaling.turn is None else markers(x) | (scaling.turn > 0)
     return RecordingRepair(scaling, estimate.gaussian, may_rest, spared, fit_noise(despiked.float(), estimate.gaussian))
 
 
-@fit_settings()
-@naming_exhaustion()
-def fit_repair(
-    X: np.ndarray, options: RepairOptions, device: str, groups: np.ndarray | None = None
-) -> TableRepair | RecordingRepair:
-    """The rows or cases of one group stay together in every inner split."""
-    if X.ndim == 2:
-        limits = limits_of(X)
-        used = (~np.isnan(X) | (limits is not None and limits.side != 0)).any(1)
-        if 2 <= used.sum() < len(X):  # An empty row teaches nothing.
-            X, groups = X[used], None if groups is None else groups[used]
-        return fit_table_repair(as_tensor(X, device), limits_of(X), groups, options)
-    return fit_recording_repair(as_tensor(substituted(X), device), options.rule, groups)
+def update_recording_repair(repair: RecordingRepair, X: Observations, weight: float) -> RecordingRepair:
+    """Move the channels' Gaussian towards that of X's unflagged samples, which get this `weight`."""
+    z = repair.scaling.transform(as_rows(X.without(inspect(repair, X).flagged))[0])
+    return replace(repair, gaussian=repair.gaussian.mixed_with(z, np.isnan(z), weight))

@@ -1,18 +1,20 @@
 """Fit a table's committee: marginals, robust Gaussians, mixtures, and each one's weight."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from rvnn.data.censoring import Limits
+from rvnn.data.observations import Observations
+from rvnn.devices import as_tensor
+from rvnn.fitting.repair import RepairOptions
 from rvnn.fitting.repair.covariance import CovarianceEstimate, robust_covariance, usual_rounds
-from rvnn.fitting.repair.given_covariance import CovarianceRule, estimate_around
+from rvnn.fitting.repair.given_covariance import estimate_around
 from rvnn.fitting.repair.marginals import core_z_scores, fit_scaling, fit_support, fit_warp, measured_range
 from rvnn.fitting.repair.mixture import fit_mixtures, improve_mixtures, mixture_sizes
 from rvnn.fitting.repair.stacking import stack_imputers
-from rvnn.fitting.splits import inner_folds
+from rvnn.fitting.splits import N_FOLDS, Splits, repair_splits
 from rvnn.model.arrays import to_numpy
 from rvnn.model.repair.censoring import bounds_of, ranges, truncated_quantile
 from rvnn.model.repair.imputers import Imputers
@@ -29,19 +31,11 @@ RARE_SHARE = 0.015
 PROBED_SHARE = 0.12  # of the trusted cells, hidden on purpose to weigh the experts
 
 
-@dataclass(frozen=True)
-class RepairOptions:
-    rule: CovarianceRule | None = None  # None for the robust covariance
-    mixture: bool = True  # warps and mixtures, beside the one Gaussian
-    least_fraction: float = 0.001  # the prior share of outliers, however clean the data
-    most_work: float = 8e8  # products in a round of the mixtures' EM, roughly
-
-
 def _transformed(z: Tensor, scaling: Scaling, warp: Warp | None) -> tuple[Tensor, Scaling]:
     return (warp.transform(z), warp.scaling) if warp else (z, scaling)
 
 
-def _screen(x: Tensor, fold: Tensor, options: RepairOptions) -> Tensor:
+def _screen(x: Tensor, splits: Splits, options: RepairOptions) -> Tensor:
     """Outliers, found on a scale that a third of the cells cannot move. They must not set the marginals."""
     scaling = fit_scaling(x)
     z = scaling.transform(x)
@@ -50,15 +44,15 @@ def _screen(x: Tensor, fold: Tensor, options: RepairOptions) -> Tensor:
     if far.sum() <= SCREEN_SHARE * (~x.isnan()).sum():
         return suspects(transformed, scaling)
     return robust_covariance(
-        transformed, scaling, fold, far, usual_rounds(x) // 3, options.least_fraction, screening=True
+        transformed, scaling, splits, far, usual_rounds(x) // 3, options.least_fraction, screening=True
     ).flagged
 
 
-def _with_censored(x: Tensor, limits: Limits, fold: Tensor, options: RepairOptions) -> Tensor:
+def _with_censored(x: Tensor, X: Observations, splits: Splits, options: RepairOptions) -> Tensor:
     """Draw the censored cells, by stochastic EM. Left out, they would bias their columns upwards."""
-    rng, cells = np.random.default_rng(0), torch.from_numpy(limits.side != 0).to(x.device)
+    rng, cells = np.random.default_rng(0), torch.from_numpy(X.censored).to(x.device)
     measured, spread = measured_range(x), to_numpy(fit_scaling(x).spread)
-    low, high = (np.where(limits.side == 0, 0, end) for end in ranges(limits, measured))
+    low, high = (np.where(X.censored, end, 0) for end in ranges(X, measured))
     low, high = np.where(np.isinf(low), high - spread, low), np.where(np.isinf(high), low + spread, high)
     x = x.where(~cells, x.new_tensor(low + (high - low) * rng.uniform(0.2, 1, low.shape)))
     for _ in range(3):
@@ -67,35 +61,37 @@ def _with_censored(x: Tensor, limits: Limits, fold: Tensor, options: RepairOptio
         warp = fit_warp(z, scaling, OUTER_REACH) if options.mixture else None
         transformed, transformed_scaling = _transformed(z, scaling, warp)
         far = suspects(transformed, transformed_scaling) & ~cells
-        imputers = Imputers(warp, robust_covariance(transformed, transformed_scaling, fold, far, 3, None).gaussian)
+        imputers = Imputers(warp, robust_covariance(transformed, transformed_scaling, splits, far, 3, None).gaussian)
         given = imputers.gaussian.condition(transformed, transformed.isnan() | far | cells, every_cell=False)
-        drawn = truncated_quantile(imputers, given, bounds_of(limits, measured, scaling), rng.random(x.shape))
+        drawn = truncated_quantile(imputers, given, bounds_of(X, measured, scaling), rng.random(x.shape))
         x = x.where(~cells, scaling.inverse(drawn))
     return x
 
 
 def _fit_gaussians(
-    z: Tensor, scaling: Scaling, warp: Warp | None, flagged: Tensor, fold: Tensor, options: RepairOptions
+    z: Tensor, scaling: Scaling, warp: Warp | None, flagged: Tensor, splits: Splits, options: RepairOptions
 ) -> list[CovarianceEstimate]:
     """Of the scores, then of the warped ones, unless the warp bends ties that are linear. The last sets the flags."""
     if options.rule:
         return [estimate_around(options.rule(z, scaling), z, scaling, options.least_fraction)]
     rounds = usual_rounds(z)
     if warp is None:
-        return [robust_covariance(z, scaling, fold, flagged, rounds, options.least_fraction)]
-    warped = robust_covariance(warp.transform(z), warp.scaling, fold, flagged, rounds * 2 // 3, options.least_fraction)
-    plain = robust_covariance(z, scaling, fold, warped.flagged, rounds // 2, None, warp.inverse(warped.filled))
+        return [robust_covariance(z, scaling, splits, flagged, rounds, options.least_fraction)]
+    warped = robust_covariance(
+        warp.transform(z), warp.scaling, splits, flagged, rounds * 2 // 3, options.least_fraction
+    )
+    plain = robust_covariance(z, scaling, splits, warped.flagged, rounds // 2, None, warp.inverse(warped.filled))
     trusted = ~warped.flagged & ~z.isnan()
     errors = [
         (z - each).abs().where(trusted, 0).sum(0) + 1e-9 for each in (plain.expected, warp.inverse(warped.expected))
     ]
     if (errors[0] / errors[1]).log().mean().exp() > PLAINLY_BETTER:
         return [plain, warped]
-    return [robust_covariance(z, scaling, fold, warped.flagged, rounds, options.least_fraction, plain.filled)]
+    return [robust_covariance(z, scaling, splits, warped.flagged, rounds, options.least_fraction, plain.filled)]
 
 
 def _probes(
-    z: Tensor, trusted: Tensor, fold: Tensor, generator: torch.Generator, *, grouped: bool
+    z: Tensor, trusted: Tensor, splits: Splits, generator: torch.Generator, *, grouped: bool
 ) -> tuple[Tensor, Tensor]:
     """The cells to hide, and the rows that the mixtures may see until they are weighed."""
     rows = torch.arange(len(z), device=z.device)[:, None]
@@ -103,8 +99,8 @@ def _probes(
     draws = torch.rand(16 * len(z) + 1, generator=generator).to(z.device)
     cells = trusted & (draws[(rows + start) % len(draws)] < PROBED_SHARE)
     if not grouped:
-        return cells, torch.ones_like(fold, dtype=torch.bool)
-    unseen = fold < (1 if fold.max() < 4 else 2)
+        return cells, torch.ones_like(cells[:, 0])
+    unseen = torch.from_numpy(splits.test[: 2 if len(splits) == N_FOLDS else 1].any(0)).to(z.device)
     return cells & unseen[:, None], ~unseen
 
 
@@ -121,20 +117,20 @@ def _with_mixtures(
     repair: TableRepair,
     z: Tensor,
     estimates: list[CovarianceEstimate],
-    fold: Tensor,
+    splits: Splits,
     most_work: float,
     *,
     grouped: bool,
 ) -> TableRepair:
     """Add the mixtures, weigh every expert on hidden cells, then let those that count see these cells too."""
     generator, flagged = torch.Generator().manual_seed(0), estimates[-1].flagged
-    probes, seen = _probes(z, ~flagged & ~z.isnan() & repair.scaling.varying, fold, generator, grouped=grouped)
+    probes, seen = _probes(z, ~flagged & ~z.isnan() & repair.scaling.varying, splits, generator, grouped=grouped)
     untrusted = _unseen(repair.scales[-1].transform(z), estimates[-1]) | z.isnan()
     hidden, scales, given = untrusted | probes, [], []
     sizes = mixture_sizes(hidden[seen], most_work)
     for imputers, estimate in zip(repair.scales, estimates, strict=True):
         transformed = imputers.transform(z)
-        given.append(estimate.held_out(transformed, hidden, fold))
+        given.append(estimate.held_out(transformed, hidden, splits))
         filled, variance = given[-1].mean.where(hidden, transformed), given[-1].variance * hidden
         mixtures = fit_mixtures(filled[seen], variance[seen], hidden[seen], sizes, generator) if sizes else None
         scales.append(replace(imputers, mixtures=mixtures))
@@ -149,18 +145,19 @@ def _with_mixtures(
     return replace(repair, scales=improved)
 
 
-def fit_table_repair(
-    x: Tensor, limits: Limits | None, groups: np.ndarray | None, options: RepairOptions
-) -> TableRepair:
-    """Fit to x, (n_rows, n_features), in its own units."""
-    fold = torch.from_numpy(inner_folds(len(x), groups)).to(x.device)
-    measured, x = x, _with_censored(x, limits, fold, options) if limits else x
-    flagged = torch.zeros_like(x, dtype=torch.bool) if options.rule else _screen(x, fold, options)
+def fit_table_repair(X: Observations, options: RepairOptions, groups: np.ndarray | None) -> TableRepair:
+    """Fit the marginals, the Gaussians and the mixtures to a table, in that order, and stack them."""
+    used = ~(np.isnan(X.values) & ~X.censored).all(1)
+    if 2 <= used.sum() < len(X):  # An empty row teaches nothing.
+        X, groups = X[used], None if groups is None else groups[used]
+    splits, measured = repair_splits(len(X), groups), as_tensor(X.values, options.device)
+    x = _with_censored(measured, X, splits, options) if X.any_censored else measured
+    flagged = torch.zeros_like(x, dtype=torch.bool) if options.rule else _screen(x, splits, options)
     scaling = fit_scaling(x, flagged)
     z = scaling.transform(x)
     adapts = options.mixture and not options.rule
     warp = fit_warp(z.masked_fill(flagged, torch.nan), scaling, OUTER_REACH) if adapts else None
-    estimates = _fit_gaussians(z, scaling, warp, flagged, fold, options)
+    estimates = _fit_gaussians(z, scaling, warp, flagged, splits, options)
     scales = [Imputers(each, estimate.gaussian) for each, estimate in zip((None, warp), estimates, strict=False)]
     trusted, plausible = (
         x.masked_fill(cells, torch.nan)
@@ -170,5 +167,7 @@ def fit_table_repair(
     ones = x.new_ones(x.shape[1], 1)
     repair = TableRepair(scaling, support, scales, estimates[-1].residuals, ones, ones[:, 0], ones[0])
     return (
-        _with_mixtures(repair, z, estimates, fold, options.most_work, grouped=groups is not None) if adapts else repair
+        _with_mixtures(repair, z, estimates, splits, options.most_work, grouped=groups is not None)
+        if adapts
+        else repair
     )

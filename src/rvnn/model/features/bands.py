@@ -7,7 +7,7 @@ Barachant, Bonnet, Congedo and Jutten (2012). Bands are shares of the sampling r
 from dataclasses import dataclass
 
 from rvnn.model.arrays import Array, like, namespace
-from rvnn.model.features import View
+from rvnn.model.features import View, frequency_span
 from rvnn.model.linalg.whitening import Whitener
 from rvnn.model.repair import Repaired
 from rvnn.model.repair.spectra import Spectra
@@ -52,3 +52,7 @@ class Bands:
     def view(self, repaired: Repaired) -> View:
         values = namespace(repaired.measured).stack([band.tangents(repaired.spectra) for band in self.bands], axis=1)
         return View(values, 0 * values[:, :, 0])
+
+    def describe(self, rate: float | None) -> list[str]:
+        kind = "narrow" if len(self.bands) > 1 else "band"
+        return [f"{kind} {frequency_span(band.low, band.high, rate)}" for band in self.bands]

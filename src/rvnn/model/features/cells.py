@@ -21,3 +21,6 @@ class Cells:
         if values.ndim == 2:
             return View(values[:, :, None], uncertainty.clip(max=self.largest))
         return View(values, uncertainty.mean(2))
+
+    def describe(self, rate: float | None) -> list[str]:
+        return ["repaired values"]

@@ -37,3 +37,6 @@ class Ranks:
         missing = 2 * like(z, z[:, self.informative_gaps] != z[:, self.informative_gaps])
         uncertainty = repaired.imputation.deviation.clip(max=LARGEST_SIGNAL)
         return View(xp.concat([values, missing], axis=1)[:, :, None], xp.concat([uncertainty, 0 * missing], axis=1))
+
+    def describe(self, rate: float | None) -> list[str]:
+        return ["ranks"]

@@ -46,3 +46,6 @@ class Summaries:
 
     def view(self, repaired: Repaired) -> View:
         return self.filled(self.unfilled(repaired.trusted), lost_channels(repaired.trusted))
+
+    def describe(self, rate: float | None) -> list[str]:
+        return ["level and power"]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from rvnn.model.features import View
+from rvnn.model.features import View, frequency_span
 from rvnn.model.linalg.whitening import Whitener
 from rvnn.model.repair import Repaired
 
@@ -21,3 +21,6 @@ class Waveform:
         white = self.whitener(repaired.spectra.band(self.low, self.high), repaired.spectra.lost_fraction > MOST_LOST)[0]
         size = (white**2).mean((1, 2), keepdims=True) ** 0.5
         return View(white / (size / self.largest).clip(min=1), 0 * white[:, :, 0])
+
+    def describe(self, rate: float | None) -> list[str]:
+        return [f"waveform {frequency_span(self.low, self.high, rate)}"]

@@ -1,10 +1,11 @@
 """The corrected covariance Ĉ + E_s + E_l, as a dense matrix or in factors, and polynomial filters over it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from rvnn.model.arrays import Array, affine, arange, like, namespace
+from rvnn.model.linalg.gaussian import FactorGaussian, Gaussian
 
 
 def symmetric(matrix: Array) -> Array:
@@ -44,6 +45,14 @@ class DenseGraph:
     def eigenvalues(self) -> Array:
         return namespace(self.base).linalg.eigvalsh(self.shift)
 
+    def rebased(self, gaussian: Gaussian, scale: float) -> "DenseGraph":
+        """Return the same corrections, on the Gaussian's covariance over `scale`."""
+        return replace(self, base=gaussian.dense() / scale)
+
+    def mixed_with(self, rows: Array, weight: float) -> "DenseGraph":
+        """Return the same corrections, on Ĉ mixed with the second moments of the `rows`, which get this `weight`."""
+        return replace(self, base=(1 - weight) * self.base + weight * rows.T @ rows / len(rows))
+
 
 @dataclass(frozen=True)
 class FactoredGraph:
@@ -70,6 +79,19 @@ class FactoredGraph:
         xp = namespace(self.axes)
         leading = xp.linalg.eigvalsh(self.axes.T @ (self.shift @ self.axes))
         return xp.sort(xp.concat([self.shift.diagonal.min().reshape(1), leading]))
+
+    def rebased(self, gaussian: Any, scale: float) -> "FactoredGraph":
+        """As `DenseGraph.rebased`, for a factor model. E_l is projected on to the new axes."""
+        new = gaussian.spectrum()
+        rotation, strengths = new.axes.T @ self.axes, (new.eigenvalues - new.rest) / scale
+        return FactoredGraph(
+            new.axes, strengths, gaussian.noise / scale, self.sparse, rotation @ self.low_rank @ rotation.T
+        )
+
+    def mixed_with(self, rows: Array, weight: float) -> "FactoredGraph":
+        """As `DenseGraph.mixed_with`, by a step of online EM for the factor model."""
+        old = FactorGaussian(0 * self.noise, self.axes * self.strengths**0.5, self.noise)
+        return self.rebased(old.mixed_with(rows, rows != rows, weight), 1.0)
 
 
 Graph = DenseGraph | FactoredGraph

@@ -38,7 +38,7 @@ class Posterior:
     mean: Array  # (m, n_rows, n_components)
     covariance: Array  # (m, m, n_rows, n_components)
     responsibility: Array  # (n_rows, n_components); it sums to 1 within each mixture
-    stretch: Array  # likewise: how much wider than the component's own the row's cells lie, as a variance
+    inflation: Array  # likewise: how much wider than the component's own the row's cells lie, as a variance
 
 
 @dataclass(frozen=True)
@@ -84,8 +84,8 @@ class Mixtures:
         n_seen = n_features - n_hidden
         evidence = self.log_weights - log_determinant / 2 - (TAIL + n_seen) / 2 * xp.log1p(distance / TAIL)
         responsibility = xp.concat([softmax(TEMPER * evidence[:, span]) for span in self.spans], axis=1)
-        stretch = (TAIL + distance) / (TAIL + n_seen)
-        return Posterior(rows, columns, self.means.T[columns] - shift, covariance, responsibility, stretch)
+        inflation = (TAIL + distance) / (TAIL + n_seen)
+        return Posterior(rows, columns, self.means.T[columns] - shift, covariance, responsibility, inflation)
 
     def posteriors(self, z: Array, hidden: Array, *, complete_rows: bool = False) -> Iterator[Posterior]:
         """Of the rows of z, (n_rows, n_features), that have `hidden` cells, and if asked of the others."""

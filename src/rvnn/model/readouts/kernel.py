@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from rvnn.model.arrays import Array, like, namespace
 from rvnn.model.features import View
 from rvnn.model.linalg.graph import DenseGraph
+from rvnn.model.readouts import Description
 from rvnn.model.repair.marginals import Warp
 
 SOFTNESS = 0.06  # Least squares can give a class a share below zero, which is bent back over about this range.
@@ -67,12 +68,15 @@ class KernelReadout:
         xp = namespace(filtered)
         return xp.concat([matern(filtered, self.centres), filtered, xp.ones_like(filtered[:, :, :1])], axis=2)
 
-    def features(self, view: View) -> Array:
-        """(members, n_cases, n_centres + width + 1)."""
-        return self.expand((like(self.filter, view.flat) - self.origin) @ self.filter)
+    def features(self, x: Array) -> Array:
+        """Filter and `expand` a flat view, (n_cases, n_inputs)."""
+        return self.expand((like(self.filter, x) - self.origin) @ self.filter)
 
     def outputs(self, view: View) -> Array:
-        xp, outputs = namespace(self.filter), self.features(view) @ self.weights
+        xp, outputs = namespace(self.filter), self.features(view.flat) @ self.weights
         if back := self.target_warp:
             return back.warp.mean(outputs, back.variance).clip(back.low, back.high)
         return xp.log((outputs + (outputs**2 + SOFTNESS**2) ** 0.5) / 2 + 1e-12) if self.classify else outputs
+
+    def describe(self) -> Description:
+        return Description(graph=self.graph)

@@ -13,6 +13,7 @@ from rvnn.model.arrays import Array, affine, chunks, leaky_relu, like, namespace
 from rvnn.model.features import View
 from rvnn.model.linalg.graph import Graph, covariance_filter
 from rvnn.model.linalg.whitening import Spectrum
+from rvnn.model.readouts import Description
 
 Dropout = Callable[[Array], Array]
 
@@ -107,3 +108,6 @@ class NetworkReadout:
         row_size = len(x) * max(max(taps.shape[1:]) for taps in self.taps) + 128
         parts = chunks(x.shape[1], min(row_size * self.members, 2**12))  # Fewer rows than that starve the products.
         return xp.concat([self._forward(x[:, part]) for part in parts], axis=1)
+
+    def describe(self) -> Description:
+        return Description(alpha=self.alpha)

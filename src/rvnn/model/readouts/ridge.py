@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from rvnn.model.arrays import Array, like, namespace
 from rvnn.model.features import View
+from rvnn.model.readouts import Description
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,9 @@ class RidgeReadout:
 
     def outputs(self, view: View) -> Array:
         return like(self.weights, view.flat) @ self.weights + self.intercept
+
+    def describe(self) -> Description:
+        return Description(input_weights=self.weights)
 
 
 @dataclass(frozen=True)
@@ -39,3 +43,6 @@ class FourierRidgeReadout:
         return (
             x @ self.linear + xp.concat([xp.cos(phase), xp.sin(phase)], axis=1) @ self.fourier_weights + self.intercept
         )
+
+    def describe(self) -> Description:
+        return Description(alpha=self.alpha)

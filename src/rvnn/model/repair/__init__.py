@@ -1,74 +1,129 @@
-"""What every repair stage gives: the data's scores, with each cell's flag, fill and doubt."""
+"""What every repair stage does: flag outlying cells, and impute them and the missing ones.
+
+A repair works on z-scores, which its `scaling` makes from the data's own units. They are (n_rows, n_features) for a
+table, and (n_cases, n_channels, n_times) for recordings.
+"""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
-from rvnn.model.arrays import Array, like, namespace
+import numpy as np
+
+from rvnn.data.observations import Observations
+from rvnn.model.arrays import Array, like, namespace, zero_for_nan
+from rvnn.model.linalg.gaussian import Conditional, Gaussian
 from rvnn.model.repair.marginals import LARGEST_Z, Scaling
 from rvnn.model.repair.spectra import Spectra, spectra_of
 
 
 @dataclass(frozen=True)
 class Imputation:
-    """Both have the data's shape, and are in scores."""
+    """Both arrays have the data's shape, and are in z-scores."""
 
-    values: Array  # each trusted cell as it is, and each other one's fill
-    deviation: Array  # the standard deviation of a fill; 0 in a trusted cell
+    values: Array  # each trusted cell as it is, and each other one's posterior mean
+    deviation: Array  # the posterior standard deviation; 0 in a trusted cell
 
 
 @dataclass(frozen=True)
 class Repaired:
-    """What front ends see. Arrays have the data's shape."""
+    """Some rows or cases, and what a repair found in them. The arrays have the data's shape."""
 
-    measured: Array  # scores; NaN where missing
+    stage: "Repair"
+    measured: Array  # z-scores; NaN where missing
     flagged: Array  # observed, but an outlier
     residual: Array  # from what the rest predict for the cell, in standard deviations
-    filler: Callable[[Array], Imputation]  # fills any cells that include the untrusted ones
+    details: Any = None  # whatever the stage keeps for its own `impute` and `draw`
+    simulated: bool = False  # whether `losing` has hidden more cells, as training does
 
     @cached_property
     def untrusted(self) -> Array:
+        """Which cells are flagged or missing."""
         return self.flagged | (self.measured != self.measured)
 
     @cached_property
     def trusted(self) -> Array:
-        """The scores, with NaN in every untrusted cell."""
+        """The z-scores, with NaN in every untrusted cell."""
         return namespace(self.measured).where(self.flagged, math.nan, self.measured)
 
     @cached_property
     def imputation(self) -> Imputation:
-        """Computed when first asked for: some front ends need only the flags."""
-        return self.filler(self.untrusted)
+        """It is computed when first asked for, since some front ends need only the flags."""
+        return self.stage.impute(self)
 
     @cached_property
     def spectra(self) -> Spectra:
-        """Of recordings. Several front ends share it."""
+        """The cosine transform of recordings, which several front ends share."""
         return spectra_of(self.trusted)
 
     def losing(self, lost: Array) -> "Repaired":
-        """As if these cells were missing too."""
+        """Return the same rows as if these cells were missing too. The other cells keep their flags."""
         measured = namespace(lost).where(lost, math.nan, self.measured)
-        return Repaired(measured, self.flagged & ~lost, self.residual, self.filler)
+        return replace(self, measured=measured, flagged=self.flagged & ~lost, simulated=True)
 
 
 class Repair(Protocol):
-    @property
-    def scaling(self) -> Scaling: ...
+    """All that the rest of rvnn asks of a repair."""
 
-    def repair(self, z: Array) -> Repaired:
-        """From the scores of a table, (n_rows, n_features), or of recordings, (n_cases, n_channels, n_times)."""
+    @property
+    def scaling(self) -> Scaling:
+        """The map from the data's units to z-scores."""
+
+    @property
+    def gaussian(self) -> Gaussian | None:
+        """The mean and covariance of the z-scores of a row or an instant. None means that nothing is repaired."""
+
+    def repair(self, z: Array, X: Observations) -> Repaired:
+        """Flag the outliers among the z-scores of X. A censored cell holds its stand-in; X has its bounds."""
+
+    def impute(self, rows: Repaired) -> Imputation:
+        """Return the posterior mean and standard deviation of each untrusted cell."""
+
+    def draw(self, rows: Repaired, rng: np.random.Generator) -> np.ndarray:
+        """Return the z-scores, with the untrusted cells drawn from their posterior. This runs on the CPU."""
+
+    def nearest_allowed(self, values: np.ndarray, X: Observations) -> np.ndarray:
+        """Move imputed or drawn values, in the data's units, to the nearest that their cells of X can hold."""
+
+    def residuals(self, z: np.ndarray) -> np.ndarray:
+        """Return each cell's standardised residual against the rest of its row or instant; NaN where it is missing.
+
+        z and the result are (n_rows, n_features), for recordings too. The checks of sensors' health rest on this.
+        """
+
+    def conditional(self, z: np.ndarray) -> Conditional:
+        """Return the distribution of each missing cell of z, (n_rows, n_features), given its row or instant."""
+
+
+def independent_draws(rows: Repaired, rng: np.random.Generator) -> np.ndarray:
+    """Draw each untrusted cell on its own, from a Gaussian with its imputation's mean and standard deviation."""
+    return rows.imputation.values + rows.imputation.deviation * rng.normal(size=rows.measured.shape)
 
 
 @dataclass(frozen=True)
 class ZeroFill:
-    """As published: every finite cell is trusted, and the gaps get the column's centre."""
+    """No repair, as published: every finite cell is trusted, and a missing one gets its column's centre."""
 
     scaling: Scaling
+    gaussian = None
 
-    def repair(self, z: Array) -> Repaired:
+    def repair(self, z: Array, X: Observations) -> Repaired:
         xp = namespace(z)
-        z = xp.where(abs(z) < LARGEST_Z, z, math.nan)
         nothing = xp.zeros_like(z)
-        return Repaired(z, nothing > 0, nothing, lambda hidden: Imputation(xp.where(hidden, 0.0, z), like(z, hidden)))
+        return Repaired(self, xp.where(abs(z) < LARGEST_Z, z, math.nan), nothing > 0, nothing)
+
+    def impute(self, rows: Repaired) -> Imputation:
+        return Imputation(zero_for_nan(rows.measured), like(rows.measured, rows.untrusted))
+
+    def draw(self, rows: Repaired, rng: np.random.Generator) -> np.ndarray:
+        return independent_draws(rows, rng)
+
+    def nearest_allowed(self, values: np.ndarray, X: Observations) -> np.ndarray:
+        return values
+
+    def residuals(self, z: np.ndarray) -> np.ndarray:
+        return 0 * z
+
+    def conditional(self, z: np.ndarray) -> Conditional:
+        return Conditional(np.zeros_like(z), np.ones_like(z))

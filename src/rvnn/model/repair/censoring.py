@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rvnn.data.censoring import Limits
+from rvnn.data.observations import Observations
 from rvnn.model.arrays import Array, like, namespace, to_numpy
 from rvnn.model.linalg.gaussian import Conditional
 from rvnn.model.repair.imputers import Imputers
@@ -23,38 +23,38 @@ class Bounds:
     high: Array
 
 
-def ranges(limits: Limits, measured: tuple[Array, Array]) -> tuple[np.ndarray, np.ndarray]:
+def ranges(X: Observations, measured: tuple[Array, Array]) -> tuple[np.ndarray, np.ndarray]:
     """The ends of each cell's range, in the data's units.
 
     `measured` are each column's smallest and largest measured values, which stand in for limits that have no number.
     Below a positive limit, in a column that is never negative, a value is not negative either.
     """
     least, greatest = map(to_numpy, measured)
-    limit = np.where(np.isnan(limits.limit), np.where(limits.side < 0, least, greatest), limits.limit)
-    floor = np.where((limits.side < 0) & (limit > 0) & (least >= 0), 0, -np.inf)
-    return np.where(limits.side > 0, limit, floor), np.where(limits.side < 0, limit, np.inf)
+    limit = np.where(np.isnan(X.limit), np.where(X.side < 0, least, greatest), X.limit)
+    floor = np.where((X.side < 0) & (limit > 0) & (least >= 0), 0, -np.inf)
+    return np.where(X.side > 0, limit, floor), np.where(X.side < 0, limit, np.inf)
 
 
-def bounds_of(limits: Limits, measured: tuple[Array, Array], scaling: Scaling) -> Bounds:
-    ends = (like(scaling.centre, end) for end in ranges(limits, measured))
+def bounds_of(X: Observations, measured: tuple[Array, Array], scaling: Scaling) -> Bounds:
+    ends = (like(scaling.centre, end) for end in ranges(X, measured))
     low, high = (((end - scaling.centre) / scaling.spread).clip(-FAR, FAR) for end in ends)
-    return Bounds(like(scaling.centre, limits.side) != 0, low, high)
+    return Bounds(like(scaling.centre, X.side) != 0, low, high)
 
 
-def truncated_quantile(imputers: Imputers, given: Conditional, bounds: Bounds, level: float | np.ndarray) -> Array:
+def truncated_quantile(scale: Imputers, given: Conditional, bounds: Bounds, level: float | np.ndarray) -> Array:
     """In scores, of the form's Gaussian `given` cut to the bounds. Only the censored cells' results hold."""
     from scipy.special import log_ndtr, ndtri_exp
 
     sd, cells = given.variance**0.5, to_numpy(bounds.cells)
-    low, high = (to_numpy((imputers.transform(end) - given.mean) / sd)[cells] for end in (bounds.low, bounds.high))
+    low, high = (to_numpy((scale.transform(end) - given.mean) / sd)[cells] for end in (bounds.low, bounds.high))
     mirror = np.where(low + high > 0, -1, 1)  # Only the lower tail has digits to spare.
     low, high = np.sort([low * mirror, high * mirror], 0)
     level, standard = np.broadcast_to(level, cells.shape)[cells], np.zeros(cells.shape)
     standard[cells] = mirror * ndtri_exp(np.logaddexp(log_ndtr(low) + np.log1p(-level), log_ndtr(high) + np.log(level)))
-    return imputers.inverse(given.mean + sd * like(sd, standard)).clip(bounds.low, bounds.high)
+    return scale.inverse(given.mean + sd * like(sd, standard)).clip(bounds.low, bounds.high)
 
 
-def truncated_mean(imputers: Imputers, given: Conditional, bounds: Bounds) -> Conditional:
+def truncated_mean(scale: Imputers, given: Conditional, bounds: Bounds) -> Conditional:
     levels = (np.arange(N_QUANTILES) + 0.5) / N_QUANTILES
-    slices = namespace(given.mean).stack([truncated_quantile(imputers, given, bounds, level) for level in levels])
+    slices = namespace(given.mean).stack([truncated_quantile(scale, given, bounds, level) for level in levels])
     return Conditional(slices.mean(0), ((slices - slices.mean(0)) ** 2).mean(0))

@@ -55,7 +55,7 @@ class Imputers:
         slots = hidden.reshape(-1).cumsum(0).reshape(hidden.shape) - 1
         for each in mixtures.posteriors(transformed, hidden):
             cells = slots[each.rows, each.columns]
-            variance = xp.moveaxis(each.covariance.diagonal(0, 0, 1), 2, 0) * each.stretch
+            variance = xp.moveaxis(each.covariance.diagonal(0, 0, 1), 2, 0) * each.inflation
             moments = self._mean(each.mean, variance, each.columns), each.mean, variance + each.mean**2
             mean, transformed_mean, second_moment = (
                 (part * each.responsibility) @ mixtures.membership for part in moments

@@ -50,7 +50,7 @@ class Screening:
     flagged: Array
     mean: Array  # prediction from the row's other trusted cells
     deviation: Array  # its standard deviation
-    stretch: Array  # how many times the Gaussian's own that is
+    inflation: Array  # how many times the Gaussian's own that is
 
 
 def log_peak(tail: Array) -> Array:
@@ -204,5 +204,5 @@ def screen_cells(
     if corroborate:
         _flag_wild_rows(z, flagged, given, gaussian, scaling)
     sd = given.variance**0.5
-    stretch = model.deviation * row_scale((z - given.mean) / sd, ~(missing | flagged), model.size, model.prior_count)
-    return Screening(flagged, given.mean, sd * stretch, stretch)
+    inflation = model.deviation * row_scale((z - given.mean) / sd, ~(missing | flagged), model.size, model.prior_count)
+    return Screening(flagged, given.mean, sd * inflation, inflation)

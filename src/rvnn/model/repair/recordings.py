@@ -2,13 +2,16 @@
 
 import math
 from dataclasses import dataclass
-from functools import partial
 
+import numpy as np
+
+from rvnn.data.observations import Observations
 from rvnn.model.arrays import Array, copied, like, namespace
-from rvnn.model.linalg.gaussian import Gaussian
-from rvnn.model.repair import Imputation, Repaired
+from rvnn.model.linalg.gaussian import Conditional, Gaussian
+from rvnn.model.repair import Imputation, Repaired, independent_draws
 from rvnn.model.repair.marginals import LARGEST_Z, Scaling
 from rvnn.model.repair.noise import NoiseModel
+from rvnn.model.repair.outliers import FARTHEST_TRUSTED
 from rvnn.model.repair.time import bridge, flat, interpolate, spikes
 
 
@@ -32,12 +35,33 @@ class RecordingRepair:
     spared: Array  # (n_channels,): markers and angles, whose samples are never flagged
     noise: NoiseModel | None = None  # Without it, no burst is flagged, and the fill in time is the bridge alone.
 
-    def repair(self, z: Array) -> Repaired:
+    def repair(self, z: Array, X: Observations) -> Repaired:
         flagged, residual = flag_samples(z, self.may_rest)
         if self.noise:
             flagged |= self.noise.flags(z, flagged, self.gaussian)
         flagged &= ~self.spared[:, None] | (abs(z) >= LARGEST_Z)
-        return Repaired(z, flagged, residual, partial(self._fill, z))
+        return Repaired(self, z, flagged, residual)
+
+    def impute(self, rows: Repaired) -> Imputation:
+        z, cases = rows.measured, rows.untrusted.any(2).any(1)
+        found = Imputation(copied(z), namespace(z).zeros_like(z))
+        if cases.any():
+            part = self._impute_damaged(z[cases], rows.untrusted[cases])
+            found.values[cases], found.deviation[cases] = part.values, part.deviation
+        return found
+
+    def draw(self, rows: Repaired, rng: np.random.Generator) -> np.ndarray:
+        return independent_draws(rows, rng)
+
+    def nearest_allowed(self, values: np.ndarray, X: Observations) -> np.ndarray:
+        return values
+
+    def residuals(self, z: np.ndarray) -> np.ndarray:
+        given = self.gaussian.condition(z, ~(np.abs(z) < FARTHEST_TRUSTED))
+        return (z - given.mean) / given.variance**0.5
+
+    def conditional(self, z: np.ndarray) -> Conditional:
+        return self.gaussian.condition(z, np.isnan(z), every_cell=False)
 
     def _along(self, x: Array, trusted: Array) -> tuple[Array, Array]:
         """Mean and variance from the series' own past and future."""
@@ -48,14 +72,7 @@ class RecordingRepair:
         known = xp.isfinite(near_variance)
         return xp.where(known, near, mean), xp.where(known, near_variance, variance)
 
-    def _fill(self, z: Array, hidden: Array) -> Imputation:
-        fill, cases = Imputation(copied(z), namespace(z).zeros_like(z)), hidden.any(2).any(1)
-        if cases.any():
-            part = self._fill_damaged(z[cases], hidden[cases])
-            fill.values[cases], fill.deviation[cases] = part.values, part.deviation
-        return fill
-
-    def _fill_damaged(self, z: Array, hidden: Array) -> Imputation:
+    def _impute_damaged(self, z: Array, hidden: Array) -> Imputation:
         """Blend two predictions of each hidden sample, by their precision.
 
         One bridges the channel's own signal. The other is what the other channels say at that instant, plus a
