@@ -20,7 +20,7 @@ from rvnn import CovarianceRepair, RVNNClassifier, load
 from rvnn.files.recordings.eeg import Recording
 from rvnn.files.recordings.events import events_of
 from rvnn.files.trials import stream_trials
-from rvnn.model.features.bands import respond
+from rvnn.model.features.bands import matrix_function
 from rvnn.model.linalg.whitening import Whitener
 from rvnn.model.repair.spectra import cosine_transform
 
@@ -60,7 +60,7 @@ def session():
 def test_the_transform_and_the_log_response_are_scipys():
     x = np.random.default_rng(0).normal(size=(3, 11))
     np.testing.assert_allclose(cosine_transform(x)[:, 1:], dct(x, norm="ortho")[:, 1:], atol=1e-12)
-    np.testing.assert_allclose(respond(x @ x.T, "log"), logm(x @ x.T), atol=1e-10)
+    np.testing.assert_allclose(matrix_function(x @ x.T, "log"), logm(x @ x.T), atol=1e-10)
 
 
 def test_a_lost_channel_is_filled_by_regression_before_whitening():

@@ -103,7 +103,7 @@ def test_replicates_are_warned_of_and_their_column_is_named(rvnn, factors):
     frame = pd.DataFrame(X.repeat(6, 0) + 0.2 * rng.normal(size=(180, 8))).add_prefix("x")
     frame.assign(y=y.repeat(6), who=[f"m{k // 6}_{k % 6}" for k in range(180)]).to_csv("data.csv", index=False)
     notices = rvnn("fit", "data.csv", "--target", "y", "-o", "model").err
-    assert "near twins" in notices and "The start of 'who' looks like the group" in notices
+    assert "near duplicates" in notices and "The start of 'who' looks like the group" in notices
     with warnings.catch_warnings(action="error"):
         RVNNRegressor(max_epochs=1).fit(frame, y.repeat(6), groups=np.arange(180) // 6)
         RVNNRegressor(max_epochs=1).fit(*factors(180, 8))

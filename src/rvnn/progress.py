@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-Progress = Callable[[str, float], None]  # Told the stage's name, and the share of it that is done.
+Progress = Callable[[str, float], None]  # Told the stage's name, and the fraction of it that is done.
 
 
 @contextmanager
 def progress_bar(shown: bool) -> Iterator[Progress]:
     """Draw on stderr. A terminal's bar is wiped at the end; anything else gets one line, the last state."""
     if not shown:
-        yield lambda stage, share: None
+        yield lambda stage, fraction: None
         return
     import rich.progress
     from rich.console import Console
@@ -18,4 +18,4 @@ def progress_bar(shown: bool) -> Iterator[Progress]:
     console = Console(stderr=True)
     with rich.progress.Progress(console=console, transient=console.is_terminal, redirect_stdout=False) as bar:
         task = bar.add_task("Starting", total=1)
-        yield lambda stage, share: bar.update(task, description=stage, completed=share)
+        yield lambda stage, fraction: bar.update(task, description=stage, completed=fraction)

@@ -122,7 +122,9 @@ def predict(
     output: o.TableOutput = None,
     carry: Annotated[list[str] | None, o.repeated("--id", "COL", "Copy this column to the output.")] = None,
     interval: Annotated[float | None, Option(metavar="P", help="Add an interval of this coverage, as 0.9.")] = None,
-    explain: Annotated[int | None, Option(min=1, metavar="K", help="Add each answer's K largest shares.")] = None,
+    explain: Annotated[
+        int | None, Option(min=1, metavar="K", help="Add each answer's K largest Shapley values.")
+    ] = None,
     flags: Annotated[bool, Option("--flags", help="Add the names of each row's distrusted cells.")] = False,
     step: o.Step = None,
     absent_as_lost: o.AbsentAsLost = False,

@@ -71,7 +71,7 @@ def show_check(checked: "Checked", *, as_json: bool) -> None:
     if as_json:
         facts = {"rows": checked.n_rows, "failed": failed.index.tolist(), "outside": checked.outside}
         listing = sensors.astype(object).where(sensors.notna(), None).to_dict("records")
-        print(json.dumps(facts | {"share_outside": checked.share_outside, "sensors": listing}))
+        print(json.dumps(facts | {"share_outside": checked.fraction_outside, "sensors": listing}))
         return
     shown = checked.sensors if len(sensors) <= MOST_LINES else failed
     for name, each in shown.iterrows():

@@ -165,8 +165,8 @@ def _read_text(cells: np.ndarray, missing: frozenset[str]) -> np.ndarray:
         return truth, truth, 0, True, False
 
     if len(odd := np.flatnonzero(~np.array(plain))):
-        places, spellings = pd.factorize(np.array(text.take(odd).to_pylist(), object))
-        fields[:, odd] = np.array([read(cell) for cell in spellings])[places].T
+        indices, spellings = pd.factorize(np.array(text.take(odd).to_pylist(), object))
+        fields[:, odd] = np.array([read(cell) for cell in spellings])[indices].T
     return fields
 
 
@@ -235,5 +235,5 @@ def read_labels(column: pd.Series, codes: Sequence[str] = (), values: Collection
             return None
         return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)
 
-    places, spellings = pd.factorize(column)
-    return pd.Series(np.array([*map(label, spellings), None], object)[places], column.index, object, column.name)
+    indices, spellings = pd.factorize(column)
+    return pd.Series(np.array([*map(label, spellings), None], object)[indices], column.index, object, column.name)

@@ -11,8 +11,8 @@ def row_hashes(X: np.ndarray) -> np.ndarray:
     cells = X.reshape(len(X), -1)
     with np.errstate(over="ignore"):
         cells = np.nan_to_num(cells[:, :: 1 + cells.shape[1] // 256].astype(np.float32)) + np.float32(0)
-    places = pd.util.hash_array(np.arange(1, cells.shape[1] + 1))
-    mixed = pd.util.hash_array((cells.view(np.uint32) ^ places).ravel(), categorize=False).reshape(cells.shape)
+    indices = pd.util.hash_array(np.arange(1, cells.shape[1] + 1))
+    mixed = pd.util.hash_array((cells.view(np.uint32) ^ indices).ravel(), categorize=False).reshape(cells.shape)
     return (mixed.sum(1, dtype=np.uint64) >> np.uint64(1)).astype(np.int64)
 
 
@@ -22,6 +22,6 @@ def sketch(hashes: np.ndarray) -> np.ndarray:
 
 
 def fraction_seen(hashes: np.ndarray, seen: np.ndarray) -> float | None:
-    """The share of these rows that the sketch `seen` was made from, or None if too few can be checked."""
+    """The fraction of these rows that the sketch `seen` was made from, or None if too few can be checked."""
     checkable = hashes if len(seen) < SKETCH_SIZE else hashes[hashes <= seen[-1]]
     return float(np.isin(checkable, seen).mean()) if len(checkable) >= min(5, len(hashes)) else None

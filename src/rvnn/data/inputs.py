@@ -44,7 +44,7 @@ class Inputs:
     @property
     def names(self) -> list[str]:
         """Of the columns or channels."""
-        return self.channel_names or self.feature_names or [f"x{place}" for place in range(self.n_features)]
+        return self.channel_names or self.feature_names or [f"x{index}" for index in range(self.n_features)]
 
     @property
     def nodes(self) -> list[str]:
@@ -52,7 +52,7 @@ class Inputs:
 
     @property
     def owners(self) -> np.ndarray:
-        """The place of each node's column."""
+        """The index of each node's column."""
         return np.array(self.columns.owners) if self.columns else np.arange(self.n_features)
 
     def encode(self, X: Observations) -> Observations:
@@ -70,16 +70,16 @@ class Inputs:
         return nodes.censoring(np.where(nodes.values <= self.limits.astype(nodes.values.dtype), -1, 0), self.limits)
 
     def with_limits(self, detection_limits: Any) -> "Inputs":
-        """From a dict whose keys are columns' names or places."""
+        """From a dict whose keys are columns' names or indices."""
         if detection_limits is None:
             return self
         if not isinstance(detection_limits, Mapping) or self.n_times:
-            raise InputError("detection_limits must be a dict from a table's column, by name or place, to its limit.")
+            raise InputError("detection_limits must be a dict from a table's column, by name or index, to its limit.")
         limits, names = np.full(self.n_features, np.nan), Names(self.names)
         for column, limit in detection_limits.items():
             by_place = isinstance(column, int | np.integer) and -self.n_features <= column < self.n_features
-            place = column if by_place else self.names.index(names.require(str(column), "detection_limits"))
-            if not (isinstance(limit, Real) and math.isfinite(limit)) or (self.columns and self.columns.levels[place]):
+            index = column if by_place else self.names.index(names.require(str(column), "detection_limits"))
+            if not (isinstance(limit, Real) and math.isfinite(limit)) or (self.columns and self.columns.levels[index]):
                 raise InputError(f"The detection limit of {column!r} must be a finite number, for a column of numbers.")
-            limits[place] = limit
+            limits[index] = limit
         return replace(self, limits=limits[self.owners])

@@ -154,7 +154,7 @@ def guess_notation(
 ) -> Notation:
     """Guess the notation of a sample of rows, (n_rows, n_columns), and say what was found.
 
-    `percent` marks the cells that have a percent sign. The codes that the user has `given` take the place of the
+    `percent` marks the cells that have a percent sign. The codes that the user has `given` take the index of the
     guess. With `classes`, the last column holds class labels, and 0 is no code there. In a `log`, a
     column that nearly always rests on one value is a marker, and its pulses are no codes.
     """

@@ -12,7 +12,7 @@ Seed = int | np.random.Generator | None
 def _copy(X: ArrayLike, axes: tuple[str, ...], rates: dict[str, float]) -> np.ndarray:
     for name, rate in rates.items():
         if not 0 <= rate <= 1:
-            raise InputError(f"{name} is a share from 0 to 1, not {rate!r}.")
+            raise InputError(f"{name} is a fraction from 0 to 1, not {rate!r}.")
     X = np.array(with_nan(X), np.float64)
     if X.ndim != len(axes):
         raise InputError(f"X must be ({', '.join(axes)}), but has shape {X.shape}.")
@@ -38,8 +38,8 @@ def damage_table(
 
     Parameters
     ----------
-    missing : the share of cells that become NaN
-    outliers : the share of cells that jump up or down
+    missing : the fraction of cells that become NaN
+    outliers : the fraction of cells that jump up or down
     size : the range of a jump, in standard deviations of its column
 
     Examples
@@ -69,11 +69,11 @@ def damage_recordings(
 
     Parameters
     ----------
-    lost_channels : the share of each case's channels that are NaN throughout
-    gaps : the share of each case's channels that have one run of NaN
-    missing : the share of single samples that become NaN
-    spikes : the share of samples that jump up or down
-    gap_length : a gap's share of the window
+    lost_channels : the fraction of each case's channels that are NaN throughout
+    gaps : the fraction of each case's channels that have one run of NaN
+    missing : the fraction of single samples that become NaN
+    spikes : the fraction of samples that jump up or down
+    gap_length : a gap's fraction of the window
     size : the range of a jump, in standard deviations of its channel
     """
     rates = {"lost_channels": lost_channels, "gaps": gaps, "missing": missing, "spikes": spikes}

@@ -96,7 +96,7 @@ def load_mhealth(folder: str | PathLike[str], *, window: int = 100, step: int | 
             raise InputError(f"The last column of {path} should hold activities from 0 to 12.")
         parts.append(_windows(values[:, :-1], names[values[:, -1].astype(int)], int(subject), window, step))
     channels = [f"chest_{name}" for name in _MOTION[:3]] + ["ecg_1", "ecg_2"]
-    return _joined(parts, channels + [f"{place}_{name}" for place in ("ankle", "arm") for name in _MOTION], 50.0)
+    return _joined(parts, channels + [f"{index}_{name}" for index in ("ankle", "arm") for name in _MOTION], 50.0)
 
 
 def load_daily_sports(folder: str | PathLike[str]) -> Recordings:

@@ -27,7 +27,7 @@ PARAMETERS = """
     covariance : "robust", "sample", a matrix in X's units, or a scikit-learn covariance estimator
     repair : flag outliers, and fill them and the gaps from the rest of the row
     mixture : let repair warp skewed columns and use mixtures; otherwise it takes the rows for one Gaussian
-    detection_limits : for a column's name or place, a limit; a value at or below it is known only to be there
+    detection_limits : for a column's name or index, a limit; a value at or below it is known only to be there
     na_values : "auto" takes a number such as -200 or 9999 for missing, if it stands again and again far outside its
         column. Or give the numbers and words that mean missing, and () for none
     readout : "node" sees each feature; "mean" averages over them
@@ -41,7 +41,7 @@ PARAMETERS = """
     ranks : for tables, a second kernel readout, on ranks; it sees flagged values and gaps where they tell something
     bands : for recordings, readouts of each case's own covariance in octaves and in narrow bands
     waveform : for recordings, readouts of the whitened waveform
-    screen_targets : leave out the rows whose target looks like a slip; the regressor's only
+    screen_targets : leave out the rows whose target is an outlier; the regressor's only
     calibrate : scale the network's probabilities on held-out rows; no effect on regression
     summarize : for recordings, pool a temporal filter bank over time; otherwise each time sample is an input channel
     learning_rate, batch_size : of Adam

@@ -30,7 +30,7 @@ class Diagnostics(AcceptsGaps):
     gamma_low_rank_ = _of_training("gamma_low_rank", "The weight of ‖E_l‖_*, likewise.")
     held_out_score_ = _of_training("held_out_score", "Accuracy or R² on held-out rows.")
     baseline_score_ = _of_training("baseline_score", "That of always answering the commonest class or the mean.")
-    suspect_rows_ = _of_training("suspect_rows", "The places of the rows whose targets looked like slips.")
+    suspect_rows_ = _of_training("suspect_rows", "The indices of the rows whose targets were outliers.")
     history_ = _of_training("history", 'Lists of "step", "loss" and, with early stopping, "held_out_loss".')
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -114,7 +114,7 @@ class Diagnostics(AcceptsGaps):
         target's variance. A feature that repair can rebuild from the others costs little, whatever it measures.
         """
         nodes, inputs = self._read(X), self.model_.inputs
-        columns = [np.flatnonzero(inputs.owners == place) for place in range(inputs.n_features)]
+        columns = [np.flatnonzero(inputs.owners == index) for index in range(inputs.n_features)]
         if np.shape(y)[:1] == (len(nodes),) and (missing := missing_targets(y, inputs)).any():
             nodes, y = nodes[~missing], np.asarray(y)[~missing]
         return self._placed().costs_of_losing(nodes, y, columns).mean(1)

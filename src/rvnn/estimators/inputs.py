@@ -47,10 +47,10 @@ def as_pandas(X: Any) -> pd.DataFrame | None:
         return X.to_pandas()
     if not isinstance(X, pd.DataFrame):
         return None
-    if odd := [place for place, dtype in enumerate(X.dtypes) if _plain_type(dtype) is not dtype]:
+    if odd := [index for index, dtype in enumerate(X.dtypes) if _plain_type(dtype) is not dtype]:
         X = X.copy(deep=False)
-        for place in odd:
-            X.isetitem(place, np.asarray(X.iloc[:, place], _plain_type(X.dtypes.iloc[place])))
+        for index in odd:
+            X.isetitem(index, np.asarray(X.iloc[:, index], _plain_type(X.dtypes.iloc[index])))
     return X
 
 

@@ -60,7 +60,7 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
     ----------
     covariance : "robust", "sample", an (n_features, n_features) matrix, or a scikit-learn covariance estimator
     outliers : replace outliers; with False, no measured cell is ever changed
-    detection_limits : for a column's name or place, a limit; a value at or below it is known only to be there
+    detection_limits : for a column's name or index, a limit; a value at or below it is known only to be there
     na_values : "auto" takes a number such as -200 or 9999 for missing, if it stands again and again far outside its
         column. Or give the numbers and words that mean missing, and () for none
     mixture : warp skewed columns and use mixtures; otherwise the rows are taken for one Gaussian

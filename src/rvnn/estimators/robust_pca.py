@@ -23,8 +23,8 @@ class RobustPCA(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     Parameters
     ----------
-    alpha : the weight of ‖S‖₁ beside ‖L‖_*. By default 1 / √(p x the longer side of X), where p is the observed share.
-    tol : stop when L + S misses X, and S moves, by less than this share of ‖X‖_F
+    alpha : the weight of ‖S‖₁ beside ‖L‖_*. By default 1 / √(the observed fraction x the longer side of X).
+    tol : stop when L + S misses X, and S moves, by less than this fraction of ‖X‖_F
     max_iter : int
 
     Attributes

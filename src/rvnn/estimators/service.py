@@ -31,9 +31,9 @@ def _coded_targets(model: Model, y: Any, n_rows: int) -> np.ndarray:
     return targets
 
 
-def _is_drift(model: Model, place: int, fault: Fault) -> bool:
+def _is_drift(model: Model, index: int, fault: Fault) -> bool:
     """Whether a sensor is off by so little that targets can calibrate it again."""
-    spread = model.predictor.repair.scaling.spread[place]
+    spread = model.predictor.repair.scaling.spread[index]
     if fault.status == "other units":
         return 1 / MOST_GAIN < fault.size < MOST_GAIN
     return fault.status == "shifted" and abs(fault.size) < MOST_DRIFT * spread
@@ -43,12 +43,12 @@ def _failed_sensors(model: Model, X: Observations, *, labelled: bool) -> dict[in
     """When many sensors seem to have shifted, it is the process that has, and that is to be learned."""
     faults = model_faults(model, X)
     vague = {
-        place for place, each in faults.items() if each.status in ("shifted", "noisy") or _is_drift(model, place, each)
+        index for index, each in faults.items() if each.status in ("shifted", "noisy") or _is_drift(model, index, each)
     }
     if len(vague) > max(2, min(len(model.inputs.nodes) / 3, MOST_BLAMED - 1)):
-        faults = {place: each for place, each in faults.items() if place not in vague}
-    faults = {place: each for place, each in faults.items() if not (labelled and _is_drift(model, place, each))}
-    if named := [f"{listed([model.inputs.nodes[place]])} ({each.status})" for place, each in faults.items()]:
+        faults = {index: each for index, each in faults.items() if index not in vague}
+    faults = {index: each for index, each in faults.items() if not (labelled and _is_drift(model, index, each))}
+    if named := [f"{listed([model.inputs.nodes[index]])} ({each.status})" for index, each in faults.items()]:
         notice(f"Not learning these sensors' faults as normal: {', '.join(named[:10])}.")
     return faults
 
@@ -82,8 +82,8 @@ class InService(Diagnostics):
         """Which sensors have failed in this batch, which should be in the order of time and have 50 rows or more.
 
         Returns a frame with one row for each feature, in order. `status` is "ok", "lost", "stuck", "shifted",
-        "noisy" or "other units". `size` is then the share missing, the stuck value, the shift, the noise's
-        standard deviation, or the factor. `since` is the place of the row or case at which the fault began.
+        "noisy" or "other units". `size` is then the fraction missing, the stuck value, the shift, the noise's
+        standard deviation, or the factor. `since` is the index of the row or case at which the fault began.
         """
         return health_table(model_faults(self._fitted(), self._read(X)), self.model_.inputs)
 
@@ -91,7 +91,7 @@ class InService(Diagnostics):
         """Learn from new rows, in place and on the CPU. If that fails, the model stays as it was.
 
         Without y, the covariance follows the rows, apart from sensors that `health` finds to have failed. With y,
-        the kernel readouts, the blend and the intervals do too, and a sensor that has only drifted is learned.
+        the kernel readouts, the stacking and the intervals do too, and a sensor that has only drifted is learned.
         An old row's weight falls by a factor of e with
         every `memory` new rows: by default half as many as `fit` had, or this batch if larger. `math.inf` forgets
         nothing.
@@ -100,24 +100,24 @@ class InService(Diagnostics):
         return self
 
     def explain(self, X: ArrayLike, output: Any = None) -> pd.DataFrame:
-        """Each feature's share in each row's answer, as a frame with X's rows and columns.
+        """Each feature's Shapley value in each row's answer, as a frame with X's rows and columns.
 
         The answer is the probability of the class `output`, by default the predicted one; or the target at the
-        place `output`, by default the first. A row's shares add up to its answer less its baseline, which is in
-        `attrs["baseline"]`: the class's share in training, or the mean target. They are Shapley values, with an
-        absent feature taken as missing: exact up to five observed features, and estimated beyond.
+        index `output`, by default the first. A row's values add up to its answer less its baseline, which is in
+        `attrs["baseline"]`: the class's frequency in training, or the mean target. An absent feature is taken
+        as missing. The values are exact up to five observed features, and estimated beyond.
         """
         values, targets = self._read(X), self.model_.targets
         choices = targets.labels.tolist() if targets.classify else list(range(len(targets.prior)))
         if output is not None and output not in choices:
             raise InputError(f"output must be one of {listed(choices)}, not {output!r}.")
         found = explain(self._placed(), values, None if output is None else choices.index(output))
-        frame = pd.DataFrame(found.shares, X.index if isinstance(X, pd.DataFrame) else None, self.model_.inputs.names)
+        frame = pd.DataFrame(found.shapley, X.index if isinstance(X, pd.DataFrame) else None, self.model_.inputs.names)
         frame.attrs["baseline"] = found.baseline.tolist()
         return frame
 
     def feature_ranking(self, X: ArrayLike) -> pd.DataFrame:
-        """The features by their mean absolute share in `explain`, largest first: `importance`, and its `error`.
+        """The features by their mean absolute Shapley value, largest first: `importance`, and its `error`.
 
         Correlated features share the credit, so the order is steadier than that of `feature_importance`. The error
         is the standard error over at most 300 of these rows; it does not cover fitting the model again.

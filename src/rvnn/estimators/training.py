@@ -125,14 +125,14 @@ def _group_codes(groups: ArrayLike | None, rows: np.ndarray) -> np.ndarray | Non
 
 
 def screened_rows(values: np.ndarray, y: Any, names: Any) -> list[int]:
-    """The rows whose targets look like slips. They are named by `names`, or by their places."""
+    """Return the rows whose targets are outliers. A notice names them by `names`, or by their indices."""
     with checking_input():
         y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y").reshape(len(values), -1)
     if len(rows := outlying_targets(values, y)):
         named = listed((rows if names is None else np.asarray(names)[rows]).tolist(), most=20)
         notice(
             f"Left out the rows {named}: their targets, {listed(y[rows].ravel().tolist())}, lie far from the others, "
-            "and nothing in the features foretells that."
+            "and nothing in the features predicts that."
         )
     return rows.tolist()
 

@@ -48,7 +48,7 @@ class Reader:
         self.numbers = {name: str(column) for name, column in pairs if name not in text}
         self.text = {name: str(column) for name, column in pairs if name in text}
         self.notation = layout.notation_of(
-            [place for place, name in enumerate(layout.features) if name in self.numbers]
+            [index for index, name in enumerate(layout.features) if name in self.numbers]
         )
         self.target_notation = layout.notation_of([len(layout.features)])
         self.window = table.source.case_length or layout.window

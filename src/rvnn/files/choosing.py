@@ -74,12 +74,12 @@ def choose_notation(
     """
     values, percent = [np.full((1, len(columns)), np.nan)], [np.zeros((1, len(columns)), bool)]
     for table in (each for each in tables if not each.source.rate):
-        found = {place: table.names.find(name) for place, name in enumerate(columns) if name not in text}
-        places, names = [place for place, name in found.items() if name], list(filter(None, found.values()))
+        found = {index: table.names.find(name) for index, name in enumerate(columns) if name not in text}
+        indices, names = [index for index, name in found.items() if name], list(filter(None, found.values()))
         cells = table.cells(table.sample(max(1, guessed_rows(len(table.columns)) // len(tables))), names)
         values.append(values[0].repeat(len(cells.point), 0))
         percent.append(percent[0].repeat(len(cells.point), 0))
-        values[-1][:, places], percent[-1][:, places] = table.observations(cells, names).values, cells.percent
+        values[-1][:, indices], percent[-1][:, indices] = table.observations(cells, names).values, cells.percent
     given = sorted(tables[0].options.na_values) or (None if len(values) > 1 else [])
     return guess_notation(np.concatenate(values), np.concatenate(percent), columns, given, classes=target, log=log)
 

@@ -21,7 +21,7 @@ from rvnn.messages import InputError, collected_notices, notice
 class Layout:
     features: list[str]
     text: list[str] = field(default_factory=list)  # the features that are categories
-    positional: bool = False  # The features' names are only their places.
+    positional: bool = False  # The features' names are only their indices.
     target: str | None = None
     classify: bool = False
     named_classes: bool = False  # The classes are text, not numbers.
@@ -43,11 +43,11 @@ class Layout:
         del saved["notation"]
         return saved
 
-    def notation_of(self, places: list[int]) -> Notation:
-        """Return the notation of the features at these places. The target's place follows the last feature's."""
-        if self.notation is None or max(places, default=0) >= len(self.notation.percent):
-            return Notation.plain(len(places))
-        return self.notation.of(places)
+    def notation_of(self, indices: list[int]) -> Notation:
+        """Return the notation of the features at these indices. The target's index follows the last feature's."""
+        if self.notation is None or max(indices, default=0) >= len(self.notation.percent):
+            return Notation.plain(len(indices))
+        return self.notation.of(indices)
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> "Layout":
@@ -66,8 +66,8 @@ class Layout:
         absent = [name for name, column in zip(self.features, found, strict=True) if column is None]
         if absent and self.positional:
             raise InputError(
-                f"The model knows its {len(found)} features by place alone, but {table.path} has {len(table.columns)} "
-                "columns. Give the features and nothing else, or the same columns as in training, with no header."
+                f"The model knows its {len(found)} features by position alone, but {table.path} has "
+                f"{len(table.columns)} columns. Give the features and nothing else, or the same columns as in training, with no header."
             )
         if len(absent) == len(found):
             raise InputError(

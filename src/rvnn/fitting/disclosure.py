@@ -16,13 +16,13 @@ from rvnn.data.rarity import FEWEST_MEMBERS, first_copies, n_members
 from rvnn.model.arrays import chunks, spread_over
 from rvnn.model.readouts.kernel import distances
 
-USUAL_VALUE_SHARE = 0.75  # A column whose commonest value fills more of it than this is all but constant.
+USUAL_VALUE_FRACTION = 0.75  # A column whose commonest value fills more of it than this is all but constant.
 LONE_LEVERAGE = 0.9  # A row with a higher leverage than this holds nearly all the variance along some direction.
 ROWS_PER_COLUMN = 3  # With fewer rows than this for each column, every row has a high leverage.
 RANK_SHIFT = 0.15, 0.35  # How far a swapped cell moves, at least and at most, as a fraction of its column's ranks.
 DONOR_ROWS = 500  # A swapped cell takes its value from among this many rows.
 SEED_ROWS = 200  # enough to make a secret of
-OWN_WEIGHT = 2.0  # In a blend, the first row weighs this many times as much as each of its two neighbours.
+OWN_WEIGHT = 2.0  # In a noisy mean, the first row weighs this many times as much as each of its two neighbours.
 
 
 def secret_generator(X: np.ndarray, seed: int) -> torch.Generator:
@@ -44,7 +44,10 @@ def without_rare_values(X: np.ndarray) -> np.ndarray:
         observed = ~np.isnan(column)
         usual = np.sort(column[observed])[observed.sum() // 2] if observed.any() else np.nan
         others = observed & (column != usual)
-        if 0 < others.sum() <= (1 - USUAL_VALUE_SHARE) * observed.sum() and n_members(copies[others]) < FEWEST_MEMBERS:
+        if (
+            0 < others.sum() <= (1 - USUAL_VALUE_FRACTION) * observed.sum()
+            and n_members(copies[others]) < FEWEST_MEMBERS
+        ):
             column[others] = usual
     return X
 
@@ -117,7 +120,7 @@ def _rank_swapped(row: np.ndarray, donors: np.ndarray, generator: torch.Generato
     return np.where(np.isnan(row), row, swapped)
 
 
-def blends(rows: Tensor, chosen: Tensor, secret: torch.Generator) -> Tensor:
+def noisy_means(rows: Tensor, chosen: Tensor, secret: torch.Generator) -> Tensor:
     """Return, for each `chosen` index, a random mix of that row and its two nearest distinct neighbours, plus noise.
 
     `rows` is (n_rows, width), in units in which the kernel's length scale is 1. The result is (n_chosen, width).

@@ -11,6 +11,10 @@ from rvnn.fitting.runtime import FEWER_ROWS
 from rvnn.fitting.settings import Settings
 
 MOST_SUMMARIES = 120  # of one channel
+FLOAT = 4  # bytes
+MATRIX_BYTES = 20 * FLOAT  # for each entry of the covariance: its corrections, their optimisers and an eigenbasis
+ACTIVATION_BYTES = 3 * FLOAT  # a value, its gradient and a temporary
+HEAD_BYTES = 128 * 8 * FLOAT  # for each input of the node head: 128 weights, with Adam's state and their copies
 
 
 def free_memory() -> int:
@@ -28,27 +32,26 @@ def _free_on_gpu(device: torch.device) -> int:
     return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
 
 
-def check_memory(shape: tuple[int, ...], members: int, settings: Settings) -> None:
-    """Refuse a fit whose largest arrays would not fit, and name the setting behind the largest."""
+def _needs(shape: tuple[int, ...], members: int, settings: Settings) -> dict[str, int]:
+    """Return the bytes of a fit's largest arrays, each under the advice that would shrink it."""
     n_rows, n_nodes = shape[:2]
     n_values = 1 if len(shape) == 2 else max(16, 2 * MOST_SUMMARIES // n_nodes) if settings.summarize else shape[2]
     row_size, width = n_nodes * (n_values + 1), sum(settings.hidden) * (settings.order + 2) + n_values
-    dense = settings.covariance is not None or n_nodes <= WIDE
-    needs = {
-        FEWER_ROWS: 4 * n_rows * row_size * n_copies_of(n_rows, row_size, settings),
-        "Leave out --published, or in Python use covariance='robust', which needs no matrix of that size": 80
-        * n_nodes**2
-        * dense,
-        "Use fewer columns, with --drop, or in Python lower batch_size or hidden": 12
-        * members
-        * min(settings.batch_size, 2 * n_rows)
-        * n_nodes
-        * width,
-        "Use fewer columns, with --drop, or in Python fewer hidden channels or ensemble=False": (
-            32 * 128 * members * n_nodes * (n_values + settings.hidden[-1]) * (settings.readout == "node")
-        ),
+    examples = FLOAT * n_rows * row_size * n_copies_of(n_rows, row_size, settings)
+    matrices = MATRIX_BYTES * n_nodes**2 if settings.covariance is not None or n_nodes <= WIDE else 0
+    activations = ACTIVATION_BYTES * members * min(settings.batch_size, 2 * n_rows) * n_nodes * width
+    head = HEAD_BYTES * members * n_nodes * (n_values + settings.hidden[-1]) if settings.readout == "node" else 0
+    return {
+        FEWER_ROWS: examples,
+        "Leave out --published, or in Python use covariance='robust', which needs no matrix of that size": matrices,
+        "Use fewer columns, with --drop, or in Python lower batch_size or hidden": activations,
+        "Use fewer columns, with --drop, or in Python fewer hidden channels or ensemble=False": head,
     }
-    device = torch.device(settings.device)
+
+
+def check_memory(shape: tuple[int, ...], members: int, settings: Settings) -> None:
+    """Refuse a fit whose largest arrays would not fit, and name the setting behind the largest."""
+    needs, device = _needs(shape, members, settings), torch.device(settings.device)
     free = _free_on_gpu(device) if device.type == "cuda" else free_memory()
     if (total := sum(needs.values())) > free:
         raise MemoryError(

@@ -7,8 +7,22 @@ import torch
 
 from rvnn.fitting.settings import Settings
 
-POOL_ROWS, POOL_NUMBERS = 8000, 2**25  # Damaged copies are added until the pool reaches one of these.
-VALIDATION_ROWS, VALIDATION_CASES = 5000, 3000
+POOL_ROWS, POOL_NUMBERS = 8000, 2**25  # Damaged copies are added until the pool reaches one of these...
+FEWEST_COPIES, MOST_COPIES = 2, 12  # ...within these limits. A table of over four pools gets one copy.
+VALIDATION_ROWS, VALIDATION_CASES = 5000, 3000  # The kernel readouts cost the most here, so without them it is 4 times.
+FEWEST_VALIDATED = 500  # rows, however wide they are
+FEW_ROWS = 1000  # Up to here, a table's validation sample has two damaged copies of each row, and otherwise one.
+MOST_STEPS = 8000  # of the network's training
+STOPPING_STEPS, STOPPING_EPOCHS = 800, 10  # With early stopping it may take the greater of these...
+USUAL_STEPS, USUAL_EPOCHS, EXTRA_STEPS = 400, 3, 20  # ...and otherwise of these, or a step a row and 20 more if fewer.
+WARM_UP = 0.1  # the fraction of the steps in which a decaying learning rate rises
+LARGE_PRODUCT = 1024  # nodes times channels. Below this, converting to bfloat16 costs more than the products save.
+WEIGHT_DECAY, DROPOUT, LABEL_SMOOTHING = 0.3, 0.15, 0.1  # what `regularize` sets
+TABLE_NOISE, RECORDING_NOISE = 0.2, 0.4  # and the standard deviation that it adds to the inputs
+TABLE_ALPHA, RECORDING_ALPHA = (
+    1.0,
+    10.0,
+)  # of the whitening. The channels' covariance fits their summaries only roughly.
 
 
 @dataclass(frozen=True)
@@ -18,22 +32,22 @@ class Schedule:
     learning_rate: float
     early_stopping: bool
     dtype: torch.dtype = torch.float32  # of the products; weights and their updates are always float32
-    decay: bool = False  # warm up for a tenth of the steps, then fall to zero
+    decay: bool = False  # warm up, and then fall to zero
     weight_decay: float = 0.0
     dropout: float = 0.0
     noise: float = 0.0
     smoothing: float = 0.0
 
     def rate(self, step: int) -> float:
-        share = (step + 0.5) / self.steps
-        return self.learning_rate * (min(share / 0.1, (1 - share) / 0.9) if self.decay else 1)
+        done = (step + 0.5) / self.steps
+        return self.learning_rate * (min(done / WARM_UP, (1 - done) / (1 - WARM_UP)) if self.decay else 1)
 
 
 @dataclass(frozen=True)
 class Plan:
     n_values: int  # of each node
     n_copies: int  # of each row, itself included
-    validation_rows: int  # behind the kernel and band readouts, the blend, the intervals and the held-out score
+    validation_rows: int  # behind the kernel and band readouts, the stacking, the intervals and the held-out score
     validation_copies: int
     alpha: float  # of the whitening filter before the network
     schedule: Schedule
@@ -47,37 +61,48 @@ def has_bfloat16(device: torch.device) -> bool:
 
 
 def n_copies_of(n_rows: int, row_size: int, settings: Settings) -> int:
+    """Return how many copies of each row the network trains on, the row itself included."""
     if not settings.simulate_damage:
         return 1
-    wanted = min(max(POOL_ROWS // n_rows, 2 if n_rows < 4 * POOL_ROWS else 1), 12)
+    wanted = min(max(POOL_ROWS // n_rows, FEWEST_COPIES if n_rows < 4 * POOL_ROWS else 1), MOST_COPIES)
     return 1 + min(wanted, max(1, POOL_NUMBERS // (n_rows * row_size) - 1))
+
+
+def _n_steps(n_rows: int, epoch: int, settings: Settings) -> int:
+    """Return the length of the training, given the steps of one `epoch`."""
+    if settings.max_epochs is not None:
+        return settings.max_epochs * epoch
+    if settings.early_stopping:
+        return min(max(STOPPING_STEPS, STOPPING_EPOCHS * epoch), MOST_STEPS)
+    return min(max(min(EXTRA_STEPS + n_rows, USUAL_STEPS), USUAL_EPOCHS * epoch), MOST_STEPS)
+
+
+def _schedule(shape: tuple[int, ...], n_trained: int, n_copies: int, settings: Settings) -> Schedule:
+    batch_size = min(settings.batch_size, n_trained * min(n_copies, 2))
+    steps = _n_steps(shape[0], math.ceil(n_trained / batch_size), settings)
+    large = shape[1] * max(settings.hidden) >= LARGE_PRODUCT
+    half = settings.mixed_precision and large and has_bfloat16(torch.device(settings.device))
+    plain = Schedule(
+        steps, batch_size, settings.learning_rate, settings.early_stopping, torch.bfloat16 if half else torch.float32
+    )
+    if not settings.regularize:
+        return plain
+    noise = RECORDING_NOISE if len(shape) == 3 else TABLE_NOISE
+    return replace(
+        plain, decay=True, weight_decay=WEIGHT_DECAY, dropout=DROPOUT, noise=noise, smoothing=LABEL_SMOOTHING
+    )
 
 
 def plan_fit(shape: tuple[int, ...], n_values: int, n_trained: int, settings: Settings) -> Plan:
     """Plan for data of this shape, of which each member trains on about `n_trained` rows."""
-    n_rows, n_nodes = shape[:2]
-    recordings = len(shape) == 3
+    (n_rows, n_nodes), recordings = shape[:2], len(shape) == 3
     n_copies = n_copies_of(n_rows, n_nodes * (n_values + 1), settings)
-    batch_size = min(settings.batch_size, n_trained * min(n_copies, 2))
-    epoch = math.ceil(n_trained / batch_size)
-    if settings.max_epochs is not None:
-        steps = settings.max_epochs * epoch
-    elif settings.early_stopping:
-        steps = min(max(800, 10 * epoch), 8000)
-    else:
-        steps = min(max(min(20 + n_rows, 400), 3 * epoch), 8000)
-    large = n_nodes * max(settings.hidden) >= 1024  # Below this, converting costs more than the products save.
-    half = settings.mixed_precision and large and has_bfloat16(torch.device(settings.device))
-    schedule = Schedule(
-        steps, batch_size, settings.learning_rate, settings.early_stopping, torch.bfloat16 if half else torch.float32
-    )
-    if settings.regularize:
-        noise = 0.4 if recordings else 0.2
-        schedule = replace(schedule, decay=True, weight_decay=0.3, dropout=0.15, noise=noise, smoothing=0.1)
-    alpha = 10.0 if recordings else 1.0
-    if not settings.whiten:
-        alpha = math.inf
     most = VALIDATION_CASES if recordings else VALIDATION_ROWS if settings.kernel else 4 * VALIDATION_ROWS
-    validation_rows = min(most, max(500, POOL_NUMBERS // (n_nodes * n_values)))
-    validation_copies = min(n_copies, 2 if recordings or n_rows > 1000 else 3)
-    return Plan(n_values, n_copies, validation_rows, validation_copies, alpha, schedule)
+    return Plan(
+        n_values=n_values,
+        n_copies=n_copies,
+        validation_rows=min(most, max(FEWEST_VALIDATED, POOL_NUMBERS // (n_nodes * n_values))),
+        validation_copies=min(n_copies, 2 if recordings or n_rows > FEW_ROWS else 3),
+        alpha=math.inf if not settings.whiten else RECORDING_ALPHA if recordings else TABLE_ALPHA,
+        schedule=_schedule(shape, n_trained, n_copies, settings),
+    )

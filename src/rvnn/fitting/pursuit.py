@@ -6,6 +6,10 @@ import numpy as np
 
 PROJECTION_STEPS = 400  # Fixed, so that a row's result does not depend on the rows beside it.
 BLOCK_CELLS = 2**13  # New rows are projected in blocks that stay in the processor's cache.
+BALANCE, PENALTY_STEP = (
+    (1 / 300, 1 / 3),
+    1.3,
+)  # The penalty moves until the primal over the dual residual is in this range.
 
 
 @dataclass(frozen=True)
@@ -41,10 +45,10 @@ def pursue(x: np.ndarray, weight: float, tol: float, max_iter: int) -> Pursuit:
         primal_error, change = np.linalg.norm(gap) / size, np.linalg.norm(sparse - before)
         converged = bool(max(primal_error, change / size) < tol)
         dual_error = penalty * change / (np.linalg.norm(dual) or 1.0)
-        if primal_error > dual_error / 3:
-            penalty *= 1.3
-        elif primal_error < dual_error / 300:
-            penalty /= 1.3
+        if primal_error > dual_error * BALANCE[1]:
+            penalty *= PENALTY_STEP
+        elif primal_error < dual_error * BALANCE[0]:
+            penalty /= PENALTY_STEP
     return Pursuit(low_rank, sparse * observed, right[: len(values)], values, n_iter, bool(converged))
 
 

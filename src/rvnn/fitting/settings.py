@@ -52,5 +52,5 @@ class Settings:
 
     @property
     def holds_out(self) -> bool:
-        blends = self.closed_form or self.kernel or self.bands or self.waveform
-        return blends or self.early_stopping or self.searches_gamma or self.ensemble or self.calibrate
+        noisy_means = self.closed_form or self.kernel or self.bands or self.waveform
+        return noisy_means or self.early_stopping or self.searches_gamma or self.ensemble or self.calibrate

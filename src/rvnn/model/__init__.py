@@ -1,1 +1,1 @@
-"""A fitted model: a chain of frozen records of arrays. Each formula takes NumPy arrays and torch tensors alike."""
+"""The stages of a fitted model: frozen records of arrays, with pure methods. Nothing here imports torch."""

@@ -59,7 +59,7 @@ def row_chunks(X: Array, n_rows: int | None = None) -> Iterator[slice]:
 
 
 def spread_over(n_rows: int, most: int) -> np.ndarray:
-    """At most this many row numbers, in order: one from each equal stretch, at a place that follows no rhythm."""
+    """At most this many row numbers, in order: one from each equal stretch, at an offset that follows no rhythm."""
     if n_rows <= most:
         return np.arange(n_rows)
     edges = np.linspace(0, n_rows, most + 1).astype(int)
@@ -129,7 +129,7 @@ def affine(x: Array, weight: Array, bias: Array) -> Array:
 
 
 def leaky_relu(x: Array, slope: Array | float = 0.01) -> Array:
-    """A slope for each place on the last axis, or one for all."""
+    """A slope for each index on the last axis, or one for all."""
     if isinstance(x, np.ndarray):
         return np.maximum(x, x * slope)
     fused = namespace(x).nn.functional

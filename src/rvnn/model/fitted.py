@@ -35,7 +35,7 @@ class Training:
 @dataclass(frozen=True)
 class Answers:
     outputs: np.ndarray  # probabilities or standardised targets, (n_cases, n_outputs)
-    variance: np.ndarray  # (n_cases,): the mean variance of the repaired values
+    variance: np.ndarray  # (n_cases,): the mean posterior variance of the case's nodes
     novelty: np.ndarray  # (n_cases,)
     empty: np.ndarray  # (n_cases,): nothing was observed, so the outputs are the prior
 
@@ -55,7 +55,7 @@ class Model:
         return self.predictor.network
 
     def answer(self, X: Observations, member: np.ndarray | None = None, *, warn: bool = False) -> Answers:
-        """X holds the nodes' values: (n_rows, n_nodes) or (n_cases, n_channels, n_times)."""
+        """Answer for the nodes' observations. `member` is as in `Predictor.predict`."""
         found = Answers(
             np.empty((len(X), len(self.targets.prior))), np.empty(len(X)), np.empty(len(X)), np.empty(len(X), bool)
         )
@@ -75,12 +75,12 @@ class Model:
             if warn:
                 notice(
                     f"Nothing is observed in {found.empty.sum()} of the {'rows' if X.ndim == 2 else 'cases'}, first at "
-                    f"index {found.empty.argmax()}. They get the prior: the training set's class shares, or its mean."
+                    f"index {found.empty.argmax()}. They get the prior: the class frequencies, or the mean."
                 )
         return found
 
     def interval(self, answers: Answers, coverage: float) -> np.ndarray:
-        """Lower and upper ends, on a last axis, in the targets' units."""
+        """Return the lower and upper ends, on a last axis, in the targets' units."""
         if not 0 < coverage < 1:
             raise InputError(f"The coverage must lie between 0 and 1, as in 0.9, not {coverage}.")
         if self.intervals is None or self.targets.classify:
@@ -91,7 +91,7 @@ class Model:
         return np.stack([self.targets.values(answers.outputs + sign * half) for sign in (-1, 1)], -1)
 
     def costs_of_losing(self, X: Observations, y: Any, sets: list[Any]) -> np.ndarray:
-        """The rise in each row's loss when the nodes at each set of indices are missing: (n_sets, n_rows)."""
+        """Return the rise in each row's loss when each set of nodes is missing: (n_sets, n_rows)."""
         before, costs = self.targets.losses(self.answer(X).outputs, y), []
         for nodes in sets:
             costs.append(self.targets.losses(self.answer(X.without_columns(nodes)).outputs, y) - before)

@@ -1,4 +1,4 @@
-"""The chain: values → marginals → repair → front ends → readouts → blend."""
+"""The chain: observations → z-scores → repair → front ends → readouts → stacking."""
 
 from dataclasses import dataclass
 from typing import cast
@@ -23,7 +23,7 @@ def by_member(outputs: Array, member: np.ndarray) -> Array:
 
 @dataclass(frozen=True)
 class Predictor:
-    """It computes in float64, with the library and on the device that its arrays have."""
+    """The stages that make an answer. They compute in float64, with the library and on the device of their arrays."""
 
     repair: Repair  # with its marginals
     front_ends: list[FrontEnd]
@@ -43,24 +43,24 @@ class Predictor:
         return (self.network.spectrum.whiten(view.values.swapaxes(0, 1), 1.0) ** 2).mean((0, 2))
 
     def usable(self, n_times: int) -> list[int]:
-        """The places of the readouts that have a weight, and can take cases of this length."""
+        """Return the indices of the readouts that have a weight, and that can take cases of this length."""
         lengths = [self.front_ends[readout.front_end].n_times for readout in self.readouts]
-        places = [p for p, length in enumerate(lengths) if length in (None, n_times) and self.stacking.weights[p]]
-        if not places:
+        indices = [p for p, length in enumerate(lengths) if length in (None, n_times) and self.stacking.weights[p]]
+        if not indices:
             raise InputError(
                 f"The windows have {n_times} samples, but this model takes each of {lengths[0]} samples as an "
                 "input channel. Cut the windows to that length, or fit with summarize=True."
             )
-        return places
+        return indices
 
     def predict(self, X: Observations, member: np.ndarray | None = None) -> tuple[Array, View]:
         """Return probabilities or standardised targets, (n_cases, n_outputs), and the first front end's view.
 
         The members' answers are averaged, unless each case is given the one `member` that did not train on it.
         """
-        readouts = {place: self.readouts[place] for place in self.usable(X.shape[-1])}
+        readouts = {index: self.readouts[index] for index in self.usable(X.shape[-1])}
         repaired = repair_observations(self.repair, X)
         needed = {0, *(readout.front_end for readout in readouts.values())}
-        views = {place: self.front_ends[place].view(repaired) for place in needed}
-        answers = self.stacking({place: each.outputs(views[each.front_end]) for place, each in readouts.items()})
+        views = {index: self.front_ends[index].view(repaired) for index in needed}
+        answers = self.stacking({index: each.outputs(views[each.front_end]) for index, each in readouts.items()})
         return answers.mean(0) if member is None else by_member(answers, member), views[0]

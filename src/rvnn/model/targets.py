@@ -21,15 +21,15 @@ class Classes:
         return outputs
 
     def encode(self, y: Any) -> np.ndarray:
-        """Each label's place among the classes, or -1."""
+        """Return each label's index among the classes, or -1."""
         return pd.Index(self.labels).get_indexer(np.asarray(y).reshape(-1))
 
     def score(self, outputs: np.ndarray, codes: np.ndarray, weights: np.ndarray | None = None) -> float:
-        """Accuracy."""
+        """Return the accuracy."""
         return float(np.average(outputs.argmax(1) == codes, weights=weights))
 
     def losses(self, outputs: np.ndarray, y: Any) -> np.ndarray:
-        """The log loss of each row whose label is known."""
+        """Return the log loss of each row whose label is known."""
         codes = self.encode(y)
         if len(codes) != len(outputs) or (codes < 0).all():
             raise InputError(f"y must hold {len(outputs)} labels from among {listed(self.labels.tolist())}.")
@@ -48,28 +48,29 @@ class Quantities:
         return np.zeros(self.mean.size)
 
     def encode(self, y: Any) -> np.ndarray:
-        """Standardised: (n_rows, n_targets)."""
+        """Return the standardised targets: (n_rows, n_targets)."""
         with checking_input():
             y = np.asarray(y, float).reshape(-1, self.mean.size)
         return (y - self.mean) / np.where(self.spread > 0, self.spread, 1)
 
     def values(self, outputs: np.ndarray) -> np.ndarray:
+        """Return standardised outputs in the targets' units and shape."""
         values = outputs.reshape(len(outputs), *self.mean.shape) * self.spread + self.mean
         return np.maximum(values, self.floor)
 
     def allowing(self, targets: np.ndarray) -> "Quantities":
-        """Without the floor of any target that is negative among these standardised ones."""
+        """Drop the floor of any target that is negative among these standardised ones."""
         negative = targets.min(0).reshape(self.mean.shape) * self.spread + self.mean < -1e-9 * self.spread
         return replace(self, floor=np.where(negative, -np.inf, self.floor))
 
     def score(self, outputs: np.ndarray, targets: np.ndarray, weights: np.ndarray | None = None) -> float:
-        """R², averaged over the targets."""
+        """Return R², averaged over the targets."""
         variance = np.average((targets - np.average(targets, 0, weights)) ** 2, 0, weights)
         error = np.average((outputs - targets) ** 2, 0, weights)
         return float(np.mean(1 - np.divide(error, variance, out=np.ones_like(error), where=variance > 0)))
 
     def losses(self, outputs: np.ndarray, y: Any) -> np.ndarray:
-        """Each row's squared error, over the target's variance."""
+        """Return each row's squared error, over the target's variance."""
         targets = self.encode(y)
         if targets.shape != outputs.shape or not np.isfinite(targets).all():
             raise InputError(f"y must hold {outputs.shape[1]} finite numbers for each of {len(outputs)} rows.")

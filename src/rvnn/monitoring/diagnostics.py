@@ -32,7 +32,7 @@ def filter_responses(model: Model) -> FrequencyResponse:
 
 
 def matrices(model: Model) -> list[np.ndarray]:
-    """Ĉ, E_s and E_l, in scores: the network's, unless it has no correction and the first view's kernel readout has."""
+    """Return Ĉ, E_s and E_l in z-scores: the network's, unless only another readout of its view has corrections."""
     base, sparse, low_rank = (part * model.network.spectrum.largest for part in model.network.graph.parts())
     learned = [graph for each in model.predictor.readouts if not each.front_end and (graph := each.describe().graph)]
     if learned and not (sparse.any() or low_rank.any()):

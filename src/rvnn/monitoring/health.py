@@ -1,7 +1,8 @@
 """Name the sensors that have failed in a batch of rows.
 
-Sound sensors move together, so a plant that runs high leaves their residuals calm, and a failed sensor does not. It
-also disturbs its neighbours' residuals. So the sensor whose removal calms the rest most is blamed, and then left out.
+Sound sensors move together, so a plant that runs high leaves their residuals small, and a failed sensor does not. It
+also disturbs its neighbours' residuals. So the sensor whose removal shrinks the others' residuals most is blamed,
+and then left out.
 """
 
 from dataclasses import dataclass
@@ -19,8 +20,14 @@ ALARM = 5.5  # standard errors
 SLACK = np.array([0.1, 0.08])[:, None]  # in residuals and their sizes: what a sound sensor moves by as the plant does
 LEAST_FAULT = 0.15  # of a column's standard deviation; a smaller disagreement fails no sensor, however sure it is
 SHORTEST = 10  # rows in a fault
-N_EDGES, N_SUSPECTS, MOST_BLAMED = 9, 3, 12
+N_EDGES = 9  # The stretches that are searched start and end at so many even points of the batch.
+N_SUSPECTS, NEAR_WORST = 3, 0.6  # The worst nodes are each tried left out, if their statistic is near the largest.
+MOST_BLAMED = 12  # Each round blames one sensor, and scans the batch again.
 CHANCE = 1e-5  # of a run of equal or missing values in a sound sensor
+LEAST_MISSING = 0.05  # Any sensor may miss this fraction of its values, whatever it did in training.
+LEAST_VARIANCE = 0.05  # of a residual, so that a sensor that was nearly exact in training raises no false alarm
+IN_TIME = 0.25  # Rows follow each other in time if the typical column's lag-one autocorrelation is over this.
+OTHER_UNITS, FOLLOWS = 1.5, 0.9  # Other units change the spread by this factor, but keep this correlation.
 
 
 @dataclass(frozen=True)
@@ -37,25 +44,25 @@ def _is_long(run: slice, n_rows: int, chance: float, usual: float) -> bool:
     return counts and length >= max(SHORTEST, min(2 * usual, n_rows / 2 + usual)) and n_rows * chance**length < CHANCE
 
 
-def _plain_fault(column: np.ndarray, reference: Reference, place: int) -> Fault | None:
-    """Lost or stuck, which the column shows by itself."""
-    missing, usual = np.isnan(column), reference.missing[place]
+def _plain_fault(column: np.ndarray, reference: Reference, index: int) -> Fault | None:
+    """Return the fault that a column shows by itself, if any: it is lost or stuck."""
+    missing, usual = np.isnan(column), reference.missing[index]
     gap = longest_run(missing)
     mostly = missing.mean() > (1 + usual) / 2 + np.sqrt(usual / len(column)) and len(column) >= SHORTEST
-    if mostly or _is_long(gap, len(column), max(usual, 0.05) ** 0.5, 0):
+    if mostly or _is_long(gap, len(column), max(usual, LEAST_MISSING) ** 0.5, 0):
         return Fault(
             "lost", missing.mean(), slice(0, len(column)) if mostly and gap.stop - gap.start < len(column) / 2 else gap
         )
     seen = np.flatnonzero(~missing)
     same = longest_run(column[seen][1:] == column[seen][:-1])
-    if _is_long(slice(same.start, same.stop + 1), len(seen), reference.repeats[place], reference.longest_run[place]):
+    if _is_long(slice(same.start, same.stop + 1), len(seen), reference.repeats[index], reference.longest_run[index]):
         return Fault("stuck", column[seen[same.start]], slice(seen[same.start], seen[same.stop] + 1))
     return None
 
 
 def _follow_in_time(z: np.ndarray) -> bool:
     centred = np.nan_to_num(z.clip(-3, 3) - mean_of(z.clip(-3, 3), 0))
-    return bool(np.median((centred[1:] * centred[:-1]).sum(0) / (np.square(centred).sum(0) + 1e-12)) > 0.25)
+    return bool(np.median((centred[1:] * centred[:-1]).sum(0) / (np.square(centred).sum(0) + 1e-12)) > IN_TIME)
 
 
 @dataclass(frozen=True)
@@ -64,51 +71,58 @@ class _Examiner:
     reference: Reference
     in_time: bool
 
-    def _surprise(self, sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        """In standard errors, from sums of signs less their usual means: (2, n_stretches, n_nodes)."""
+    def _statistic(self, sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        """Return the larger z-statistic of a shift and of a growth in the residuals: (n_stretches, n_nodes).
+
+        `sums` are those of the residuals and of their sizes, less their usual means: (2, n_stretches, n_nodes).
+        """
         usual, counts = self.reference, np.maximum(counts, 1e-9)
         steady = usual.variance / usual.n_rows + SLACK**2
         block_variance = usual.block_variance_over(counts) if self.in_time else 0
-        surprise = sums / counts / np.sqrt((usual.variance[:, None] + 0.05) / counts + steady[:, None] + block_variance)
-        return np.maximum(np.abs(surprise[0]), surprise[1]) * (counts[0] >= SHORTEST)
+        statistic = (
+            sums
+            / counts
+            / np.sqrt((usual.variance[:, None] + LEAST_VARIANCE) / counts + steady[:, None] + block_variance)
+        )
+        return np.maximum(np.abs(statistic[0]), statistic[1]) * (counts[0] >= SHORTEST)
 
     def scan(self, rows: np.ndarray, edges: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """Each node's largest surprise over the stretches between any two edges, and that stretch's ends."""
+        """Return each node's largest statistic over the stretches between any two edges, and that stretch's ends."""
         signs = residual_signs(self.repair, rows) - self.reference.mean[:, None]
         edges = np.linspace(0, len(rows), N_EDGES).astype(int) if edges is None else edges
         ends = edges[np.stack(np.triu_indices(len(edges), 1))]
         totals = (np.pad(each.cumsum(1), ((0, 0), (1, 0), (0, 0))) for each in (np.nan_to_num(signs), ~np.isnan(signs)))
-        surprise = self._surprise(*(total[:, ends[1]] - total[:, ends[0]] for total in totals))
-        return surprise.max(0), ends[:, surprise.argmax(0)].T
+        statistic = self._statistic(*(total[:, ends[1]] - total[:, ends[0]] for total in totals))
+        return statistic.max(0), ends[:, statistic.argmax(0)].T
 
-    def onset(self, rows: np.ndarray, place: int, stop: int) -> int:
-        """The start of the stretch, up to `stop`, whose residuals stand out the most."""
-        signs = (residual_signs(self.repair, rows[:stop]) - self.reference.mean[:, None])[:, ::-1, place]
+    def onset(self, rows: np.ndarray, index: int, stop: int) -> int:
+        """Return the start of the stretch, up to `stop`, whose residuals stand out the most: a CUSUM change point."""
+        signs = (residual_signs(self.repair, rows[:stop]) - self.reference.mean[:, None])[:, ::-1, index]
         strength = np.nan_to_num(signs).cumsum(1) ** 2 / np.maximum((~np.isnan(signs)).cumsum(1), SHORTEST)
         return stop - 1 - int(strength.sum(0).argmax())
 
-    def expected(self, rows: np.ndarray, place: int) -> tuple[np.ndarray, float]:
-        """What the other nodes say of this one, in its units, and the deviation that they leave."""
+    def expected(self, rows: np.ndarray, index: int) -> tuple[np.ndarray, float]:
+        """Return what the other nodes predict for this one, in its units, and the deviation that they leave."""
         scaling = self.repair.scaling
-        given = self.repair.conditional(scaling.transform(_without(rows, place)))
-        deviation = np.median(given.variance[:, place] ** 0.5) * scaling.spread[place]
-        return scaling.inverse(given.mean)[:, place], float(deviation)
+        given = self.repair.conditional(scaling.transform(_without(rows, index)))
+        deviation = np.median(given.variance[:, index] ** 0.5) * scaling.spread[index]
+        return scaling.inverse(given.mean)[:, index], float(deviation)
 
-    def describe(self, rows: np.ndarray, place: int, span: slice) -> Fault | None:
-        """None if the disagreement is too small to matter."""
-        expected, deviation = self.expected(rows[span], place)
-        seen = np.isfinite(rows[span, place])
+    def describe(self, rows: np.ndarray, index: int, span: slice) -> Fault | None:
+        """Name the kind and the size of a node's disagreement, or return None if it is too small to matter."""
+        expected, deviation = self.expected(rows[span], index)
+        seen = np.isfinite(rows[span, index])
         if seen.sum() < 2:
             return Fault("lost", 1.0, span)
-        measured, expected = rows[span, place][seen].clip(-1e100, 1e100), expected[seen]
+        measured, expected = rows[span, index][seen].clip(-1e100, 1e100), expected[seen]
         residual = measured - expected
-        shift, noise, spread = np.median(residual), _deviation(residual), self.repair.scaling.spread[place]
+        shift, noise, spread = np.median(residual), _deviation(residual), self.repair.scaling.spread[index]
         if np.quantile(np.abs(residual), 0.75) < LEAST_FAULT * spread:
             return None
         factor = _deviation(measured) / np.hypot(_deviation(expected), deviation)
         level = np.median(measured) / (np.median(expected) or np.nan)
-        follows = np.ptp(measured) * np.ptp(expected) > 0 and np.corrcoef(measured, expected)[0, 1] > 0.9
-        if not 2 / 3 < factor < 1.5 and (follows or 0.5 < level / factor < 2 and not 0.5 < level < 2):
+        follows = np.ptp(measured) * np.ptp(expected) > 0 and np.corrcoef(measured, expected)[0, 1] > FOLLOWS
+        if not 1 / OTHER_UNITS < factor < OTHER_UNITS and (follows or 0.5 < level / factor < 2 and not 0.5 < level < 2):
             return Fault("other units", level if 0.5 < level / factor < 2 else factor, span)
         return Fault("shifted", shift, span) if abs(shift) > noise / 2 else Fault("noisy", noise, span)
 
@@ -117,47 +131,51 @@ def _deviation(values: np.ndarray) -> float:
     return float(np.ptp(np.quantile(values, [0.16, 0.84]))) / 2 + 1e-300
 
 
-def _without(rows: np.ndarray, place: int, span: slice = slice(None)) -> np.ndarray:
+def _without(rows: np.ndarray, index: int, span: slice = slice(None)) -> np.ndarray:
     rows = rows.copy()
-    rows[span, place] = np.nan
+    rows[span, index] = np.nan
     return rows
 
 
 def _blame(examiner: _Examiner, rows: np.ndarray, eligible: np.ndarray) -> dict[int, Fault]:
-    def unrest(place: int) -> float:
-        return float(np.square(examiner.scan(_without(rows, place))[0]).sum())
+    """Blame sensors greedily. Each round takes the one whose removal leaves the least sum of squared statistics."""
+
+    def remaining(index: int) -> float:
+        return float(np.square(examiner.scan(_without(rows, index))[0]).sum())
 
     faults, eligible = {}, eligible.copy()
     for _ in range(MOST_BLAMED):
-        surprise, ends = examiner.scan(rows)
-        if not (surprise := surprise * eligible).max() > ALARM:
+        statistic, ends = examiner.scan(rows)
+        if not (statistic := statistic * eligible).max() > ALARM:
             break
-        suspects = [place for place in np.argsort(-surprise)[:N_SUSPECTS] if surprise[place] > 0.6 * surprise.max()]
-        place = int(min(suspects, key=unrest) if len(suspects) > 1 else suspects[0])
-        span = slice(examiner.onset(rows, place, ends[place, 1]), ends[place, 1])
-        if fault := examiner.describe(rows, place, span):
-            faults[place] = fault
-        rows, eligible[place] = _without(rows, place), False
+        suspects = [
+            index for index in np.argsort(-statistic)[:N_SUSPECTS] if statistic[index] > NEAR_WORST * statistic.max()
+        ]
+        index = int(min(suspects, key=remaining) if len(suspects) > 1 else suspects[0])
+        span = slice(examiner.onset(rows, index, ends[index, 1]), ends[index, 1])
+        if fault := examiner.describe(rows, index, span):
+            faults[index] = fault
+        rows, eligible[index] = _without(rows, index), False
     return faults
 
 
 def find_faults(repair: Repair, reference: Reference, inputs: Inputs, X: Observations) -> dict[int, Fault]:
-    """By node. A fault's rows are X's rows or cases. A category can only be lost."""
+    """Return the faults by node. A fault's rows are X's rows or cases. A category can only be lost."""
     (rows, cases), faults = as_rows(X), {}
     numeric = np.array([not (inputs.columns and inputs.columns.levels[owner]) for owner in inputs.owners])
-    for place in np.flatnonzero(repair.scaling.varying).tolist():
-        if (fault := _plain_fault(rows[:, place], reference, place)) and (numeric[place] or fault.status == "lost"):
-            faults[place] = fault
+    for index in np.flatnonzero(repair.scaling.varying).tolist():
+        if (fault := _plain_fault(rows[:, index], reference, index)) and (numeric[index] or fault.status == "lost"):
+            faults[index] = fault
     if repair.gaussian:
         rows[:, list(faults)] = np.nan
         with np.errstate(all="ignore"):
             examiner = _Examiner(repair, reference, _follow_in_time(repair.scaling.transform(rows)))
             faults |= _blame(examiner, rows, numeric & repair.scaling.varying)
     return {
-        place: Fault(
+        index: Fault(
             each.status, float(each.size), slice(int(cases[each.rows.start]), int(cases[each.rows.stop - 1]) + 1)
         )
-        for place, each in sorted(faults.items())
+        for index, each in sorted(faults.items())
     }
 
 
@@ -167,9 +185,9 @@ def model_faults(model: Model, X: Observations) -> dict[int, Fault]:
 
 
 def health_table(faults: dict[int, Fault], inputs: Inputs) -> pd.DataFrame:
-    """One row for each of the inputs' columns, in order."""
-    by_column = {inputs.owners[place]: fault for place, fault in faults.items()}
-    found = [by_column.get(place) for place in range(inputs.n_features)]
+    """Return one row for each of the inputs' columns, in order."""
+    by_column = {inputs.owners[index]: fault for index, fault in faults.items()}
+    found = [by_column.get(index) for index in range(inputs.n_features)]
     columns = {
         "status": [each.status if each else "ok" for each in found],
         "size": [each.size if each else np.nan for each in found],

@@ -1,6 +1,6 @@
-"""Each feature's share in a row's answer.
+"""Each feature's Shapley value in a row's answer.
 
-The shares are the Shapley values of the game in which an absent feature is missing: repair fills it from those that
+The game is that in which an absent feature is missing: repair imputes it from those that
 are present, and with none the model answers its prior. With few features every coalition is predicted. With more,
 `N_COALITIONS` are, and they fit a linear stand-in whose own Shapley values follow from the covariance.
 """
@@ -18,13 +18,14 @@ from rvnn.model.fitted import Model
 MOST_EXACT = 5  # features, which have 30 coalitions besides all and none
 N_COALITIONS = 48
 RIDGE = 0.1  # of the stand-in, which must not chase the model's curvature
+REWEIGHTINGS, SPARSITY = 6, 1.5  # Each slope's prior variance is its last size to this power, as under an L½ penalty.
 MOST_RANKED = 300  # rows
-MOST_REGRESSED = 16  # Up to this many features, what the stand-in misses is shared out by a regression too.
+MOST_REGRESSED = 16  # Up to this many features, what the stand-in misses is divided by a regression too.
 
 
 @dataclass(frozen=True)
 class Explanation:
-    shares: np.ndarray  # (n_rows, n_features); with the baseline they add up to the answer
+    shapley: np.ndarray  # (n_rows, n_features); with the baseline they add up to the answer
     baseline: np.ndarray  # (n_rows,)
 
 
@@ -50,7 +51,7 @@ def _design(n_players: int) -> _Design:
 
 
 def _exact(present: np.ndarray, gains: np.ndarray, total: np.ndarray) -> np.ndarray:
-    """From each coalition's gain over the baseline, (n_rows, n_coalitions), and that of all the players."""
+    """Apply Shapley's formula to the coalitions' gains over the baseline, (n_rows, n_coalitions), and the total."""
     n = present.shape[1]
     weight, sizes = np.array([1 / (n * comb(n - 1, size)) for size in range(n)]), present.sum(1, keepdims=True)
     return gains @ np.where(present, weight[sizes - 1], -weight[sizes]) + total[:, None] / max(n, 1)
@@ -59,50 +60,50 @@ def _exact(present: np.ndarray, gains: np.ndarray, total: np.ndarray) -> np.ndar
 def _sparse_slopes(inputs: np.ndarray, gains: np.ndarray) -> np.ndarray:
     """Ridge regressions, one a row, reweighted so that a few large slopes need not be smeared over many features."""
     emphasis = np.ones((len(inputs), 1, inputs.shape[2]))
-    for _ in range(6):
+    for _ in range(REWEIGHTINGS):
         gram = (inputs * emphasis) @ inputs.mT
         gram += (RIDGE * gram.diagonal(0, 1, 2).mean(1) + 1e-30)[:, None, None] * np.eye(gram.shape[1])
         slopes = np.linalg.solve(gram, gains[:, :, None]).mT @ inputs * emphasis
-        emphasis = (np.abs(slopes) / (np.abs(slopes).max(2, keepdims=True) + 1e-300)) ** 1.5 + 1e-3
+        emphasis = (np.abs(slopes) / (np.abs(slopes).max(2, keepdims=True) + 1e-300)) ** SPARSITY + 1e-3
     return slopes[:, 0]
 
 
 def _stand_in(
     design: _Design, z: np.ndarray, covariance: np.ndarray, players: np.ndarray, gains: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The shares of a linear function of the filled row, fitted to the `gains`, and what it misses of those.
+    """Fit a linear function of the imputed row to the `gains`. Returns its Shapley values, and what it misses.
 
     Under a Gaussian, the k-th node of an order moves the filled row by the k-th column of that order's Cholesky
-    factor, times the node's own surprise. `players` has each node's player, and the last gain is that of them all.
+    factor, times the node's own innovation. `players` has each node's player, and the last gain is that of them all.
     """
     orders = np.argsort(design.ranks[:, players], 1, kind="stable")  # type: ignore[index]
     back = np.argsort(orders, 1)
     factors = np.linalg.cholesky(covariance[orders[:, :, None], orders[:, None]])
     factors = factors[np.arange(len(orders))[:, None, None], back[:, :, None], back[:, None]]
-    surprises = np.linalg.solve(factors, z.T)  # (n_orders, n_nodes, n_rows)
-    filled = np.concatenate([factors @ (surprises * design.present[:, players, None]), z.T[None]]).transpose(2, 0, 1)
+    innovations = np.linalg.solve(factors, z.T)  # (n_orders, n_nodes, n_rows)
+    filled = np.concatenate([factors @ (innovations * design.present[:, players, None]), z.T[None]]).transpose(2, 0, 1)
     slopes = _sparse_slopes(filled, gains)
-    by_node = ((factors.mT @ slopes.T) * surprises).mean(0).T
+    by_node = ((factors.mT @ slopes.T) * innovations).mean(0).T
     return by_node @ np.eye(design.present.shape[1])[players], gains - (filled @ slopes[:, :, None])[:, :, 0]
 
 
 def _sampled(model: Model, X: Observations, seen: np.ndarray, design: _Design, gains: np.ndarray) -> np.ndarray:
-    """For rows in which the same features are `seen`."""
+    """Estimate the Shapley values of rows in which the same features are `seen`."""
     repair, owners = to_numpy(model.predictor.repair), model.inputs.owners
     gaussian, nodes = repair.gaussian, np.flatnonzero(seen[owners])
     coalitions = np.r_[design.present, np.ones((1, seen.sum()))]
     if X.ndim == 2 and gaussian and not gaussian.wide:
         z = np.nan_to_num(repair.scaling.transform(X.substituted) - gaussian.location).clip(-5, 5)[:, nodes]
         covariance = gaussian.dense()[np.ix_(nodes, nodes)] + 1e-3 * np.eye(len(nodes))
-        shares, missed = _stand_in(design, z, covariance, (seen.cumsum() - 1)[owners[nodes]], gains)
+        shapley, missed = _stand_in(design, z, covariance, (seen.cumsum() - 1)[owners[nodes]], gains)
     else:
-        shares = _sparse_slopes(np.broadcast_to(coalitions, (len(X), *coalitions.shape)), gains)
-        missed = gains - shares @ coalitions.T
+        shapley = _sparse_slopes(np.broadcast_to(coalitions, (len(X), *coalitions.shape)), gains)
+        missed = gains - shapley @ coalitions.T
     if seen.sum() <= MOST_REGRESSED:
-        emphasis = np.r_[np.ones(len(design.present)), 100]  # The shares must add up.
-        shares = shares + (missed * emphasis) @ np.linalg.pinv(coalitions * emphasis[:, None]).T
-    sizes = np.abs(shares) + 1e-300
-    return shares + (gains[:, -1] - shares.sum(1))[:, None] * sizes / sizes.sum(1, keepdims=True)
+        emphasis = np.r_[np.ones(len(design.present)), 100]  # The values must add up.
+        shapley = shapley + (missed * emphasis) @ np.linalg.pinv(coalitions * emphasis[:, None]).T
+    sizes = np.abs(shapley) + 1e-300
+    return shapley + (gains[:, -1] - shapley.sum(1))[:, None] * sizes / sizes.sum(1, keepdims=True)
 
 
 def _values(model: Model, outputs: np.ndarray) -> np.ndarray:
@@ -113,8 +114,8 @@ def _explain_chunk(model: Model, X: Observations, output: int | None) -> Explana
     owners, answers = model.inputs.owners, _values(model, model.answer(X).outputs)
     chosen = answers.argmax(1) if output is None else np.full(len(X), output)
     baseline = _values(model, model.targets.prior[None])[0, chosen]
-    total, shares = answers[np.arange(len(X)), chosen] - baseline, np.zeros((len(X), model.inputs.n_features))
-    observed = np.zeros(shares.shape, bool)
+    total, shapley = answers[np.arange(len(X)), chosen] - baseline, np.zeros((len(X), model.inputs.n_features))
+    observed = np.zeros(shapley.shape, bool)
     observed[:, owners] = (~np.isnan(X.values) | X.censored).reshape(*X.shape[:2], -1).any(2)
     patterns, pattern_of = np.unique(observed, axis=0, return_inverse=True)
     groups = [(seen, np.flatnonzero(pattern_of == k), _design(seen.sum())) for k, seen in enumerate(patterns)]
@@ -133,23 +134,23 @@ def _explain_chunk(model: Model, X: Observations, output: int | None) -> Explana
             - baseline[rows, None]
         )
         if design.ranks is None:
-            shares[np.ix_(rows, seen)] = _exact(design.present, gains, total[rows])
+            shapley[np.ix_(rows, seen)] = _exact(design.present, gains, total[rows])
         else:
-            shares[np.ix_(rows, seen)] = _sampled(model, X[rows], seen, design, np.c_[gains, total[rows]])
-    return Explanation(shares, baseline)
+            shapley[np.ix_(rows, seen)] = _sampled(model, X[rows], seen, design, np.c_[gains, total[rows]])
+    return Explanation(shapley, baseline)
 
 
 def explain(model: Model, X: Observations, output: int | None = None) -> Explanation:
-    """Of one class's probability or one target, by its place. By default, the predicted class or the first target."""
+    """Explain the class or the target at the index `output`: by default the predicted class or the first target."""
     output = 0 if output is None and not model.targets.classify else output
     parts = [_explain_chunk(model, X[rows], output) for rows in chunks(len(X), N_COALITIONS * X.row_size, 2**21)]
     return Explanation(
-        np.concatenate([each.shares for each in parts]), np.concatenate([each.baseline for each in parts])
+        np.concatenate([each.shapley for each in parts]), np.concatenate([each.baseline for each in parts])
     )
 
 
 def ranking(model: Model, X: Observations) -> pd.DataFrame:
-    """Each feature's mean absolute share, and its standard error, largest first."""
-    sizes = np.abs(explain(model, X[spread_over(len(X), MOST_RANKED)]).shares)
+    """Return each feature's mean absolute Shapley value, and its standard error, largest first."""
+    sizes = np.abs(explain(model, X[spread_over(len(X), MOST_RANKED)]).shapley)
     table = {"importance": sizes.mean(0), "error": sizes.std(0) / len(sizes) ** 0.5}
     return pd.DataFrame(table, pd.Index(model.inputs.names, name="feature")).sort_values("importance", ascending=False)

@@ -34,15 +34,15 @@ def picture(caption: str, draw: Callable[[Axes], object], height: float = 3.6) -
 def confusion(ax: Axes, verdict: Verdict, classes: np.ndarray) -> None:
     counts, known = np.zeros((len(classes),) * 2, int), verdict.truth >= 0
     np.add.at(counts, (verdict.truth[known], verdict.predicted[known]), 1)
-    shares = counts / counts.sum(1, keepdims=True).clip(min=1)
-    ax.imshow(shares, "Blues", vmin=0, vmax=1, interpolation="nearest")
+    fractions = counts / counts.sum(1, keepdims=True).clip(min=1)
+    ax.imshow(fractions, "Blues", vmin=0, vmax=1, interpolation="nearest")
     ax.set(xlabel="predicted", ylabel="true")
     if len(classes) <= MOST_NAMES:
         ax.set_xticks(range(len(classes)), plain(classes, 14), rotation=45, ha="right", rotation_mode="anchor")
         ax.set_yticks(range(len(classes)), plain(classes, 14))
         ax.tick_params(labelsize=9 if len(classes) < 14 else 6)
     for row, column in np.argwhere(counts) if len(classes) <= 12 else []:
-        colour = "white" if shares[row, column] > 0.5 else "black"
+        colour = "white" if fractions[row, column] > 0.5 else "black"
         ax.text(column, row, counts[row, column], ha="center", va="center", size=8, color=colour)
 
 
@@ -79,7 +79,7 @@ def training_curve(ax: Axes, history: dict[str, list[float]]) -> None:
 def ranked(ax: Axes, ranking: pd.DataFrame) -> None:
     top = ranking.iloc[:15][::-1]
     ax.barh(range(len(top)), top["importance"], xerr=2 * top["error"], color=BLUE, tick_label=plain(top.index))
-    ax.set_xlabel("mean share in an answer")
+    ax.set_xlabel("mean absolute Shapley value")
     ax.locator_params(axis="x", nbins=4)
 
 

@@ -74,7 +74,7 @@ def _used(findings: Findings) -> Section:
     section = Section("What the model uses", [f"The answers rest most on {findings.ranking.index[0]}."])
     section.pictures = [
         picture(
-            "Each feature's mean share in an answer, with two standard errors. Correlated features share the credit.",
+            "Each feature's mean absolute Shapley value, with two standard errors. Correlated features split it.",
             partial(figures.ranked, ranking=findings.ranking),
         ),
         picture("How far held-out data trusted each view.", partial(figures.view_weights, views=findings.views)),
@@ -130,9 +130,9 @@ def _damage(findings: Findings) -> Section:
             ["The worst values. Distance is from what the rest predict, in standard deviations."],
             ["Row", "Feature", "Was", "Repaired", "Distance"],
         ]
-        for place in worst_cells:
-            values = found.X[place], found.repaired[place], found.outlyingness[place]
-            section.table.append([where(place[0], *place[2:]), names[place[1]], *(f"{each:.4g}" for each in values)])
+        for index in worst_cells:
+            values = found.X[index], found.repaired[index], found.outlyingness[index]
+            section.table.append([where(index[0], *index[2:]), names[index[1]], *(f"{each:.4g}" for each in values)])
     return section
 
 

@@ -33,7 +33,7 @@ def plain(names: Iterable[object], most: int = 26) -> list[str]:
 
 
 def name_ticks(axis: Axis, names: Sequence[str], rotation: int = 0) -> None:
-    """Name the places from 1; of many, every nth."""
+    """Name the indices from 1; of many, every nth."""
     step = -(-len(names) // MOST_NAMES)
     axis.set_ticks(
         range(1, len(names) + 1, step), plain(names[::step], 16), rotation=rotation, size=9 if len(names) < 16 else 6
@@ -53,7 +53,7 @@ def plot_damage(
 ) -> Axes:
     """Map the missing cells of X in blue, and the `flagged` ones, as from `CovarianceRepair.flag`, in orange.
 
-    For recordings, and for more rows or features than pixels, the depth of colour follows the damaged share.
+    For recordings, and for more rows or features than pixels, the depth of colour follows the damaged fraction.
     """
     ax, missing = _axes(ax), np.isnan(np.asarray(with_nan(X), float))
     marked = np.zeros_like(missing) if flagged is None else np.asarray(flagged, bool)
@@ -62,8 +62,8 @@ def plot_damage(
     size = _pooled(np.ones(missing.shape[:2], np.float32), np.add)
     image = np.ones((*size.shape, 3))
     for mask, colour in (missing, BLUE), (marked, ORANGE):
-        share = _pooled(np.atleast_3d(mask).mean(2), np.add)[..., None] / size[..., None]
-        image += np.sqrt(share) * (to_rgb(colour) - image)
+        fraction = _pooled(np.atleast_3d(mask).mean(2), np.add)[..., None] / size[..., None]
+        image += np.sqrt(fraction) * (to_rgb(colour) - image)
     n_rows, n_features = missing.shape[:2]
     ax.imshow(image, aspect="auto", interpolation="nearest", extent=(0.5, n_features + 0.5, n_rows + 0.5, 0.5))
     ax.set(xlabel="feature" if missing.ndim == 2 else "channel", ylabel="row" if missing.ndim == 2 else "window")
@@ -107,9 +107,9 @@ def draw_responses(ax: Axes, found: FrequencyResponse, layer: int = 0) -> Axes:
     responses = found.responses[layer].reshape(len(found.eigenvalues), -1)
     lines = ax.plot(found.eigenvalues, responses[:, :: -(-responses.shape[1] // 12)], color=BLUE, alpha=0.7)
     lines[0].set_label("learned filters")
-    for place, gains in enumerate(found.whitening.values()):
+    for index, gains in enumerate(found.whitening.values()):
         ax.plot(
-            found.eigenvalues, gains / gains.max(), ".-", color=ORANGE, label=None if place else "whitening, scaled"
+            found.eigenvalues, gains / gains.max(), ".-", color=ORANGE, label=None if index else "whitening, scaled"
         )
     ax.set(xlabel="eigenvalue, over the largest", ylabel="gain")
     ax.legend(frameon=False)
@@ -122,8 +122,8 @@ def plot_importance(
     """Draw the `top` entries of a model's `feature_importance`."""
     ax, values = _axes(ax), np.asarray(importance, float)
     order = np.argsort(-values)[:top][::-1]
-    labels = [f"x{place}" for place in range(len(values))] if names is None else list(names)
-    ax.barh(range(len(order)), values[order], color=BLUE, tick_label=plain(labels[place] for place in order))
+    labels = [f"x{index}" for index in range(len(values))] if names is None else list(names)
+    ax.barh(range(len(order)), values[order], color=BLUE, tick_label=plain(labels[index] for index in order))
     ax.set_xlabel("rise in loss when lost")
     ax.locator_params(axis="x", nbins=4)
     return ax

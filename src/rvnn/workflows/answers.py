@@ -30,7 +30,7 @@ class Job:
     interval: float | None
     lost_ok: bool
     device: str
-    n_reasons: int | None = None  # how many of the largest shares in each answer to add
+    n_reasons: int | None = None  # how many of the largest Shapley values in each answer to add
     flags: bool = False  # whether to add the names of the distrusted cells
 
     def reader(self, table: Table, later: Iterable[Table] = ()) -> Reader:
@@ -46,16 +46,16 @@ class Job:
             ends = self.model.interval(answers, self.interval)
             parts |= {"lower": ends[..., 0], "upper": ends[..., 1]}
         return {
-            name if outputs.shape[1] == 1 else f"{name}_{place + 1}": column
+            name if outputs.shape[1] == 1 else f"{name}_{index + 1}": column
             for name, part in parts.items()
-            for place, column in enumerate(part.reshape(len(outputs), -1).T)
+            for index, column in enumerate(part.reshape(len(outputs), -1).T)
         }
 
     def _reasons(self, model: Model, X: Observations) -> dict[str, np.ndarray]:
-        shares, columns = explain(model, X).shares, {}
-        for rank, places in enumerate(np.argsort(-np.abs(shares), 1, kind="stable").T[: self.n_reasons], 1):
-            columns[f"feature_{rank}"] = np.array(model.inputs.names, object)[places]
-            columns[f"share_{rank}"] = shares[np.arange(len(X)), places]
+        shapley, columns = explain(model, X).shapley, {}
+        for rank, indices in enumerate(np.argsort(-np.abs(shapley), 1, kind="stable").T[: self.n_reasons], 1):
+            columns[f"feature_{rank}"] = np.array(model.inputs.names, object)[indices]
+            columns[f"share_{rank}"] = shapley[np.arange(len(X)), indices]
         return columns
 
     def _answer_columns(self, model: Model, X: Observations, answers: Answers) -> pd.DataFrame:
@@ -72,7 +72,7 @@ class Job:
         timing = [name for name in ("onset", "event") if name in about]
         own = [about[timing], answers] if reader.by_event or not rows else [about[rows], answers, about[timing]]
         carried, taken = (
-            about[[f"id {place}" for place in range(len(self.carry))]],
+            about[[f"id {index}" for index in range(len(self.carry))]],
             [name for part in own for name in part],
         )
         return pd.concat([carried.set_axis(column_names([*taken, *reader.carry])[len(taken) :], axis=1), *own], axis=1)
@@ -98,5 +98,5 @@ class Job:
         if n_empty:
             notice(
                 f"Nothing is observed in {n_empty:,} of the {'windows' if reader.window else 'rows'} of "
-                f"{reader.table.path}. They get the prior: the training set's class shares, or its mean."
+                f"{reader.table.path}. They get the prior: the class frequencies, or the mean."
             )

@@ -23,22 +23,22 @@ class Piece:
 
     old: pd.DataFrame  # the features' cells as the file has them
     new: np.ndarray
-    reason: np.ndarray  # a place in `REASONS`, or `UNCHANGED`
+    reason: np.ndarray  # an index in `REASONS`, or `UNCHANGED`
     measured: np.ndarray  # The cell held a number or a limit, though perhaps one that was taken for missing.
     outlyingness: np.ndarray
 
     def changes(self, done: int, cells: np.ndarray) -> pd.DataFrame:
         """Return a row for each of these cells. `done` rows of the table came before the piece."""
-        rows, places = cells.nonzero()
-        old, reason = self.old.iloc[np.unique(rows)].astype(object).to_numpy(), self.reason[rows, places]
-        old = old[np.unique(rows, return_inverse=True)[1], places]
+        rows, indices = cells.nonzero()
+        old, reason = self.old.iloc[np.unique(rows)].astype(object).to_numpy(), self.reason[rows, indices]
+        old = old[np.unique(rows, return_inverse=True)[1], indices]
         return pd.DataFrame(
             {
                 "row": done + rows + 1,
-                "column": self.old.columns.to_numpy(object)[places],
+                "column": self.old.columns.to_numpy(object)[indices],
                 "old": pd.array(["" if pd.isna(cell) else str(cell) for cell in old], object),
-                "new": self.new[rows, places],
-                "outlyingness": np.where(reason == OUTLIER, self.outlyingness[rows, places].round(1), np.nan),
+                "new": self.new[rows, indices],
+                "outlyingness": np.where(reason == OUTLIER, self.outlyingness[rows, indices].round(1), np.nan),
                 "reason": np.array(REASONS, object)[reason],
             }
         )

@@ -49,7 +49,7 @@ def _parts(path: Path) -> list[_Part]:
 
 
 def on_cluster(job: Job, paths: list[Path], options: ReadOptions, address: str) -> Iterator[tuple[pd.DataFrame, float]]:
-    """The predictions in the files' order, with the share done. The workers read the files by the same paths."""
+    """The predictions in the files' order, with the fraction done. The workers read the files by the same paths."""
     try:
         from distributed import Client, KilledWorker
     except ImportError:

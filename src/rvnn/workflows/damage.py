@@ -30,18 +30,18 @@ class Damage:
         )
 
     def by_feature(self) -> tuple[np.ndarray, np.ndarray]:
-        """The missing and the flagged share of each feature."""
+        """The missing and the flagged fraction of each feature."""
         axes = (0, *range(2, self.X.ndim))
         return self.missing.mean(axes), self.flagged.mean(axes)
 
     def worst(self) -> list[tuple[int, ...]]:
-        """The places of the flagged cells that are furthest out."""
-        places = np.argwhere(self.flagged)
-        return [tuple(place) for place in places[np.argsort(-self.outlyingness[self.flagged])[:N_WORST]].tolist()]
+        """The indices of the flagged cells that are furthest out."""
+        indices = np.argwhere(self.flagged)
+        return [tuple(index) for index in indices[np.argsort(-self.outlyingness[self.flagged])[:N_WORST]].tolist()]
 
     def example_traces(self, count: int = 3) -> list[tuple[int, int]]:
         """Cases and channels with a repair worth seeing: the worst spike first, then the longest partial gaps."""
         changed = (self.flagged | self.missing).mean(2)
         longest = np.argsort(-np.where(changed < 0.6, changed, changed * 1e-6), axis=None)[:count]
-        places = [place[:2] for place in self.worst()[:1]] + [divmod(int(each), changed.shape[1]) for each in longest]
-        return [(case, channel) for case, channel in dict.fromkeys(places) if changed[case, channel]][:count]
+        indices = [index[:2] for index in self.worst()[:1]] + [divmod(int(each), changed.shape[1]) for each in longest]
+        return [(case, channel) for case, channel in dict.fromkeys(indices) if changed[case, channel]][:count]

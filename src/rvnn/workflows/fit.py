@@ -175,7 +175,7 @@ def fit(given: FitRequest) -> Fitted:
     examples, groups, held_out = _read(tables, layout, given)
 
     names = _other_columns(tables, layout)
-    others = examples.about[[f"id {place}" for place in range(len(names))]].set_axis(names, axis=1) if names else None
+    others = examples.about[[f"id {index}" for index in range(len(names))]].set_axis(names, axis=1) if names else None
     found = fit_model(
         estimator,
         examples.X,

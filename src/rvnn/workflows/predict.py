@@ -89,8 +89,8 @@ def predict(request: PredictRequest) -> Predicted:
         frames = _here(job, use, request.output)
     with progress_bar(request.verbose) as progress, table_writer(request.output) as write:
         progress("Reading", 0)
-        for frame, share in frames:
+        for frame, fraction in frames:
             write(frame)
             n_rows += len(frame)
-            progress("Predicting", share)
+            progress("Predicting", fraction)
     return Predicted(n_rows)

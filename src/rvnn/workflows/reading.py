@@ -64,7 +64,7 @@ def _own_layout(model: Model) -> Layout:
         return Layout.from_dict(model.reading)
     inputs, targets = model.inputs, model.targets
     names = inputs.channel_names or inputs.feature_names
-    features = names or [str(place + 1) for place in range(inputs.n_features)]
+    features = names or [str(index + 1) for index in range(inputs.n_features)]
     levels = inputs.columns.levels if inputs.columns else [None] * len(features)
     return Layout(
         features=features,

@@ -31,7 +31,7 @@ MOST_DRAWN = 2000  # features in a matrix; more are drawn as every nth
 class Results:
     verdict: Verdict
     held_out: bool  # The rows are training data, each scored by members that never saw it.
-    fraction_seen: float | None  # Otherwise, the share of them that the model was trained on.
+    fraction_seen: float | None  # Otherwise, the fraction of them that the model was trained on.
     n_probed: int  # rows behind the curves
     curves: dict[str, list[float]]
     by_class: dict[str, float]
@@ -39,7 +39,7 @@ class Results:
 
 @dataclass(frozen=True)
 class Inside:
-    """The matrices are in scores, with correlated features next to each other."""
+    """The matrices are in z-scores, with correlated features next to each other."""
 
     names: list[str]
     sample_covariance: np.ndarray
@@ -57,7 +57,7 @@ class Findings:
     results: Results | None  # None if the data has no target
     damage: Damage
     about: pd.DataFrame  # the file and the first row of each case in `damage`
-    ranking: pd.DataFrame  # of the features, by their shares in the answers
+    ranking: pd.DataFrame  # of the features, by their Shapley values
     views: dict[str, float]
     evoked: dict[str, pd.DataFrame]
     checked: Checked
@@ -129,7 +129,7 @@ def _evoked(model: Model, damage: Damage, y: pd.Series, views: dict[str, float])
     rate, offset = model.inputs.sampling_rate, (model.reading or {}).get("event_offset") or 0
     time = pd.Index((np.arange(X.shape[2]) + offset) / (rate or 1), name="seconds" if rate else "sample")
     return {
-        model.inputs.nodes[place]: pd.DataFrame(means[:, place].T, time, labels) for place in np.argsort(-contrast)[:2]
+        model.inputs.nodes[index]: pd.DataFrame(means[:, index].T, time, labels) for index in np.argsort(-contrast)[:2]
     }
 
 

@@ -32,7 +32,7 @@ class Summary:
     score: float | None  # accuracy or R²
     baseline: float | None  # of the training set's commonest class, or its mean
     shape: tuple[int, ...]  # rows and features, or windows, channels and samples
-    missing: float  # the share of the values
+    missing: float  # the fraction of the values
     by_class: dict[str, float]  # balanced_accuracy and auc, if the classes are unbalanced
 
 
@@ -53,9 +53,9 @@ def class_scores(model: Model, outputs: np.ndarray, codes: np.ndarray) -> dict[s
     if counts.max() < UNBALANCED * counts.min() and prior.max() < UNBALANCED * prior.min():
         return {}
     ranks, recalls, areas = pd.DataFrame(outputs).rank().to_numpy(), [], []
-    for place, count in zip(present, counts, strict=True):
-        recalls.append(np.mean(outputs[codes == place].argmax(1) == place))
-        areas.append((ranks[codes == place, place].mean() - (count + 1) / 2) / (len(codes) - count))  # Mann-Whitney
+    for index, count in zip(present, counts, strict=True):
+        recalls.append(np.mean(outputs[codes == index].argmax(1) == index))
+        areas.append((ranks[codes == index, index].mean() - (count + 1) / 2) / (len(codes) - count))  # Mann-Whitney
     return {"balanced_accuracy": float(np.mean(recalls)), "auc": float(np.mean(areas))}
 
 

@@ -16,7 +16,7 @@ from rvnn.monitoring.health import SHORTEST, health_table, model_faults
 from rvnn.persist import Saved, read_model, write_model
 from rvnn.workflows.reading import Use, open_model, read_examples
 
-OUTSIDE_SHARE = 0.3  # If more of the rows than this lie past what 95% of the training rows did, they lie outside.
+OUTSIDE_FRACTION = 0.3  # If more of the rows than this lie past what 95% of the training rows did, they lie outside.
 WATCHED_CELLS = 200_000
 
 
@@ -24,7 +24,9 @@ WATCHED_CELLS = 200_000
 class Checked:
     n_rows: int
     sensors: pd.DataFrame  # as from `health`, but `since` is a row of the data, from 1
-    share_outside: float | None  # of the rows, with a few failed sensors left out; None for a model from release 0.1.0
+    fraction_outside: (
+        float | None
+    )  # of the rows, with a few failed sensors left out; None for a model from release 0.1.0
 
     @property
     def failed(self) -> pd.DataFrame:
@@ -32,11 +34,11 @@ class Checked:
 
     @property
     def outside(self) -> bool:
-        return (self.share_outside or 0) > OUTSIDE_SHARE
+        return (self.fraction_outside or 0) > OUTSIDE_FRACTION
 
     def outside_text(self) -> str:
         return (
-            f"{self.share_outside:.0%} of the rows lie outside what the model has seen, where about 5% would by "
+            f"{self.fraction_outside:.0%} of the rows lie outside what the model has seen, where about 5% would by "
             "chance. Its answers there are extrapolations; `rvnn update` can teach it these rows."
         )
 
@@ -49,12 +51,12 @@ class Updated:
 
 def check_rows(model: Model, X: Observations, first_rows: np.ndarray) -> Checked:
     faults = model_faults(model, X)
-    sensors, share = health_table(faults, model.inputs), None
+    sensors, fraction = health_table(faults, model.inputs), None
     sensors["since"] = pd.array([None if pd.isna(each) else first_rows[each] for each in sensors["since"]], "Int64")
     if model.training.usual_novelty:
         some = X[spread_over(len(X), 500)].without_columns(list(faults) if 3 * len(faults) <= X.shape[1] else [])
-        share = float(np.mean(model.answer(some).novelty > model.training.usual_novelty))
-    return Checked(len(X), sensors, share)
+        fraction = float(np.mean(model.answer(some).novelty > model.training.usual_novelty))
+    return Checked(len(X), sensors, fraction)
 
 
 def note_health(model: Model, X: Observations, first_rows: np.ndarray) -> None:

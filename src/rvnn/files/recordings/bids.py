@@ -14,7 +14,7 @@ from rvnn.messages import InputError
 
 _ENDING = re.compile(r"(_(i?eeg|meg|emg|nirs|raw))?\.\w+(\.gz)?$", re.IGNORECASE)
 _LEVEL = re.compile(r"(sub|ses)-.+|i?eeg|meg|emg|nirs")  # the folders between a data set's root and a recording
-MISSPELT = 0.8  # A target this like a column's name, by difflib's ratio, is taken for a slip.
+MISSPELT = 0.8  # A target this like a column's name, by difflib's ratio, is taken for a typing error.
 
 
 def _entities(stem: str) -> set[str]:

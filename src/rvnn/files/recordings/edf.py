@@ -88,14 +88,14 @@ def rewrite_edf(
 ) -> None:
     """Write `source` again, with every byte of its header and its other samples as it was.
 
-    `changes` has, for a signal's place, which samples change and their new values in the signal's own unit. MNE's
+    `changes` has, for a signal's index, which samples change and their new values in the signal's own unit. MNE's
     `annotations` replace the file's, unless they are None.
     """
     from edfio import EdfAnnotation
 
     edf = _parse(source, whole=True, samples=True)
-    for place, (rows, values) in changes.items():
-        signal = edf.signals[place]
+    for index, (rows, values) in changes.items():
+        signal = edf.signals[index]
         along = (values - signal.physical_min) / (signal.physical_max - signal.physical_min)
         signal.digital[rows] = np.rint(np.interp(along, (0, 1), signal.digital_range))
     if annotations is not None:

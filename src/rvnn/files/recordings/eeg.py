@@ -87,9 +87,9 @@ def _open_edf(path: Path, header: EdfHeader) -> Any:
     raw = import_mne().io.read_raw(
         path, preload=mixed or bool((factors != 1).any()), encoding="latin1", verbose="warning"
     )
-    for place, kind in enumerate(raw.get_channel_types()):
-        if factors[place] != 1 and kind != "stim":
-            raw[place, :] = raw.get_data([place]) * factors[place]
+    for index, kind in enumerate(raw.get_channel_types()):
+        if factors[index] != 1 and kind != "stim":
+            raw[index, :] = raw.get_data([index]) * factors[index]
     with_decoded_text(raw.annotations)
     return raw
 
@@ -157,5 +157,5 @@ class Recording:
 
     def stored(self, channels: Sequence[str], start: int, stop: int) -> np.ndarray:
         """Return (n_rows, n_channels), whatever is marked bad."""
-        places = [self.raw.ch_names.index(name) for name in channels]
-        return self.raw.get_data(places, start, stop, verbose="warning").T
+        indices = [self.raw.ch_names.index(name) for name in channels]
+        return self.raw.get_data(indices, start, stop, verbose="warning").T

@@ -58,9 +58,9 @@ def _write(recording: Recording, path: Path, channels: list[str], values: np.nda
     if recording.header and _is_in_place(recording, path):
         changes, scales = {}, recording.header.scales
         for name, new in zip(channels, values.T, strict=True):
-            place = raw.ch_names.index(name)
-            rows = np.flatnonzero(np.isfinite(new) & ~np.isclose(new, raw.get_data([place])[0], rtol=1e-12, atol=0))
-            changes[place] = rows, new[rows] / scales[place]
+            index = raw.ch_names.index(name)
+            rows = np.flatnonzero(np.isfinite(new) & ~np.isclose(new, raw.get_data([index])[0], rtol=1e-12, atol=0))
+            changes[index] = rows, new[rows] / scales[index]
         rewrite_edf(
             recording.path, path, changes, annotations if any(map(is_bad, raw.annotations.description)) else None
         )

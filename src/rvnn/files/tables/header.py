@@ -38,20 +38,20 @@ def shape_of(cell: str) -> str:
 
 
 def _holder(head: list[Record], wanted: Sequence[str]) -> int | None:
-    """The place of the row that holds the most wanted names. A number counts only among many: data holds numbers."""
+    """The index of the row that holds the most wanted names. A number counts only among many: data holds numbers."""
     names = {fold(name) for name in wanted}
     words = {name for name in names if not read_number(name)}
 
-    def merit(place: int) -> tuple[int, int]:
-        found = names.intersection(map(fold, head[place][1]))
-        return len(found) if found & words or len(found) > max(2, len(names) / 2) else 0, n_filled(head[place][1])
+    def merit(index: int) -> tuple[int, int]:
+        found = names.intersection(map(fold, head[index][1]))
+        return len(found) if found & words or len(found) > max(2, len(names) / 2) else 0, n_filled(head[index][1])
 
     best = max(range(len(head)), key=merit)
     return best if merit(best)[0] else None
 
 
 def _end_of_settings(head: list[Record], cells: Cells) -> int:
-    """Return the place of the row of names that follows an instrument's block of settings, or else 0.
+    """Return the index of the row of names that follows an instrument's block of settings, or else 0.
 
     The settings are lines that are, for the most part, narrower than the table below them, and hold fewer numbers.
     """
@@ -59,13 +59,13 @@ def _end_of_settings(head: list[Record], cells: Cells) -> int:
     names = (cells.word.sum(1) > 2 * cells.number.sum(1)) & (cells.word.sum(1) >= extents.clip(max=500) * 0.6)
     section = names.cumsum()  # Each row of names starts one.
     n_numbers, best = np.bincount(section, cells.number.sum(1)), 0
-    for place in np.flatnonzero(names[1:-1] & (extents[1:-1] > 1)) + 1:
-        width, above = np.median(extents[place + 1 : place + 1 + ROWS_BELOW]), extents[:place]
-        is_wider = np.median(above) < width <= extents[place]
-        is_first = not (names[:place] & (above >= width) & (above <= extents[place])).any()
-        below = n_numbers[section[place] : section[place] + 1 + MOST_UNIT_ROWS].max()
-        if is_wider and is_first and below > n_numbers[: section[place]].max(initial=0):
-            best = int(place)
+    for index in np.flatnonzero(names[1:-1] & (extents[1:-1] > 1)) + 1:
+        width, above = np.median(extents[index + 1 : index + 1 + ROWS_BELOW]), extents[:index]
+        is_wider = np.median(above) < width <= extents[index]
+        is_first = not (names[:index] & (above >= width) & (above <= extents[index])).any()
+        below = n_numbers[section[index] : section[index] + 1 + MOST_UNIT_ROWS].max()
+        if is_wider and is_first and below > n_numbers[: section[index]].max(initial=0):
+            best = int(index)
     return best
 
 
@@ -77,16 +77,16 @@ def _wavelengths(values: np.ndarray) -> bool:
 
 
 def _guess_header(head: list[Record], cells: Cells, numeric: np.ndarray, full: np.ndarray) -> tuple[int | None, int]:
-    """Return the places of the header and of the row below it, or None and that of the first row of data."""
+    """Return the indices of the header and of the row below it, or None and that of the first row of data."""
     if not numeric.any():
         return int(np.argmax(full)), int(np.argmax(full)) + 1
     words, numbers = cells.word[:, numeric].sum(1), cells.number[:, numeric].sum(1)
     clean = (words == 0) & (numbers > 0)
     first = int(np.argmax(full & clean if (full & clean).any() else numbers > words))
 
-    def merit(place: int) -> tuple[bool, bool, int]:
+    def merit(index: int) -> tuple[bool, bool, int]:
         """An instrument's own line above the header can be longer than the table is wide."""
-        return abs(len(head[place][1]) - len(head[first][1])) <= 1, not numbers[place], n_filled(head[place][1])
+        return abs(len(head[index][1]) - len(head[first][1])) <= 1, not numbers[index], n_filled(head[index][1])
 
     if full[:first].any():
         header = max(np.flatnonzero(full[:first]).tolist(), key=merit)
@@ -94,13 +94,13 @@ def _guess_header(head: list[Record], cells: Cells, numeric: np.ndarray, full: n
     return (first, first + 1) if _wavelengths(cells.values()[first:, numeric]) else (None, int(np.argmax(clean)))
 
 
-def _holds_units(place: int, head: list[Record], cells: Cells, numeric: np.ndarray) -> bool:
+def _holds_units(index: int, head: list[Record], cells: Cells, numeric: np.ndarray) -> bool:
     """Whether a row under the header holds units or a rule of dashes, and is no sample whose readings all failed."""
-    row, below = head[place][1], [each for _, each in head[place + 1 :]]
+    row, below = head[index][1], [each for _, each in head[index + 1 :]]
     dashes = not "".join(row).strip("-–— ") and n_filled(row) > 1
-    if not dashes and (cells.number[place].any() or cells.word[place, numeric].sum() <= max(1, numeric.sum() / 2)):
+    if not dashes and (cells.number[index].any() or cells.word[index, numeric].sum() <= max(1, numeric.sum() / 2)):
         return False
-    samples = [each for each, numbers in zip(below, cells.number[place + 1 :], strict=True) if numbers.any()]
+    samples = [each for each, numbers in zip(below, cells.number[index + 1 :], strict=True) if numbers.any()]
     columns = [column for column, cell in enumerate(row[:500]) if cell.strip()]
     recurs = any(each[column : column + 1] == [row[column]] for each in samples for column in columns)
     named = (
@@ -110,7 +110,7 @@ def _holds_units(place: int, head: list[Record], cells: Cells, numeric: np.ndarr
 
 
 def locate(head: list[Record], wanted: Sequence[str]) -> tuple[int | None, int]:
-    """The places in `head` of the header (None if there is none) and of the first row of data."""
+    """The indices in `head` of the header (None if there is none) and of the first row of data."""
 
     def cells_of(records: list[Record]) -> Cells:
         return read_cells(pd.DataFrame([row[:500] for _, row in records], dtype=object))

@@ -36,7 +36,7 @@ class Remarks:
 
     header: list[str]
     above: list[list[str]]  # the lines above the data, which a logger writes again when it restarts
-    numeric: list[int]  # the places of the columns of numbers
+    numeric: list[int]  # the indices of the columns of numbers
     shapes: frozenset[str]  # of the samples' first cells
     most_words: int  # in one of those cells
     extent: int  # the columns up to the last that has a name, or that most samples fill
@@ -81,7 +81,7 @@ class Remarks:
 
     def _is_heading(self, cells: list[str]) -> bool:
         """Whether a line is another table's header: different words, and nothing else, over the columns of numbers."""
-        words = [cells[place] for place in self.numeric if place < extent(cells)]
+        words = [cells[index] for index in self.numeric if index < extent(cells)]
         distinct = len(set(words)) == len(words) >= 2 and all(is_word(each) for each in words)
         named = distinct and not any(map(read_number, cells))
         return named and shape_of(cells[0]) not in self.shapes and bool(_KEY.search("".join(words)))
@@ -95,12 +95,12 @@ class Remarks:
 
     def _settle(self, tail: _Tail, left_out: Callable[[int], None]) -> Iterator[Record]:
         """Yield the samples of a tail that ends the table. Empty rows below the last sample are no rows."""
-        filled = [place for place, (_, cells) in enumerate(tail.rows) if n_filled(cells)]
+        filled = [index for index, (_, cells) in enumerate(tail.rows) if n_filled(cells)]
         if filled and not self._is_footer(tail):
             yield from tail.rows[: filled[-1] + 1]
         else:
-            for place in filled:
-                left_out(tail.rows[place][0])
+            for index in filled:
+                left_out(tail.rows[index][0])
 
     def _joins(self, tail: _Tail, cells: list[str]) -> bool:
         """Whether a line may belong to a footer."""

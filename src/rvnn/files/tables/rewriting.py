@@ -73,7 +73,7 @@ class Rewriter:
     ) -> None:
         """`sample` holds some of the features' values, (n_rows, n_features), and `spread` their scales."""
         self.table, self.features, self.notation = table, features, notation
-        self.places = pd.Index(table.columns).get_indexer(features)
+        self.indices = pd.Index(table.columns).get_indexer(features)
         self.decimals = _decimals(sample[:: 1 + len(sample) // SPELLING_ROWS], spread)
         self.low, self.high = np.array([_capacity(dtype) for dtype in table.head.dtypes[features]], float).T
         self.spelling = cache(self._spelling)
@@ -104,7 +104,7 @@ class Rewriter:
         cells = chunk.to_numpy(object, copy=True)
         for feature in np.flatnonzero(changed.any(0)).tolist():
             rows = changed[:, feature]
-            cells[rows, self.places[feature]] = self._spelt(values[rows, feature], feature)
+            cells[rows, self.indices[feature]] = self._spelt(values[rows, feature], feature)
         return pd.DataFrame(cells, columns=header, dtype=object)
 
     def _typed(self, chunk: pd.DataFrame, values: np.ndarray) -> pa.Table:
@@ -119,7 +119,7 @@ class Rewriter:
         columns = [pa.array(cells, pa.string(), mask=cells == "") for cells in chunk.to_numpy(object).T]
         lossless = ~self.table.counts.loc[self.features, ["words", "long"]].any(axis=1)
         for feature in np.flatnonzero(lossless):
-            columns[self.places[feature]] = pa.array(values[:, feature], from_pandas=True)
+            columns[self.indices[feature]] = pa.array(values[:, feature], from_pandas=True)
         return pa.table(columns, self.table.columns)
 
     def _patched(self, column: pa.ChunkedArray, values: np.ndarray, rows: np.ndarray, feature: int) -> pa.Array:
@@ -140,8 +140,8 @@ class Rewriter:
         typed = self._typed(chunk, values)
         columns = typed.columns
         for feature in np.flatnonzero(changed.any(0)).tolist():
-            place = self.places[feature]
-            columns[place] = self._patched(columns[place], values[:, feature], changed[:, feature], feature)
+            index = self.indices[feature]
+            columns[index] = self._patched(columns[index], values[:, feature], changed[:, feature], feature)
         if not as_text:
             return pa.Table.from_arrays(columns, schema=typed.schema)
         # As a Python float, the 10.78 of a float32 would be spelt 10.779999732971191.

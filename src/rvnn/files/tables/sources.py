@@ -109,16 +109,16 @@ class RecordSource(Source):
                 f"{path} is empty" + (f" from --header-row {options.header_row} on." if options.header_row else ".")
             )
         if options.header_row is None:
-            place, start = locate(head, wanted)
+            index, start = locate(head, wanted)
         else:
-            place, start = (0, 1) if options.header_row else (None, 0)
+            index, start = (0, 1) if options.header_row else (None, 0)
         if start >= len(head):
             raise InputError(f"{path} has a header but no rows of data.")
-        self.has_header = place is not None
+        self.has_header = index is not None
         self.first_row = head[start - 1][0] + 1 if self.has_header else head[start][0]
-        if place is None and options.header_row is None:
+        if index is None and options.header_row is None:
             notice(f"{path} has no header, so columns are named 1, 2, ... If it has one, use --header-row.")
-        self.header = [""] * max(len(cells) for _, cells in head[start:]) if place is None else head[place][1]
+        self.header = [""] * max(len(cells) for _, cells in head[start:]) if index is None else head[index][1]
         below = [cells for _, cells in head[start:]]
         # R's write.table gives the row names no cell in the header.
         row_names = 2 * sum(len(cells) == len(self.header) + 1 for cells in below) > len(below) and any(
@@ -158,8 +158,8 @@ class RecordSource(Source):
             if len(cells) != width:
                 if n_filled(cells[width:]) or self.separator == " ":
                     raise InputError(
-                        f"Row {number} of {self.path} has {len(cells)} cells, but the table has {width} columns. Mend "
-                        "the row (a cell that holds the separator needs quotes), or use --sep or --header-row."
+                        f"Row {number} of {self.path} has {len(cells)} cells, but the table has {width} columns. "
+                        "Correct the row (a cell that holds the separator needs quotes), or use --sep or --header-row."
                     )
                 if len(cells) < width and n_filled(self.header[len(cells) :] if self.has_header else ["?"]):
                     note(SHORT, number)

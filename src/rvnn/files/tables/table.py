@@ -58,17 +58,17 @@ class Table:
         self.n_rows += len(chunk)
         stray = cells.word & np.isnan(cells.point)
         times = np.array([dtype.kind in "mM" for dtype in chunk.dtypes], bool)
-        for place in np.flatnonzero(cells.word.any(0) & ~times):
-            if len(seen := self._spellings.setdefault(self.columns[place], Counter())) < MOST_SPELLINGS:
-                seen.update(chunk.iloc[:, place].dropna().astype(str).value_counts().head(MOST_SPELLINGS).to_dict())
-            found = self._words.setdefault(self.columns[place], [])
-            for row in np.flatnonzero(stray[:, place])[: 3 - len(found)]:
-                found.append(f"{str(chunk.iat[row, place])[:40]!r} in row {chunk.index[row]}")
+        for index in np.flatnonzero(cells.word.any(0) & ~times):
+            if len(seen := self._spellings.setdefault(self.columns[index], Counter())) < MOST_SPELLINGS:
+                seen.update(chunk.iloc[:, index].dropna().astype(str).value_counts().head(MOST_SPELLINGS).to_dict())
+            found = self._words.setdefault(self.columns[index], [])
+            for row in np.flatnonzero(stray[:, index])[: 3 - len(found)]:
+                found.append(f"{str(chunk.iat[row, index])[:40]!r} in row {chunk.index[row]}")
         two_ways, with_comma = cells.two_ways, np.abs(cells.point) > np.abs(cells.comma)
-        for place in np.flatnonzero(two_ways.any(0)):
-            row = np.argmax(two_ways[:, place].astype(int) + with_comma[:, place])
-            if "," not in self._two_ways.get(self.columns[place], (0, ""))[1]:
-                self._two_ways[self.columns[place]] = chunk.index[row], str(chunk.iat[row, place])
+        for index in np.flatnonzero(two_ways.any(0)):
+            row = np.argmax(two_ways[:, index].astype(int) + with_comma[:, index])
+            if "," not in self._two_ways.get(self.columns[index], (0, ""))[1]:
+                self._two_ways[self.columns[index]] = chunk.index[row], str(chunk.iat[row, index])
         long = np.isfinite(cells.point) & (np.abs(cells.point) >= LARGEST_EXACT)
         marks = cells.number, cells.word, stray, cells.bound != 0, long
         return np.array([*(each.sum(0) for each in marks), cells.comma_votes])

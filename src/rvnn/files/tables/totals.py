@@ -96,7 +96,7 @@ def _candidates(records: Iterable[Record], is_break: Callable[[list[str]], bool]
 
 
 def _numbers(rows: list[list[str]], columns: list[int]) -> np.ndarray:
-    picked = [[cells[place] if place < len(cells) else "" for place in columns] for cells in rows]
+    picked = [[cells[index] if index < len(cells) else "" for index in columns] for cells in rows]
     cells = read_cells(pd.DataFrame(picked, columns=columns, dtype=object))
     return cells.values(cells.comma_votes.sum() > 0)
 
@@ -123,9 +123,9 @@ def _chance(candidate: _Candidate, stated: np.ndarray, block: np.ndarray, column
     Each column is taken for Gaussian and independent. If most of the numbers are not that statistic, it is infinite.
     """
     chances = []
-    for place, value, column in zip(columns, stated, block.T, strict=True):
+    for index, value, column in zip(columns, stated, block.T, strict=True):
         if np.isfinite(value) and len(x := column[np.isfinite(column)]) >= 2:
-            slack = _last_digit(candidate.cells[place]) / 2 + 1e-9 * abs(value)
+            slack = _last_digit(candidate.cells[index]) / 2 + 1e-9 * abs(value)
             slack += _rounding(x) * (len(x) ** 0.5 if candidate.statistic == "total" else 1)
             with np.errstate(all="ignore"):
                 agrees = np.abs(np.array(_STATISTICS[candidate.statistic][1](x)) - value).min() <= slack
@@ -144,12 +144,12 @@ def summary_rows(
     """
     candidates = _candidates(records(), is_break)
     filled = Counter(
-        place
+        index
         for each in candidates[-100:]
-        for place in numeric
-        if place < len(each.cells) and read_number(each.cells[place])
+        for index in numeric
+        if index < len(each.cells) and read_number(each.cells[index])
     )
-    if not (columns := [place for place, _ in filled.most_common(MOST_CHECKED)]):
+    if not (columns := [index for index, _ in filled.most_common(MOST_CHECKED)]):
         return set()
     numbers, values, breaks, rows = [], [], [], iter(records())
     while batch := list(islice(rows, BATCH_ROWS)):
@@ -168,13 +168,13 @@ def _confirmed(
     for each in candidates:
         if each.name in failed or (len(failed) > MOST_FAILED and not each.above_break):
             continue
-        place = int(numbers.searchsorted(each.number))
-        data = np.flatnonzero(is_data[:place])
+        index = int(numbers.searchsorted(each.number))
+        data = np.flatnonzero(is_data[:index])
         last = data[-1] if len(data) else 0
         starts = {0, *(np.flatnonzero(marks[:last]).max(initial=0) for marks in (is_summary, breaks))}
-        chance = min(_chance(each, values[place], values[data[data >= start]], columns) for start in starts)
-        if chance <= (1 if is_summary[place - 1] else CHANCE_AT_BREAK if each.above_break else CHANCE_AMID):
-            is_data[place], is_summary[place] = False, True
+        chance = min(_chance(each, values[index], values[data[data >= start]], columns) for start in starts)
+        if chance <= (1 if is_summary[index - 1] else CHANCE_AT_BREAK if each.above_break else CHANCE_AMID):
+            is_data[index], is_summary[index] = False, True
             confirmed.append(each)
         else:
             failed.add(each.name)

@@ -41,7 +41,7 @@ class _Survey:
 
 
 def _column_number(letters: bytes) -> int:
-    return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters)))
+    return sum((letter - ord("A") + 1) * 26**index for index, letter in enumerate(reversed(letters)))
 
 
 def _uncomputed(xml: bytes, *, recalculates: bool) -> str | None:
@@ -61,8 +61,8 @@ def _formats(archive: zipfile.ZipFile) -> dict[bytes, str]:
     codes = [(BUILT_IN_FORMATS | own).get(each.get("numFmtId", ""), "") for each in styles.iterfind("{*}cellXfs/{*}xf")]
     bare = [re.sub(r'"[^"]*"|\\.', "", code) for code in codes]  # A quoted or escaped sign is only a letter.
     return {
-        str(place).encode(): "%" if "%" in code else code
-        for place, code in enumerate(bare)
+        str(index).encode(): "%" if "%" in code else code
+        for index, code in enumerate(bare)
         if "%" in code or re.fullmatch("00+", code)
     }
 
@@ -134,7 +134,7 @@ class SheetRecords:
         names = book.sheet_names
         if self.given_sheet is None:
             return [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible] or names
-        by_place = {str(place): name for place, name in enumerate(names, 1)}
+        by_place = {str(index): name for index, name in enumerate(names, 1)}
         if (name := Names(names).find(self.given_sheet) or by_place.get(self.given_sheet)) is None:
             raise InputError(f"{self.path} has no sheet {self.given_sheet!r}. Give --sheet one of {listed(names)}.")
         return [name]

@@ -52,9 +52,9 @@ def csv_writer(file: IO[str], separator: str = ",", *, header: bool = True) -> W
     def write(frame: pd.DataFrame) -> None:
         nonlocal header
         safe = frame.copy()
-        for place, dtype in enumerate(frame.dtypes):
+        for index, dtype in enumerate(frame.dtypes):
             if not pd.api.types.is_numeric_dtype(dtype):
-                safe.isetitem(place, pd.array([as_text(cell) for cell in frame.iloc[:, place].tolist()], object))
+                safe.isetitem(index, pd.array([as_text(cell) for cell in frame.iloc[:, index].tolist()], object))
         names = [as_text(name) for name in frame.columns]
         if header:  # Between spaces, as R has it, the column of row names has no cell in the header.
             put(pd.DataFrame([names[separator == " " and names[0] == "" :]], dtype=object))

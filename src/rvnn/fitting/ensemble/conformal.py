@@ -8,27 +8,30 @@ from scipy.optimize import nnls
 from rvnn.model.ensemble.conformal import Intervals, variance_terms
 
 MOST_SCORES = 1000  # So many quantiles resolve a coverage to a thousandth.
+GROWTH_ROUNDS = 3  # of reweighted least squares
+LEAST_GROWTH = 0.01, 0.01, 0  # a, b and c, over the mean squared error. So no width is 0, and damage always widens it.
 EVIDENCE_ROWS = 300  # So many new rows weigh as much as all before, since their errors are more recent.
 
 
 def _fit_growth(squared: np.ndarray, terms: np.ndarray) -> np.ndarray:
+    """Regress the squared errors on the `variance_terms`, by iteratively reweighted non-negative least squares."""
     size = np.ones_like(squared)
-    for _ in range(3):  # A squared error's noise grows with its mean, so weigh each by the last fit.
+    for _ in range(GROWTH_ROUNDS):  # A squared error's noise grows with its mean, so weigh each by the last fit.
         growth = nnls(terms / size[:, None], squared / size)[0]
-        growth = np.maximum(growth, (squared.mean() + 1e-18) * np.array([0.01, 0.01, 0]))
+        growth = np.maximum(growth, (squared.mean() + 1e-18) * np.array(LEAST_GROWTH))
         size = terms @ growth
     return growth
 
 
 def thinned(scores: np.ndarray) -> np.ndarray:
-    """Sorted, and at most `MOST_SCORES` of them, at ranks that keep the coverage."""
+    """Return at most `MOST_SCORES` of the nonconformity scores, sorted, at ranks that keep the coverage."""
     count = min(len(scores), MOST_SCORES)
     ranks = np.ceil(np.arange(1, count + 1) * (len(scores) + 1) / (count + 1)).astype(int).clip(max=len(scores))
     return np.sort(scores, 0)[ranks - 1]
 
 
 def fit_intervals(errors: np.ndarray, variance: np.ndarray, usual_novelty: float) -> Intervals:
-    """From held-out errors, (n_copies, n_rows, n_outputs), and doubts, (n_copies, n_rows).
+    """Fit to held-out errors, (n_copies, n_rows, n_outputs), and the rows' posterior variances, (n_copies, n_rows).
 
     The damaged copies teach how the error grows. Only the rows as they came set the quantiles.
     """

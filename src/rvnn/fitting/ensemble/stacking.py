@@ -1,4 +1,4 @@
-"""Calibrate each readout, and weigh them, on held-out rows."""
+"""Calibrate each readout, and stack them, on held-out rows."""
 
 import math
 from dataclasses import replace
@@ -14,6 +14,7 @@ from rvnn.model.ensemble.stacking import Stacking
 EVENNESS = 0.05  # Pulls the weights towards equal, since few held-out rows cannot tell close readouts apart.
 COPIES_WEIGHT = 0.3  # of all a row's damaged copies together, beside the row as it came
 LEAST_WEIGHT = 0.03  # A readout with less is not worth its time at prediction.
+LOG_TEMPERATURES = -8, 5  # the range searched for the log of an inverse temperature
 EVIDENCE_ROWS = 100  # With this many new rows to judge by, the weights move half of the way to what those prefer.
 MEMORY_POWER = (
     0.25  # The weights remember four times as long as a readout, since a stale one has a lucky month at times.
@@ -21,27 +22,33 @@ MEMORY_POWER = (
 
 
 def simplex_weights(gram: np.ndarray, evenness: float) -> np.ndarray:
-    """The weights from 0, summing to 1, under which errors with these inner products have the least square."""
+    """Return the weights w ≥ 0, summing to 1, that minimise wᵀ (G + evenness diag(G)) w, for the errors' Gram matrix G.
+
+    Up to a factor, that is the non-negative least squares solution of Lᵀ w = L⁻¹ 1, with L the Cholesky factor.
+    """
     root = np.linalg.cholesky(gram + np.diag(evenness * gram.diagonal() + 1e-12))
-    shares = nnls(root.T, np.linalg.solve(root, np.ones(len(gram))))[0]
-    return shares / shares.sum()
+    chosen = nnls(root.T, np.linalg.solve(root, np.ones(len(gram))))[0]
+    return chosen / chosen.sum()
 
 
 def fit_inverse_temperature(outputs: Tensor, classes: Tensor, weights: Tensor) -> float:
-    """Temperature scaling. The labels are smoothed by one row's worth, so that a perfect fit stays finite."""
+    """Return the factor on the logits with the least log loss: temperature scaling (Guo et al., 2017).
 
-    def loss(log_sharpness: float) -> float:
-        scaled = outputs * math.exp(log_sharpness)
+    The labels are smoothed by one row's worth, so that a perfect fit gets a finite factor.
+    """
+
+    def loss(log_factor: float) -> float:
+        scaled = outputs * math.exp(log_factor)
         each = functional.cross_entropy(scaled, classes, reduction="none", label_smoothing=1 / (len(classes) + 1))
         return float(each @ weights)
 
-    return math.exp(minimize_scalar(loss, bounds=(-8, 5), options={"xatol": 0.01}).x)
+    return math.exp(minimize_scalar(loss, bounds=LOG_TEMPERATURES, options={"xatol": 0.01}).x)
 
 
 def fit_stacking(
     outputs: list[Tensor], targets: Tensor, weights: Tensor, *, calibrate: bool, keep_first: bool = False
 ) -> Stacking:
-    """From each readout's held-out outputs, (n_copies, n_rows, n_outputs), the blend with the least squared error.
+    """Return the stacking with the least squared error, from the held-out outputs, each (n_copies, n_rows, n_outputs).
 
     A readout that would get very little weight gets none, and costs no time at prediction, unless it is to be kept.
     """
@@ -61,10 +68,10 @@ def fit_stacking(
         outputs = [(each * factor).softmax(1) for each, factor in zip(outputs, inverse_temperatures, strict=True)]
         targets = functional.one_hot(targets, outputs[0].shape[1])
     errors = ((torch.stack(outputs) - targets) * weights.sqrt()[:, None]).flatten(1).cpu().numpy()
-    shares = simplex_weights(errors @ errors.T, EVENNESS)
-    shares = np.where(shares >= min(LEAST_WEIGHT, shares.max()), shares, 0)
-    shares[0] = max(shares[0], LEAST_WEIGHT * keep_first)
-    return Stacking((shares / shares.sum()).tolist(), inverse_temperatures)
+    chosen = simplex_weights(errors @ errors.T, EVENNESS)
+    chosen = np.where(chosen >= min(LEAST_WEIGHT, chosen.max()), chosen, 0)
+    chosen[0] = max(chosen[0], LEAST_WEIGHT * keep_first)
+    return Stacking((chosen / chosen.sum()).tolist(), inverse_temperatures)
 
 
 def update_stacking(stacking: Stacking, errors: np.ndarray, retained: float, n_rows: int) -> Stacking:

@@ -1,17 +1,25 @@
 """Fit the front ends that see a recording's rhythms and its waveform."""
 
+import math
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 
-from rvnn.model.features.bands import MOST_LOST, Band, Bands, respond
+from rvnn.model.features.bands import MOST_LOST, Band, Bands, matrix_function
 from rvnn.model.features.waveform import Waveform
 from rvnn.model.linalg.whitening import Whitener
 from rvnn.model.repair.spectra import Spectra
 
 FEWEST_COEFFICIENTS = 3  # in the lowest octave
-MOST_OCTAVES = 7
+MOST_OCTAVES = 7  # At 256 Hz, they reach down to 1 Hz.
+RANKS = {
+    200: 64,
+    500: 32,
+    math.inf: 20,
+}  # the most spatial axes for up to so many cases. A case costs rank³ in each band.
+MEAN_CASES = 40  # About so many cases give a band's log-Euclidean mean.
+N_BEST_CHANNELS = 3  # A narrow band's merit is the mean over its best channels, since a rhythm may show in few.
 REGULARISATION = 1e-3  # of the mean eigenvalue, added to each before whitening
 NARROW_WIDTH, N_NARROW, NARROW_RANK = 8, 4, 12  # coefficients in a narrow band; how many are chosen; their most axes
 WAVEFORM_TOPS = (1 / 8, 1 / 3)  # of the Nyquist rate
@@ -19,12 +27,15 @@ MOST_WAVEFORM = 1000  # numbers in its view
 
 
 def band_rank(n_cases: int, n_channels: int) -> int:
-    """A case costs rank³ in each band, so many cases keep fewer axes."""
-    return min(n_channels, 64 if n_cases <= 200 else 32 if n_cases <= 500 else 20)
+    """Return how many spatial axes the bands keep."""
+    return min(n_channels, next(rank for most, rank in RANKS.items() if n_cases <= most))
 
 
 def fit_whitener(x: Tensor, intact: Tensor, rank: int) -> Whitener:
-    """From a band's coefficients, (n_cases, n_channels, n), and which channels to count. No loud case dominates."""
+    """Fit a `Whitener` to a band's coefficients, (n_cases, n_channels, n), in the channels that are `intact`.
+
+    The covariance is of pairwise complete channels. Each case's power is capped at the median, so that none dominates.
+    """
     x = x * intact[:, :, None]
     power = x.square().sum((1, 2)) / intact.sum(1).clamp(min=1)
     x = (x * (power.median() / (power + 1e-30)).clamp(max=1).sqrt()[:, None, None]).transpose(0, 1).flatten(1).double()
@@ -39,24 +50,26 @@ def fit_whitener(x: Tensor, intact: Tensor, rank: int) -> Whitener:
 
 
 def fit_band(spectra: Spectra, low: float, high: float, rank: int) -> Band:
-    """The whitener is then moved to the log-Euclidean mean of the whitened cases."""
+    """Fit a band's whitener, and then move it to the log-Euclidean mean of the whitened cases' covariances."""
     x = spectra.band(low, high)
     band = Band(low, high, fit_whitener(x, spectra.lost_fraction <= MOST_LOST, rank), rank / x.shape[2])
-    some = slice(None, None, 1 + len(x) // 40)
+    some = slice(None, None, 1 + len(x) // MEAN_CASES)
     mean = (
-        respond(band.covariances(Spectra(spectra.coefficients[some], spectra.lost_fraction[some])), "log")
+        matrix_function(band.covariances(Spectra(spectra.coefficients[some], spectra.lost_fraction[some])), "log")
         .mean(0)
         .double()
     )
     old = band.whitener
     return replace(
         band,
-        whitener=Whitener(respond(-mean / 2, "exp") @ old.filter, old.mixing @ respond(mean / 2, "exp"), old.noise),
+        whitener=Whitener(
+            matrix_function(-mean / 2, "exp") @ old.filter, old.mixing @ matrix_function(mean / 2, "exp"), old.noise
+        ),
     )
 
 
 def fit_octaves(spectra: Spectra, rank: int) -> list[Bands]:
-    """One front end for each octave, and for each pair of neighbouring octaves."""
+    """Return one front end for each octave, and one for each pair of neighbouring octaves."""
     n_times = spectra.coefficients.shape[2]
     edges = [2.0**-power for power in range(MOST_OCTAVES + 1) if 2.0**-power * n_times >= FEWEST_COEFFICIENTS]
     spans = [*zip(edges[1:], edges, strict=False), *zip(edges[2:], edges, strict=False)]
@@ -64,12 +77,14 @@ def fit_octaves(spectra: Spectra, rank: int) -> list[Bands]:
 
 
 def _informative_bands(log_power: Tensor, targets: Tensor) -> list[int]:
-    """The starts of the bands whose log power, (n_cases, n_channels, n_starts), best follows the targets."""
+    """Return the starts of the bands whose log power, (n_cases, n_channels, n_starts), best predicts the targets."""
     centred, targets = log_power - log_power.mean(0), targets - targets.mean(0)
     explained = (
         (centred.flatten(1).T @ (targets / (targets.norm(dim=0) + 1e-9))).square().sum(1).view(centred.shape[1:])
     )
-    merit = (explained / (centred.square().sum(0) + 1e-9)).topk(min(3, len(explained)), dim=0).values.mean(0)
+    merit = (
+        (explained / (centred.square().sum(0) + 1e-9)).topk(min(N_BEST_CHANNELS, len(explained)), dim=0).values.mean(0)
+    )
     chosen = []
     for _ in range(min(N_NARROW, len(merit) // 4)):
         chosen.append(best := int(merit.argmax()))
@@ -78,7 +93,7 @@ def _informative_bands(log_power: Tensor, targets: Tensor) -> list[int]:
 
 
 def fit_narrow_bands(spectra: Spectra, targets: Tensor, train: Tensor, rank: int) -> tuple[Bands, Tensor] | None:
-    """Each member chooses on its `train` cases. Also returns who chose which: (members, n_bands)."""
+    """Let each member choose narrow bands on its `train` cases. Also returns who chose which: (members, n_bands)."""
     n_times, stride = spectra.coefficients.shape[2], NARROW_WIDTH // 2
     if n_times < 8 * NARROW_WIDTH:
         return None
@@ -93,6 +108,7 @@ def fit_narrow_bands(spectra: Spectra, targets: Tensor, train: Tensor, rank: int
 
 
 def fit_waveforms(spectra: Spectra, rank: int) -> list[Waveform]:
+    """Return a front end for each of `WAVEFORM_TOPS` whose view is neither too short nor too large."""
     n_times, waveforms = spectra.coefficients.shape[2], []
     for top in WAVEFORM_TOPS:
         x = spectra.band(0, top)

@@ -9,11 +9,11 @@ from rvnn.model.features.ranks import Ranks
 from rvnn.model.repair import Repaired
 
 N_KNOTS, REACH = 13, 2.4  # The knots are the quantiles at even steps of a Gaussian's deviations, out to this many.
-INFORMATIVE = 4.0  # standard errors of a correlation with the target
+INFORMATIVE = 4.0  # Flags or gaps count if they correlate with the target by this many standard errors.
 
 
 def _informative(marks: Tensor, targets: Tensor) -> Tensor:
-    """Which columns of `marks`, (n_rows, n_features), go with any of the targets beyond chance."""
+    """Mark the columns of `marks`, (n_rows, n_features), that correlate with any of the targets beyond chance."""
     common = marks.sum(0) >= FEWEST_MEMBERS
     marks, targets = (
         torch.nn.functional.normalize(each - each.mean(0), dim=0) for each in (marks.double(), targets.double())
@@ -22,12 +22,12 @@ def _informative(marks: Tensor, targets: Tensor) -> Tensor:
 
 
 def fit_ranks(repaired: Repaired, targets: Tensor) -> Ranks:
-    """`targets` are class indicators or standardised values, (n_rows, n_outputs)."""
+    """Fit the normal scores. `targets` are class indicators or standardised values, (n_rows, n_outputs)."""
     z, flagged = repaired.measured, repaired.flagged
     informative = _informative(flagged & (z > 0), targets) | _informative(flagged & (z < 0), targets)
     z = z.where(informative, repaired.trusted)
     knots = quantiles(z, *torch.special.ndtr(torch.linspace(-REACH, REACH, N_KNOTS)).tolist()).nan_to_num(0).T
-    # Tied knots get one level, that of their middle rank, so a fill between two values of a scale stays between them.
+    # Tied knots get the level of their middle rank, so an imputation between two values of a scale stays between them.
     ranks = torch.stack([((z < knot).sum(0) + (z <= knot).sum(0)).double() / 2 for knot in knots.T], 1)
     levels = torch.special.ndtri((ranks + 0.5) / ((~z.isnan()).sum(0)[:, None] + 1))
     return Ranks(knots, levels, informative, _informative(repaired.measured.isnan(), targets).nonzero()[:, 0])

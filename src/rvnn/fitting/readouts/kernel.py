@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from rvnn.fitting.disclosure import SEED_ROWS, blends, in_company, secret_generator
+from rvnn.fitting.disclosure import SEED_ROWS, in_company, noisy_means, secret_generator
 from rvnn.fitting.linalg import jittered_cholesky, solve_ridge
 from rvnn.fitting.readouts import Candidate, Problem
 from rvnn.fitting.readouts.metric import GAMMA_LOW_RANK, GAMMA_SPARSE, Metric, fit_metric
@@ -18,7 +18,8 @@ from rvnn.model.arrays import spread_over
 from rvnn.model.linalg.factors import leading_axes
 from rvnn.model.readouts.kernel import KernelReadout, Sums, TargetWarp, matern
 
-MOST_CENTRES = 500
+MOST_CENTRES = 500  # A prediction's time and a file's size grow with these.
+TARGET_REACH = 0.03  # the quantile, from each end, within which a target's warp is fitted
 ROUNDING = 1e-11  # A sum of products is good to about this fraction of its diagonal, which is added to it.
 MOST_AXES = 100  # A view of more than `WIDE` numbers is reduced to this many principal axes, and gets no corrections.
 RIDGE_FACTORS = (0.25, 1.0, 5.0)  # on the noise that the marginal likelihood found in small batches
@@ -27,16 +28,20 @@ INVERSION_RIDGE = 0.02  # A fraction of the prior. It bounds the stand-ins' targ
 
 
 def draw_centres(filtered: Tensor, count: int, generator: torch.Generator) -> Tensor:
-    """Return blends around at most `count` different rows of `filtered`, (n_rows, width)."""
-    return blends(filtered, torch.randperm(len(filtered), generator=generator)[:count], generator)
+    """Return noisy means around at most `count` different rows of `filtered`, (n_rows, width)."""
+    return noisy_means(filtered, torch.randperm(len(filtered), generator=generator)[:count], generator)
 
 
 def centre_similarity(centres: Tensor) -> Tensor:
+    """Return the kernel matrix of the centres, with a nugget that keeps it invertible."""
     return matern(centres, centres) + 1e-6 * torch.eye(len(centres)).to(centres)
 
 
 def penalty(centres: Tensor, kernel_ridge: float, line_ridge: float) -> Tensor:
-    """The prior precision of a readout's weights, times the noise. The intercept is all but free."""
+    """Return the prior precision of a readout's weights, times the noise variance. The intercept is all but free.
+
+    In the Nyström method, the kernel's weights a have the penalty aᵀ K a, with K the centres' own kernel matrix.
+    """
     line = line_ridge * torch.eye(centres.shape[1]).to(centres)
     return torch.block_diag(kernel_ridge * centre_similarity(centres), line, centres.new_tensor(1e-6))
 
@@ -49,12 +54,12 @@ def solve(moments: Tensor, prior: Tensor) -> Tensor:
 
 
 def weighted_rows(readout: KernelReadout, x: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
-    """(features, targets), of which the moments are the Gram matrix."""
+    """Return the weighted rows (regressors, targets), whose Gram matrix is the moments."""
     return torch.cat([readout.features(x)[0], targets], 1) * weights.sqrt()[:, None]
 
 
 def root_of(moments: Tensor) -> Tensor:
-    """R with RᵀR = moments. Rounded to float32 it halves the file, and unlike the moments it stays a square."""
+    """Return R with RᵀR = moments. Rounded to float32 it halves the file, and RᵀR stays positive semi-definite."""
     ridge = ROUNDING * moments.diagonal().mean() * torch.eye(len(moments)).to(moments)
     return jittered_cholesky(moments + ridge).T.contiguous().float().double()
 
@@ -64,12 +69,12 @@ def stand_in_moments(
 ) -> Tensor:
     """Return sums of products that lead `solve` back to the readout's weights, but that hold none of the rows x.
 
-    They are taken over stand-ins: noisy blends of the rows, with the same total weight. With G the stand-ins' Gram
+    They are taken over stand-ins: noisy means of the rows, with the same total weight. With G the stand-ins' Gram
     matrix, P the prior and w the weights, a stand-in's target is its features times w + G⁻¹ P w. That undoes the
     shrinkage which solving applies again.
     """
     chosen = torch.arange(max(len(x), FEWEST_STAND_INS), device=x.device) % len(x)
-    stand_ins = blends((x - readout.origin) @ readout.filter[0], chosen, secret)
+    stand_ins = noisy_means((x - readout.origin) @ readout.filter[0], chosen, secret)
     scale = (weights[chosen] * weights.sum() / weights[chosen].sum()).sqrt()
     features = readout.expand(stand_ins[None])[0] * scale[:, None]
     gram, fitted = features.T @ features, readout.weights[0]
@@ -85,7 +90,8 @@ def _own_covariance(centred: Tensor) -> Tensor:
 
 
 def _fit_target_warp(targets: Tensor) -> TargetWarp | None:
-    if not (warp := fit_warp(targets, quantile_scaling(targets), 0.03)):
+    """Fit a warp if a target is skewed. The way back may pass the targets' range by half of it."""
+    if not (warp := fit_warp(targets, quantile_scaling(targets), TARGET_REACH)):
         return None
     low, high = targets.amin(0), targets.amax(0)
     return TargetWarp(warp, torch.zeros_like(low), low - (high - low) / 2, high + (high - low) / 2)

@@ -13,7 +13,7 @@ from rvnn.model.arrays import to_numpy
 from rvnn.model.features import View
 from rvnn.model.readouts.kernel import KernelReadout, matern
 
-ROWS_A_CENTRE = 3  # A centre blends this many rows, so the new rows give no more centres than this allows.
+ROWS_A_CENTRE = 3  # A centre is a mean of this many rows, so the new rows give no more centres than this allows.
 
 
 def renew_centres(

@@ -17,16 +17,20 @@ from rvnn.fitting.linalg import jittered_cholesky
 from rvnn.model.linalg.graph import DenseGraph
 from rvnn.model.readouts.kernel import distances
 
-STEPS, BATCH, RATE = 40, 224, 0.17  # More steps overfit on the field tables.
-N_DIRECTIONS = 2
+STEPS, BATCH, RATE, BETAS = 40, 224, 0.17, (0.8, 0.95)  # Adam's, chosen on the field tables. More steps overfit there.
+DECAY_FRACTION = 0.4  # The learning rate falls to zero over this last part of the steps.
+N_DIRECTIONS, FIRST_DIRECTIONS = 2, 0.01  # the rank of each member's E_l, and the size at which it starts
 START = (math.log(3), 0.0, 0.0, -1.0, -1.5)  # the logs of α, the scale, and the kernel's, line's and noise's variances
-LEAST_NOISE = 1e-4
+START_VARIANCE = 25  # of a Gaussian prior about those logs
+LEAST_NOISE = 1e-4  # as a fraction of the signal's variance, so that float32 can factor the kernel matrix
+LEAST_ALPHA = 1e-4  # Likewise for the covariance.
+L1_ROUNDING = 0.01  # The L1 penalty is taken as √(x² + this), which has a gradient at zero.
 GAMMA_SPARSE, GAMMA_LOW_RANK = 0.4, 10.0  # in nats over all the training rows
 
 
 @dataclass(frozen=True)
 class Metric:
-    """The first axis of each tensor is the members'."""
+    """The metric's parameters, and the Gaussian process's. The first axis of each tensor is the members'."""
 
     covariance: Tensor  # Ĉ alone has no such axis: (n_inputs, n_inputs)
     settings: Tensor  # (members, 5), as in `START`
@@ -34,28 +38,28 @@ class Metric:
     directions: Tensor  # U: (members, n_inputs, n_directions)
 
     def _uncorrected(self) -> tuple[Tensor, Tensor]:
-        """The diagonal E_s + αI, and a root L of (Ĉ + E_s + αI)⁻¹ = L Lᵀ."""
-        diagonal = (self.settings[:, :1] + self.muting).exp() + 1e-4
+        """Return the diagonal E_s + αI, and a root L of (Ĉ + E_s + αI)⁻¹ = L Lᵀ."""
+        diagonal = (self.settings[:, :1] + self.muting).exp() + LEAST_ALPHA
         factor = jittered_cholesky(self.covariance + diagonal.diag_embed())
         identity = torch.eye(len(self.covariance)).to(factor)
         return diagonal, torch.linalg.solve_triangular(factor, identity, upper=False).mT
 
     def _size(self, root: Tensor) -> Tensor:
-        """The deviation of the filtered rows."""
+        """Return the root mean square length of the filtered rows."""
         return (((self.covariance @ root) * root).sum((1, 2), keepdim=True) + 1e-9).sqrt()
 
     def filter(self) -> Tensor:
-        """(members, n_inputs, n_inputs + n_directions)."""
+        """Return F, whose F Fᵀ is the metric up to a factor: (members, n_inputs, n_inputs + n_directions)."""
         root = self._uncorrected()[1]
         return torch.cat([root / self._size(root), self.directions], 2) * self.settings[:, 1, None, None].exp()
 
     def variances(self) -> tuple[Tensor, Tensor, Tensor]:
-        """Of the kernel, of each weight of the line, and of the noise: each (members, 1, 1)."""
+        """Return the variances of the kernel, of each weight of the line, and of the noise: each (members, 1, 1)."""
         _, scale, kernel, line, noise = self.settings.exp()[:, :, None, None].unbind(1)
         return kernel, line / scale**2, noise + LEAST_NOISE * (kernel + line)
 
     def pooled(self) -> "Metric":
-        """One member: the mean of these."""
+        """Return one member, the mean of these. It keeps twice as many directions as each of them has."""
         stacked = self.directions.transpose(0, 1).flatten(1) / len(self.directions) ** 0.5
         axes, lengths, _ = torch.linalg.svd(stacked, full_matrices=False)
         directions = (axes * lengths)[:, : 2 * self.directions.shape[2]]
@@ -72,7 +76,7 @@ class Metric:
 
 
 def surrogate_loss(metric: Metric, x: Tensor, y: Tensor) -> Tensor:
-    """Has the gradient of the negative log marginal likelihood, per output, of y, (members, n_rows, n_outputs).
+    """Return a loss with the gradient of the negative log marginal likelihood of y, (members, n_rows, n_outputs).
 
     That gradient is ½ Σ W ∘ dK, with W = K⁻¹ - K⁻¹ y yᵀ K⁻¹ / n_outputs. Holding W fixed spares autograd the inverse.
     """
@@ -95,10 +99,10 @@ def surrogate_loss(metric: Metric, x: Tensor, y: Tensor) -> Tensor:
 
 
 def _penalty(metric: Metric, gamma_sparse: float, gamma_low_rank: float) -> Tensor:
-    """The published norms, taken of log(1 + E_s / α) and of U Uᵀ, and a weak pull of the settings to their start."""
-    penalty = (metric.settings - metric.settings.new_tensor(START)).square().sum() / 50
+    """Return the published norms, of log(1 + E_s / α) and of U Uᵀ, and a weak pull of the settings to their start."""
+    penalty = (metric.settings - metric.settings.new_tensor(START)).square().sum() / (2 * START_VARIANCE)
     if gamma_sparse < math.inf:
-        penalty = penalty + gamma_sparse * (metric.muting.square() + 0.01).sqrt().sum()
+        penalty = penalty + gamma_sparse * (metric.muting.square() + L1_ROUNDING).sqrt().sum()
     return penalty + gamma_low_rank * metric.directions.square().sum() if gamma_low_rank < math.inf else penalty
 
 
@@ -110,21 +114,22 @@ def fit_metric(
     gammas: tuple[float, float],
     generator: torch.Generator,
 ) -> Metric:
-    """From centred x, (n_rows, n_inputs), and y. `train`, (members, n_rows), are each member's rows."""
+    """Learn each member's metric by Adam, on batches of its `train` rows, (members, n_rows). x is centred."""
     (members, n_rows), n_inputs = train.shape, x.shape[1]
     x, n_own = x.float(), int(train.sum(1).min())
     y = ((y - y.mean(0)) / (y.var(0, correction=0).mean().sqrt() + 1e-12)).float()
     covariance = covariance.float()
     n_directions = min(N_DIRECTIONS, n_inputs) if gammas[1] < math.inf else 0
-    directions = 0.01 * torch.randn(members, n_inputs, n_directions, generator=generator).to(x)
+    directions = FIRST_DIRECTIONS * torch.randn(members, n_inputs, n_directions, generator=generator).to(x)
     metric = Metric(covariance, x.new_tensor(START).repeat(members, 1), x.new_zeros(members, n_inputs), directions)
     learned = [{"params": [metric.settings]}, {"params": [directions], "lr": RATE / 3 / n_inputs**0.5}]
-    learned += [{"params": [metric.muting]}] * (gammas[0] < math.inf)
+    if gammas[0] < math.inf:
+        learned.append({"params": [metric.muting]})
     for group in learned:
         group["params"][0].requires_grad_()
-    optimizer, size = torch.optim.Adam(learned, RATE, betas=(0.8, 0.95)), min(BATCH, n_own)
+    optimizer, size = torch.optim.Adam(learned, RATE, betas=BETAS), min(BATCH, n_own)
     steps = min(STEPS, 5 + n_rows // 4)
-    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: min(1, 2.5 * (1 - step / steps)))
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: min(1, (1 - step / steps) / DECAY_FRACTION))
     for _ in range(steps):
         rows = (torch.rand(train.shape, generator=generator).to(x) + train).topk(size, dim=1).indices
         with torch.enable_grad():

@@ -19,9 +19,17 @@ from rvnn.model.repair.marginals import Scaling
 from rvnn.model.repair.outliers import ResidualModel, corroborated, revise_flags
 
 WIDE = 300  # With more features than this, no N x N matrix is formed.
-MAX_RANK = 48
-SHRINKAGES = (0.003, 0.01, 0.03, 0.1, 0.25, 0.5, 0.75, 0.95)
+MAX_RANK = 48  # of a wide table's factor model. A row's posterior costs the cube of it.
+SHRINKAGES = (0.003, 0.01, 0.03, 0.1, 0.25, 0.5, 0.75, 0.95)  # the weights on offer to the factor model
+SHRINKAGE_ROWS = 200  # About so many rows choose among those.
 LEAST_NOISE = 1e-7  # In units of a column's variance. It keeps exactly dependent columns invertible.
+NOISE_PRIOR_ROWS = 2  # Each noise variance gets this many rows' worth of the typical one, so that none reaches zero.
+START_VARIANCE = 0.5  # At the start, half of a column's variance is taken for noise, and for unknown in a hidden cell.
+FILLED_VARIANCE = 0.01  # That of a hidden cell which an earlier estimate has imputed.
+CYCLE = 3  # rounds. The first refits the residuals and flags strictly, and the second clears the corroborated flags.
+FEWEST_ROUNDS, MOST_ROUNDS, WIDE_ROUNDS = 3 * CYCLE, 7 * CYCLE, 2 * CYCLE
+ROUND_CELLS = 1e6  # Within those limits, EM visits about this many cells in all.
+USUAL_OUTLIERS = 0.01  # the least fraction of outliers that is assumed where the flags are given
 
 
 @dataclass(frozen=True)
@@ -50,15 +58,19 @@ class _Moments:
     covariance: Tensor | None  # None for wide data
 
     def shrunk(self, shrinkage: float) -> Gaussian:
+        """Return the Gaussian whose covariance lies this fraction of the way to the factor model's."""
         if self.covariance is None:
             return self.factors
-        blend = torch.lerp(self.covariance, self.factors.dense(), shrinkage)
-        blend.diagonal().add_(LEAST_NOISE)
-        return DenseGaussian(self.factors.location, blend)
+        covariance = torch.lerp(self.covariance, self.factors.dense(), shrinkage)
+        covariance.diagonal().add_(LEAST_NOISE)
+        return DenseGaussian(self.factors.location, covariance)
 
 
 def _moments(filled: Tensor, scatter: Tensor, noise: Tensor) -> _Moments:
-    """The M step. `scatter` sums the filled cells' conditional covariances; for wide data, their variances."""
+    """Take the M step. `scatter` sums the imputed cells' conditional covariances, or for wide data their variances.
+
+    The factor model takes one step of principal factor analysis from the last `noise`.
+    """
     n_rows, n_features = filled.shape
     location = filled.mean(0)
     centred, unit = filled - location, noise.sqrt()
@@ -74,12 +86,15 @@ def _moments(filled: Tensor, scatter: Tensor, noise: Tensor) -> _Moments:
     rank = max(1, min(rank, n_features // 2, n_rows // 3))
     loadings = unit[:, None] * axes[:, -rank:] * (strength[-rank:] - 1).clamp(min=0).sqrt()
     unexplained = (variance - loadings.square().sum(1)).clamp(min=0)
-    noise = unexplained + (0.5 * unexplained.median() + 0.5 * noise.median()) * 2 / n_rows + LEAST_NOISE
+    noise = unexplained + (unexplained.median() + noise.median()) / 2 * NOISE_PRIOR_ROWS / n_rows + LEAST_NOISE
     return _Moments(FactorGaussian(location, loadings, noise), covariance)
 
 
 def _best_shrinkage(z: Tensor, hidden: Tensor, moments: _Moments, level: int) -> int:
-    """Of this level of shrinkage and its neighbours, the one that best predicts the trusted cells of unseen rows."""
+    """Of this level of shrinkage and its neighbours, return the one that best predicts unseen rows' trusted cells.
+
+    The loss is the sum over the columns of the log of their absolute errors, so that every column counts alike.
+    """
 
     def error(candidate: int) -> float:
         given = moments.shrunk(SHRINKAGES[candidate]).condition(z, hidden)
@@ -96,13 +111,13 @@ class _FoldwiseEM:
         self.z, self.wide = z, z.shape[1] > WIDE
         self.folds = [torch.from_numpy(np.flatnonzero(rows)).to(z.device) for rows in splits.test]
         self.filled = z.masked_fill(hidden, 0) if start is None else start.where(hidden, z)
-        variance = varying.to(z.dtype) * (0.5 if start is None else 0.01)
+        variance = varying.to(z.dtype) * (START_VARIANCE if start is None else FILLED_VARIANCE)
         variances = [hidden[rows].sum(0) * variance for rows in self.folds]
         self.scatters = torch.stack([variance if self.wide else variance.diag() for variance in variances])
-        self.noises = [z.new_full(z.shape[1:], 0.5)] * len(self.folds)
+        self.noises = [z.new_full(z.shape[1:], START_VARIANCE)] * len(self.folds)
 
     def maximise(self, first: int) -> list[_Moments]:
-        """For each fold, the moments of the other folds from `first` on."""
+        """Return, for each fold, the moments of the other folds from `first` on."""
         moments = []
         for index, noise in enumerate(self.noises):
             used = [other for other in range(first, len(self.folds)) if other != index]
@@ -112,6 +127,7 @@ class _FoldwiseEM:
         return moments
 
     def expect(self, gaussians: list[Gaussian], hidden: Tensor, *, every_cell: bool) -> Conditional:
+        """Take the E step for each fold under its own Gaussian, and return all the rows' conditionals."""
         given = Conditional(torch.empty_like(self.z), torch.empty_like(self.z))
         for rows, gaussian, scatter in zip(self.folds, gaussians, self.scatters, strict=True):
             part, scatter[...] = gaussian.e_step(self.z[rows], hidden[rows], every_cell=every_cell)
@@ -124,8 +140,8 @@ class _FoldwiseEM:
 
 
 def usual_rounds(z: Tensor) -> int:
-    """Few rows converge slowly, but cost little."""
-    return 6 if z.shape[1] > WIDE else int(min(21, max(9, 1e6 / z.numel())))
+    """Return the rounds of EM for a table. Few rows converge slowly, but cost little."""
+    return WIDE_ROUNDS if z.shape[1] > WIDE else int(min(MOST_ROUNDS, max(FEWEST_ROUNDS, ROUND_CELLS / z.numel())))
 
 
 def robust_covariance(
@@ -139,10 +155,10 @@ def robust_covariance(
     *,
     screening: bool = False,
 ) -> CovarianceEstimate:
-    """Estimate location and covariance from scores z, (n_rows, n_features), where NaN is missing.
+    """Estimate the location and the covariance of the z-scores z, (n_rows, n_features), in which NaN is missing.
 
-    `fold`, (n_rows,), numbers at least two sets of rows. The `flagged` cells start hidden, filled as in `start`.
-    The flags are revised under a share of outliers of at least `least_fraction`, or stay as they are if that is None.
+    The test sets of the `splits` must cover each row once. The `flagged` cells start hidden, and imputed as in `start`.
+    The flags are revised with a prior probability of at least `least_fraction`, or stay as they are if that is None.
     """
     missing = z.isnan()
     em, level = _FoldwiseEM(z, missing | flagged, scaling.varying, splits, start), len(SHRINKAGES) // 2
@@ -151,16 +167,16 @@ def robust_covariance(
         choosing = not em.wide and len(em.folds) > 2 and iteration < rounds - 2
         moments = em.maximise(first=int(choosing))
         if choosing and (iteration % 2 or start is not None):
-            rows = em.folds[0][:: max(1, len(em.folds[0]) // 200)]
+            rows = em.folds[0][:: max(1, len(em.folds[0]) // SHRINKAGE_ROWS)]
             level = _best_shrinkage(z[rows], (missing | flagged)[rows], moments[0], level)
         gaussians, last = [each.shrunk(SHRINKAGES[level]) for each in moments], iteration == rounds - 1
-        if least_fraction and iteration % 3 == 1 and not last:
+        if least_fraction and iteration % CYCLE == 1 and not last:
             flagged = flagged & ~corroborated(z, flagged, gaussians[0])
         given = em.expect(gaussians, missing | flagged, every_cell=bool(least_fraction) or last)
-        if last or (least_fraction and iteration % 3 == 0):
-            residuals = fit_residual_model(z, flagged, given, least_fraction or 0.01, screening=screening)
+        if last or (least_fraction and iteration % CYCLE == 0):
+            residuals = fit_residual_model(z, flagged, given, least_fraction or USUAL_OUTLIERS, screening=screening)
         if least_fraction:
-            flagged = revise_flags(z, flagged, given, residuals, scaling, lenient=iteration % 3 > 0 or last)
+            flagged = revise_flags(z, flagged, given, residuals, scaling, lenient=iteration % CYCLE > 0 or last)
     return CovarianceEstimate(
         em.pooled().shrunk(SHRINKAGES[level]), residuals, flagged, em.filled, given.mean, gaussians
     )

@@ -19,8 +19,8 @@ from rvnn.model.repair.marginals import Scaling
 from rvnn.model.repair.outliers import ROUNDS, revise_flags, suspects
 from rvnn.model.repair.recordings import instants
 
-CovarianceRule = Callable[[Tensor, Scaling], Tensor]  # From scores, (n_rows, n_features), to their covariance.
-LEAST_EIGENVALUE = 1e-6
+CovarianceRule = Callable[[Tensor, Scaling], Tensor]  # From z-scores, (n_rows, n_features), to their covariance.
+LEAST_EIGENVALUE = 1e-6  # as a fraction of the largest, so that a given matrix can be inverted
 
 
 def mean_filled(z: Tensor) -> Tensor:
@@ -28,13 +28,13 @@ def mean_filled(z: Tensor) -> Tensor:
 
 
 def sample_covariance(z: Tensor, scaling: Scaling) -> Tensor:
-    """The published Ĉ = X Xᵀ / T, of centred columns whose gaps are filled with zero."""
+    """Return the published Ĉ = X Xᵀ / T, of centred columns whose gaps are filled with zero."""
     centred = (z - z.nanmean(0)).nan_to_num(0)
     return centred.T @ centred / len(z)
 
 
 def estimate_around(covariance: Tensor, z: Tensor, scaling: Scaling, least_fraction: float) -> CovarianceEstimate:
-    """Make a given covariance positive definite, and learn how the scores z miss its predictions."""
+    """Make a given covariance positive definite, and learn how the z-scores z miss its predictions."""
     eigenvalues, axes = torch.linalg.eigh(covariance)
     floor = LEAST_EIGENVALUE * eigenvalues[-1].clamp(min=1)
     flagged = suspects(z, scaling)
@@ -47,7 +47,7 @@ def estimate_around(covariance: Tensor, z: Tensor, scaling: Scaling, least_fract
     return CovarianceEstimate(gaussian, residuals, flagged, given.mean.where(z.isnan() | flagged, z), given.mean, [])
 
 
-def _in_scores(matrix: Any, z: Tensor, scaling: Scaling) -> Tensor:
+def _in_z_scores(matrix: Any, z: Tensor, scaling: Scaling) -> Tensor:
     given = z.new_tensor(np.array(matrix, float))
     if given.shape != (z.shape[1],) * 2:
         raise InputError(f"covariance has shape {tuple(given.shape)}, but the data has {z.shape[1]} features.")
@@ -58,16 +58,19 @@ def _in_scores(matrix: Any, z: Tensor, scaling: Scaling) -> Tensor:
 
 
 def covariance_rule(choice: Any) -> CovarianceRule | None:
-    """The rule behind a `covariance` parameter. An estimator sees the data in its own units, with means in the gaps."""
+    """Return the rule behind a `covariance` parameter, or None for the robust one.
+
+    An estimator sees the data in its own units, with means in the gaps.
+    """
     if isinstance(choice, str) and choice in ("robust", "sample"):
         return sample_covariance if choice == "sample" else None
     if hasattr(choice, "fit"):
-        return lambda z, scaling: _in_scores(
+        return lambda z, scaling: _in_z_scores(
             clone(choice).fit(scaling.inverse(mean_filled(z)).cpu().numpy()).covariance_, z, scaling
         )
     if np.ndim(choice) != 2:
         raise InputError(f"covariance must be 'robust', 'sample', a matrix or a covariance estimator, not {choice!r}.")
-    return lambda z, scaling: _in_scores(choice, z, scaling)
+    return lambda z, scaling: _in_z_scores(choice, z, scaling)
 
 
 def as_instants(X: Observations, device: str) -> Tensor:

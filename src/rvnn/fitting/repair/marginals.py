@@ -1,4 +1,4 @@
-"""Fit each column's scale."""
+"""Fit each column's marginal: its scaling, its support and its warp."""
 
 import math
 from dataclasses import replace
@@ -9,24 +9,37 @@ from torch import Tensor
 from rvnn.model.arrays import finite_or_nan, quantiles
 from rvnn.model.repair.marginals import Scaling, Support, Warp
 
-SKEW_EVIDENCE, LEAST_SKEW = (
-    4.0,
-    0.003,
-)  # A warp must lower the misfit by more than chance does, and by enough to matter.
-NO_WARP = 1e6  # a width so far beyond any score that the warp is a line
-TURNS = ((0, 360), (-180, 360), (0, math.tau), (-math.pi, math.tau))  # where an angle starts, and its period
-
 CORE_REACH = 3.25  # A column's core is its cells within this many standard deviations, judged by its inner quantiles.
 MOST_OVER_CORE = 1.25  # A column's spread is at most this many times its core's.
+INNER_LEVELS, WIDE_LEVELS = (0.16, 0.84), (0.07, 0.93)  # A Gaussian's quantiles there are 2 deviations apart...
+WIDE_SPAN = 2.95  # ...and this many.
+LUMPY = 0.55  # A column is lumpy if at most this fraction of its cells differ from its median.
+FENCE = 3  # Tukey's outer fences lie this many interquartile ranges past the quartiles.
+MAD_TO_DEVIATION, CORE_LIMIT, LEAST_CORE = 1.5, 2.5, 0.2  # for `core_z_scores`, in z-scores
+
+TURNS = ((0, 360), (-180, 360), (0, math.tau), (-math.pi, math.tau))  # where an angle starts, and its period
+TURN_SLACK, TURN_GAP, TURN_COVER = 1e-3, 0.015, 0.9  # An angle may pass a turn's ends, nears both, and covers this.
+FEWEST_ANGLES = 30  # distinct values
+
+FEWEST_BINARY = 8  # Among fewer cells, two values can be chance.
+MOST_STEPS = 10  # A column of no more steps than this is a rating scale, which ends where its values do.
+PILE_FRACTION, FEWEST_PILED = 0.02, 3  # A column also ends at an extreme that so many of its cells have.
+
+SKEW_EVIDENCE, LEAST_SKEW = 4.0, 0.003  # A warp must lower the misfit by 4 / n, as chance does not, and by this more.
+LEAST_GAIN = 0.25  # It must also remove this fraction of the misfit.
+N_LEVELS = 15  # the quantiles that a warp is fitted to
+ORIGIN_GRID = -3, 0.25, 14  # The origins on offer lie past those, by 14 powers of ten times their range.
+NEAR_BEST = 1.2  # A warp whose misfit is within this factor of the least is as good.
+NO_WARP = 1e6  # a width so far beyond any z-score that the warp is a line
 
 
 def _varying(x: Tensor, least: Tensor, most: Tensor) -> Tensor:
-    """Two values cannot give a column's spread, unless the table has no more rows."""
+    """Mark the columns that vary. Two values cannot give a spread, unless the table has no more rows."""
     return (most > least) & ((~x.isnan()).sum(0) >= min(3, len(x)))
 
 
 def moment_scaling(x: Tensor) -> Scaling:
-    """The published scaling: mean and standard deviation of each column's observed cells."""
+    """Return the published scaling: the mean and the standard deviation of each column's observed cells."""
     x = finite_or_nan(x)
     centre = x.nanmean(0).nan_to_num(0)
     reach = (x - centre).abs().nan_to_num(0).amax(0)
@@ -37,15 +50,15 @@ def moment_scaling(x: Tensor) -> Scaling:
 
 
 def _spread(x: Tensor, centre: Tensor) -> Tensor:
-    """From wide quantiles, which respect a skewed column, unless outliers are so many as to reach them."""
-    low, lower, upper, high = quantiles(x, 0.07, 0.16, 0.84, 0.93).nan_to_num(0)
+    """Return the standard deviation from wide quantiles, which respect a skewed column, unless outliers reach them."""
+    lower, upper, low, high = quantiles(x, *INNER_LEVELS, *WIDE_LEVELS).nan_to_num(0)
     near = (x - centre).abs() <= CORE_REACH * (upper - lower) / 2
-    core = quantiles(x.where(near, torch.nan), 0.07, 0.93).diff(dim=0)[0]
-    return (high - low).minimum(MOST_OVER_CORE * core.where(core > 0, torch.inf)) / 2.95
+    core = quantiles(x.where(near, torch.nan), *WIDE_LEVELS).diff(dim=0)[0]
+    return (high - low).minimum(MOST_OVER_CORE * core.where(core > 0, torch.inf)) / WIDE_SPAN
 
 
 def quantile_scaling(x: Tensor) -> Scaling:
-    """Median and a quantile spread that equals the standard deviation of a Gaussian column."""
+    """Return the median, and a quantile spread that is the standard deviation of a Gaussian column."""
     x = finite_or_nan(x)
     least, centre, most = quantiles(x, 0, 0.5, 1).nan_to_num(0)
     # Where one value holds most of a column, the other values set the scale and the ordinary range.
@@ -53,11 +66,11 @@ def quantile_scaling(x: Tensor) -> Scaling:
     others = x.masked_fill(x == middle, torch.nan)
     n_observed, n_others = (~x.isnan()).sum(0), (~others.isnan()).sum(0)
     first, third = quantiles(others, 0.25, 0.75)
-    lumpy = (n_others <= 0.55 * n_observed) & (n_others > 0)
+    lumpy = (n_others <= LUMPY * n_observed) & (n_others > 0)
     spread = _spread(x, centre)
     spread = torch.where(lumpy, spread.maximum(quantiles((others - middle).abs(), 0.5)[0] / 2), spread)
     spread = spread.where(spread > 0, 1)
-    fence = 3 * (third - first)
+    fence = FENCE * (third - first)
     safe_low = ((first - fence).maximum(least).minimum(middle) - centre) / spread
     safe_high = ((third + fence).minimum(most).maximum(middle) - centre) / spread
     return Scaling(
@@ -70,21 +83,21 @@ def _n_distinct(x: Tensor) -> Tensor:
 
 
 def _turns(x: Tensor) -> tuple[Tensor, Tensor]:
-    """Each column's start and period, if it is an angle: its values reach both ends of a turn, and stop there."""
+    """Return the start and the period of each angle: a column that reaches both ends of a turn, and stops there."""
     least, low, high, most = quantiles(x, 0, 0.01, 0.99, 1)
     starts, periods = torch.zeros_like(low), torch.zeros_like(low)
     for start, period in TURNS:
-        slack, near = period * 1e-3, period * 0.015
+        slack, near = period * TURN_SLACK, period * TURN_GAP
         inside = (least >= start - slack) & (most <= start + period + slack)
-        reaches = (least < start + near) & (most > start + period - near) & (high - low > 0.9 * period)
+        reaches = (least < start + near) & (most > start + period - near) & (high - low > TURN_COVER * period)
         if (angle := inside & reaches).any():
-            angle &= _n_distinct(x) > 30
+            angle &= _n_distinct(x) > FEWEST_ANGLES
             starts[angle], periods[angle] = start, period
     return starts, periods
 
 
 def fit_scaling(x: Tensor, flagged: Tensor | None = None) -> Scaling:
-    """As `quantile_scaling`, without the `flagged` cells. An angle is centred on its mean direction, and is safe."""
+    """Return the `quantile_scaling` of the unflagged cells. An angle is centred on its circular mean."""
     x = finite_or_nan(x)
     start, turn = _turns(x)
     if flagged is not None:  # A column's flags count only if they leave it something to vary by.
@@ -101,18 +114,18 @@ def fit_scaling(x: Tensor, flagged: Tensor | None = None) -> Scaling:
 
 
 def core_z_scores(z: Tensor) -> Tensor:
-    """z over the deviation of each column's core: the cells that remain when far ones are dropped, again and again."""
+    """Standardise z by the median and the median absolute deviation of each column, after iterated clipping."""
     core = z
     for _ in range(3):
         centre = quantiles(core, 0.5)
-        deviation = (1.5 * quantiles((core - centre).abs(), 0.5)).clamp(min=0.2)
-        core = z.where((z - centre).abs() < 2.5 * deviation, torch.nan)
+        deviation = (MAD_TO_DEVIATION * quantiles((core - centre).abs(), 0.5)).clamp(min=LEAST_CORE)
+        core = z.where((z - centre).abs() < CORE_LIMIT * deviation, torch.nan)
     return (z - centre) / deviation
 
 
 def _steps(x: Tensor, low: Tensor, high: Tensor) -> Tensor:
-    """1 for whole numbers, and the distance between the values of any other binary column."""
-    binary = ((x == low) | (x == high) | x.isnan()).all(0) & ((~x.isnan()).sum(0) >= 8)
+    """Return the distance between a binary column's values, 1 for other whole numbers, and otherwise 0."""
+    binary = ((x == low) | (x == high) | x.isnan()).all(0) & ((~x.isnan()).sum(0) >= FEWEST_BINARY)
     return (high - low).where(binary, ((x % 1 == 0) | x.isnan()).all(0).to(x.dtype)).nan_to_num(0)
 
 
@@ -123,21 +136,25 @@ def measured_range(x: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def fit_support(measured: Tensor, trusted: Tensor, plausible: Tensor, reach: float) -> Support:
-    """A column ends where its values pile up, where a scale or a share does, and before it would change sign.
+    """Fit the `Support`.
+
+    A column ends where its values pile up, where a scale or a percentage does, and before it would change sign.
 
     The first three are the table, with NaN in its censored cells, in its flagged ones, and in its wildest.
-    Where nothing says that a column ends, a fill may pass its range by `reach` times that range.
+    Where nothing says that a column ends, an imputation may pass its range by `reach` times that range.
     """
     trusted = finite_or_nan(trusted)
     low, high = quantiles(trusted, 0, 1).nan_to_num(0, 0, 0)
     step = _steps(measured.where(~trusted.isnan(), torch.nan), low, high)
-    margin, scale = reach * (high - low), (step > 0) & (high - low <= 10 * step)
+    margin, scale = reach * (high - low), (step > 0) & (high - low <= MOST_STEPS * step)
     lowest, highest = quantiles(finite_or_nan(plausible), 0, 1).nan_to_num(0, 0, 0)
     floor = (lowest - margin).maximum((low / 2).where(low >= 0, -torch.inf))
     ceiling = (highest + margin).minimum((high / 2).where(high <= 0, torch.inf))
     for full in 100, 1:
         ceiling = ceiling.where((low < 0) | (high > full), ceiling.clamp(max=full))
-    piled = [scale | ((trusted == end).sum(0) >= max(3, 0.02 * len(trusted))) for end in (low, high)]
+    piled = [
+        scale | ((trusted == end).sum(0) >= max(FEWEST_PILED, PILE_FRACTION * len(trusted))) for end in (low, high)
+    ]
     floor, ceiling = low.where(piled[0], floor), high.where(piled[1], ceiling)
     whole = (step == 1) & ~scale
     least, greatest = measured_range(measured)
@@ -146,23 +163,26 @@ def fit_support(measured: Tensor, trusted: Tensor, plausible: Tensor, reach: flo
 
 
 def _gaussian_misfit(marks: Tensor, normal: Tensor) -> Tensor:
-    """One minus the squared correlation of quantiles, (..., n_levels, n_features), with a Gaussian's."""
+    """Return one minus the squared probability plot correlation of some quantiles, (..., n_levels, n_features)."""
     centred = marks - marks.mean(-2, keepdim=True)
     return 1 - (normal @ centred).square() / (centred.square().sum(-2) * normal.square().sum() + 1e-300)
 
 
 def fit_warp(z: Tensor, scaling: Scaling, reach: float) -> Warp | None:
-    """Make each column's quantiles from `reach` to 1 - `reach` nearest to a Gaussian's. None if no column is skewed."""
-    levels = torch.linspace(reach, 1 - reach, 15).to(z)
+    """Fit each column's `Warp` by a grid search, or return None if no column is skewed.
+
+    The warp brings the quantiles from `reach` to 1 - `reach` nearest to a Gaussian's.
+    """
+    levels = torch.linspace(reach, 1 - reach, N_LEVELS).to(z)
     marks, normal = quantiles(z, *levels.tolist()).nan_to_num(0), torch.special.ndtri(levels)
-    distances = (marks[-1] - marks[0]).clamp(min=0.1) * torch.logspace(-3, 0.25, 14).to(z)[:, None]
+    distances = (marks[-1] - marks[0]).clamp(min=0.1) * torch.logspace(*ORIGIN_GRID).to(z)[:, None]
     origins, widths = torch.cat([marks[0] - distances, marks[-1] + distances]), distances.repeat(2, 1) / 2
     misfit = _gaussian_misfit(((marks - origins[:, None]) / widths[:, None]).asinh(), normal)
     least = misfit.amin(0)
     # Of the warps that fit about as well as the best, the mildest.
-    best = torch.where(misfit <= 1.2 * least + 1e-4, widths, 0).argmax(0, keepdim=True)
+    best = torch.where(misfit <= NEAR_BEST * least + 1e-4, widths, 0).argmax(0, keepdim=True)
     unwarped = _gaussian_misfit(marks, normal)
-    needed = (SKEW_EVIDENCE / (~z.isnan()).sum(0).clamp(min=1) + LEAST_SKEW).maximum(unwarped / 4)
+    needed = (SKEW_EVIDENCE / (~z.isnan()).sum(0).clamp(min=1) + LEAST_SKEW).maximum(LEAST_GAIN * unwarped)
     skewed = unwarped - misfit.gather(0, best)[0] > needed
     if scaling.turn is not None:
         skewed &= scaling.turn == 0

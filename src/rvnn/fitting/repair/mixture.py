@@ -6,30 +6,31 @@ from torch import Tensor
 from rvnn.model.arrays import add_rows, mapped
 from rvnn.model.linalg.mixture import Mixtures
 
-SIZES = (3, 8, 20, 40, 64)
-ROWS_A_COMPONENT = 8
-MOST_NUMBERS = 300_000  # in the covariances
-LEAST_VARIANCE = 1e-3  # of a component in any direction, in scores
+SIZES = (3, 8, 20, 40, 64)  # the mixtures' numbers of components. The stacking chooses among them.
+ROWS_A_COMPONENT = 8  # at least, on average
+MOST_NUMBERS = 300_000  # in the covariances, which bounds the size of a model file
+LEAST_VARIANCE = 1e-3  # of a component in any direction, in z-scores
 FEWEST_ROWS = 3  # A smaller component is dropped: its mean would give a training row away.
-ROUNDS = 3
-FARTHEST = 100.0  # Scores are clipped here, to be safe in float32.
+ROUNDS, CLUSTER_ROUNDS = 3, 6  # of EM, and of the k-means that starts it
+FARTHEST = 100.0  # The z-scores are clipped here, to be safe in float32.
 
 
 def mixture_sizes(hidden: Tensor, most_work: float) -> list[int]:
-    """As many components as the rows can fill, the file's size allows, and `most_work` products a round pay for."""
+    """Return the sizes that the rows can fill, the file has room for, and `most_work` products a round pay for."""
     n_rows, n_features = hidden.shape
     work = n_rows * (n_features + 12) ** 2 + float(hidden.sum(1).double().pow(3).sum())
     room, sizes = int(min(most_work / work, MOST_NUMBERS / n_features**2)), []  # type: ignore[var-annotated]
     for wanted in SIZES if n_features > 1 else ():
         size = min(wanted, n_rows // ROWS_A_COMPONENT, room - sum(sizes))
-        sizes += [size] * (size >= max([2, *sizes]))
+        if size >= max([2, *sizes]):
+            sizes.append(size)
     return sizes
 
 
 def _clusters(x: Tensor, size: int, generator: torch.Generator) -> Tensor:
-    """By k-means. Returns indicators, (n_rows, size)."""
+    """Cluster the rows by k-means. Returns indicators, (n_rows, size)."""
     centres = x[torch.randperm(len(x), generator=generator)[:size]]
-    for _ in range(6):
+    for _ in range(CLUSTER_ROUNDS):
         members = torch.nn.functional.one_hot(torch.cdist(x, centres).argmin(1), size).to(x)
         centres = (members.T @ x + 1e-3 * x.mean(0)) / (members.sum(0)[:, None] + 1e-3)
     return members
@@ -55,7 +56,11 @@ class _Sums:
 
 
 def _maximise(sums: _Sums, sizes: list[int]) -> Mixtures:
-    """Each covariance is shrunk towards its mixture's pooled one, rescaled to the component's own variances."""
+    """Take the M step.
+
+    Each covariance gets an inverse Wishart prior: it is shrunk towards its mixture's pooled covariance, rescaled to
+    the component's own variances.
+    """
     n_features = sums.first.shape[1]
     floor = LEAST_VARIANCE * torch.eye(n_features).to(sums.first)
     means = sums.first / (sums.mass[:, None] + 0.01)
@@ -74,22 +79,22 @@ def _maximise(sums: _Sums, sizes: list[int]) -> Mixtures:
 
 
 def improve_mixtures(mixtures: Mixtures, z: Tensor, hidden: Tensor) -> Mixtures:
-    """One round of EM, in which a row far from a component weighs less in it."""
+    """Take one round of EM for Student t components, in which a row far from a component weighs less in it."""
     mixtures, z = mapped(mixtures, Tensor.float), z.float().clamp(-FARTHEST, FARTHEST)
     sums = _Sums(len(mixtures.means), z)
     for found in mixtures.posteriors(z, hidden, complete_rows=True):
         completed = z[found.rows][:, :, None].repeat(1, 1, len(mixtures.means))
         completed[torch.arange(len(found.rows), device=z.device), found.columns] = found.mean
         sums.add(completed.permute(2, 0, 1).contiguous(), found.responsibility, 1 / found.inflation)
-        places = (found.columns[:, None] * z.shape[1] + found.columns[None]).flatten()
-        add_rows(sums.scatter, places, (found.covariance * found.responsibility).flatten(0, 2))
+        indices = (found.columns[:, None] * z.shape[1] + found.columns[None]).flatten()
+        add_rows(sums.scatter, indices, (found.covariance * found.responsibility).flatten(0, 2))
     return _maximise(sums, mixtures.sizes)
 
 
 def fit_mixtures(
     filled: Tensor, variance: Tensor, hidden: Tensor, sizes: list[int], generator: torch.Generator
 ) -> Mixtures:
-    """From a first fill of the `hidden` cells, with its variance."""
+    """Fit mixtures of these `sizes`, from k-means on a first imputation of the `hidden` cells, and its variance."""
     filled = filled.float().clamp(-FARTHEST, FARTHEST)
     members = torch.cat([_clusters(filled.asinh(), size, generator) for size in sizes], 1)
     sums = _Sums(sum(sizes), filled)

@@ -1,4 +1,4 @@
-"""Fit the repair of a table or of recordings."""
+"""Fit and update the repair of recordings."""
 
 import math
 from dataclasses import replace
@@ -10,7 +10,7 @@ from torch import Tensor
 from rvnn.data.observations import Observations
 from rvnn.devices import as_tensor
 from rvnn.fitting.repair import RepairOptions, enough_rows
-from rvnn.fitting.repair.covariance import robust_covariance
+from rvnn.fitting.repair.covariance import USUAL_OUTLIERS, robust_covariance
 from rvnn.fitting.repair.given_covariance import estimate_around
 from rvnn.fitting.repair.marginals import fit_scaling
 from rvnn.fitting.splits import repair_splits
@@ -26,26 +26,28 @@ from rvnn.model.repair.time import flat
 
 NOISE_RATIO = 12.0  # Noise has at least this many times a channel's usual power...
 NOISE_SPREADS = 6.0  # ...and lies this many times as far above the median as the 80% quantile does, in logs.
-MARKER_STILLNESS = 0.9
-RESTING_SHARE = 0.3  # A channel that is flat in more of the training cases than this is a switch or a slow sensor.
+MARKER_STILLNESS, MARKER_VALUES = 0.9, 8  # A marker holds still at this fraction of its steps, on so few values.
+REACH_FRACTION, REACHES = 32, (3, 8)  # The running power reaches a 32nd of a case, within these numbers of samples.
+ROUNDS = 5  # of EM for the channels' covariance. No flags are revised, so it converges quickly.
+RESTING_FRACTION = 0.3  # A channel that is flat in more of the training cases than this is a switch or a slow sensor.
 
 
 def _some_instants(x: Tensor, most: int) -> tuple[Tensor, Tensor]:
-    """Instants from all over x, in order, and their cases. They are random, as a stride could lock on to a rhythm."""
+    """Return random instants of x, in order, and their cases. A fixed stride could lock on to a rhythm."""
     n_times = x.shape[2]
-    places = torch.randperm(len(x) * n_times, generator=torch.Generator().manual_seed(0))[:most].sort().values
-    return x[places // n_times, :, places % n_times], places // n_times
+    indices = torch.randperm(len(x) * n_times, generator=torch.Generator().manual_seed(0))[:most].sort().values
+    return x[indices // n_times, :, indices % n_times], indices // n_times
 
 
 def _limit(excess: Tensor) -> Tensor:
-    """From (n_values, n_channels). Only the body of the distribution counts, since its tail may be the damage."""
+    """Return each channel's limit from the body of its excess power, (n_values, n_channels). The tail may be damage."""
     middle, upper = quantiles(excess, 0.5, 0.8).nan_to_num(0)
     return (middle + NOISE_SPREADS * (upper - middle)).clamp(min=math.log(NOISE_RATIO))
 
 
 def fit_noise(z: Tensor, gaussian: Gaussian) -> NoiseModel:
-    """From scores whose spikes are NaN."""
-    reach = min(max(3, z.shape[2] // 32), 8)
+    """Fit the `NoiseModel` to z-scores whose spikes are NaN."""
+    reach = int(np.clip(z.shape[2] // REACH_FRACTION, *REACHES))
     z = z[spread_over(len(z), max(50, 2**19 // z[0].numel()))]
     power = running_power(z, reach)
     usual = quantiles(instants(power[:, :, ::reach]), 0.5)[0].nan_to_num(0)
@@ -60,30 +62,33 @@ def fit_noise(z: Tensor, gaussian: Gaussian) -> NoiseModel:
 
 
 def markers(x: Tensor) -> Tensor:
-    """Which channels are markers or triggers: they hold still at nearly every step, on few values or whole ones."""
+    """Mark the markers and triggers: channels that hold still at nearly every step, on few values or whole ones."""
     step, rows = x.diff(dim=-1), instants(x)
     still = (step == 0).sum((0, 2)) >= MARKER_STILLNESS * (~step.isnan()).sum((0, 2))
-    few = (rows[:: 1 + len(rows) // 50_000].sort(0).values.diff(dim=0) > 0).sum(0) < 8
+    few = (rows[:: 1 + len(rows) // 50_000].sort(0).values.diff(dim=0) > 0).sum(0) < MARKER_VALUES
     return still & (few | ((rows % 1 == 0) | rows.isnan()).all(0)) & (step.abs() > 0).any(2).any(0)
 
 
 def fit_recording_repair(X: Observations, options: RepairOptions, groups: np.ndarray | None) -> RecordingRepair:
-    """Fit to x. Instants are not judged against each other's channels, as a shared burst would look like damage."""
+    """Fit the scaling, the channels' Gaussian and the noise model.
+
+    A sample is not tested against the other channels at its instant, since a shared burst would look like damage.
+    """
     x, rule = as_tensor(X.substituted, options.device), options.rule
     most = enough_rows(x.shape[1])
     scaling = fit_scaling(_some_instants(x, 10 * most)[0])
     scaling = replace(scaling, varying=scaling.varying | (x.diff(dim=-1).abs() > 0).any(2).any(0))
     z = standardize(scaling, x)
-    may_rest = flat(z).sum(0) > RESTING_SHARE * (~z.isnan()).any(-1).sum(0)
+    may_rest = flat(z).sum(0) > RESTING_FRACTION * (~z.isnan()).any(-1).sum(0)
     despiked = z.masked_fill(
         torch.cat([flag_samples(part.float(), may_rest)[0] for part in z.split(1 + 2**17 // z[0].numel())]), torch.nan
     )
     if rule is None:
         rows, cases = _some_instants(despiked, most)
         splits = repair_splits(len(rows), None if groups is None else groups[cases.numpy()])
-        estimate = robust_covariance(rows, scaling, splits, suspects(rows, scaling), 5, None)
+        estimate = robust_covariance(rows, scaling, splits, suspects(rows, scaling), ROUNDS, None)
     else:
-        estimate = estimate_around(rule(instants(z), scaling), _some_instants(z, most)[0], scaling, 0.01)
+        estimate = estimate_around(rule(instants(z), scaling), _some_instants(z, most)[0], scaling, USUAL_OUTLIERS)
     spared = markers(x) if scaling.turn is None else markers(x) | (scaling.turn > 0)
     return RecordingRepair(scaling, estimate.gaussian, may_rest, spared, fit_noise(despiked.float(), estimate.gaussian))
 

@@ -1,4 +1,4 @@
-"""Weigh a committee's experts by their forecasts of cells that were hidden on purpose."""
+"""Stack a table's imputers by their predictions of cells that were hidden on purpose."""
 
 from dataclasses import replace
 
@@ -13,12 +13,17 @@ from rvnn.model.repair.imputers import Predictions
 from rvnn.model.repair.table import TableRepair
 
 LENT_CELLS = 60  # Columns lend each other this many cells' worth of evidence.
-EVENNESS = 0.01
-LEAST_GAIN = 0.03  # Mixtures cost time at every prediction, so they must lower the squared error by this share.
+EVENNESS = 0.01  # as in `simplex_weights`
+DRAW_ROUNDS = 20  # of EM for the weights of the draws
+LARGEST_RATIO = 25  # In the calibration, an error counts for at most five deviations.
+LEAST_GAIN = 0.03  # Mixtures cost time at every prediction, so they must lower the squared error by this fraction.
 
 
 def _column_weights(errors: Tensor, columns: Tensor, n_features: int) -> Tensor:
-    """From each cell's errors under each expert, (n_cells, n_experts), to (n_features, n_experts)."""
+    """Return each column's `simplex_weights`, (n_features, n_imputers), from its cells' errors, (n_cells, n_imputers).
+
+    A column's Gram matrix of errors is shrunk towards that of all the columns.
+    """
     products = to_numpy(errors[:, :, None] * errors[:, None, :])
     grams, counts = np.zeros((n_features, *products.shape[1:])), np.bincount(to_numpy(columns), minlength=n_features)
     np.add.at(grams, to_numpy(columns), products)
@@ -29,9 +34,9 @@ def _column_weights(errors: Tensor, columns: Tensor, n_features: int) -> Tensor:
 
 
 def _draw_weights(log_densities: Tensor) -> Tensor:
-    """The mix of experts under which the cells are likeliest, by EM."""
+    """Return the mixture weights of the imputers under which the cells are likeliest, by EM."""
     relative, weights = log_densities.softmax(1), log_densities.new_ones(log_densities.shape[1])
-    for _ in range(20):
+    for _ in range(DRAW_ROUNDS):
         weights = (relative * weights / (relative @ weights)[:, None]).sum(0) + 1e-3
     return weights / weights.sum()
 
@@ -43,7 +48,7 @@ def _by_column(values: Tensor, columns: Tensor, n_features: int) -> Tensor:
 def _weighed(
     repair: TableRepair, found: list[Predictions], truth: Tensor, columns: Tensor
 ) -> tuple[TableRepair, Tensor]:
-    """The committee with its weights, and its squared error in each column."""
+    """Return the repair with its weights and its calibration, and its squared error in each column."""
     n_features, (low, high) = len(repair.calibration), repair.support.z_range(repair.scaling)
     errors = torch.cat([each.mean for each in found], 1).clamp(low[columns, None], high[columns, None]) - truth[:, None]
     draw_weights = _draw_weights(repair.log_densities(found, truth, columns))
@@ -51,7 +56,7 @@ def _weighed(
     pooled = repair.pooled(found, columns)
     squared = (pooled.mean - truth).square()
     ratios, counts = (
-        (squared / (pooled.variance + 1e-12)).clamp(max=25),
+        (squared / (pooled.variance + 1e-12)).clamp(max=LARGEST_RATIO),
         _by_column(torch.ones_like(truth), columns, n_features),
     )
     calibration = (_by_column(ratios, columns, n_features) + LENT_CELLS * (ratios.sum() + 1) / (len(ratios) + 1)) / (
@@ -63,7 +68,10 @@ def _weighed(
 def stack_imputers(
     repair: TableRepair, z: Tensor, hidden: Tensor, probes: Tensor, given: list[Conditional]
 ) -> TableRepair:
-    """`probes` are among the `hidden` cells. `given` is the word of each form's Gaussian, fitted to other rows."""
+    """Weigh the imputers on the `probes` among the `hidden` cells. Drop the mixtures if they gain too little.
+
+    `given` has the conditionals of each scale's Gaussian, as fitted to other rows.
+    """
     if sum(imputers.n_imputers for imputers in repair.scales) == 1:
         return repair
     found = [imputers.predict(z, hidden, each) for imputers, each in zip(repair.scales, given, strict=True)]

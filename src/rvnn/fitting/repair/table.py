@@ -1,4 +1,4 @@
-"""Fit a table's committee: marginals, robust Gaussians, mixtures, and each one's weight."""
+"""Fit a table's stacked imputers: the marginals, robust Gaussians, mixtures, and each imputer's weight."""
 
 from dataclasses import replace
 
@@ -22,26 +22,31 @@ from rvnn.model.repair.marginals import Scaling, Warp
 from rvnn.model.repair.outliers import FARTHEST_TRUSTED, suspects
 from rvnn.model.repair.table import TableRepair
 
-SCREEN_Z = 2.5  # Screening starts with cells this many core deviations out hidden, so many cannot mask each other...
-SCREEN_SHARE = 0.04  # ...and is skipped if they are fewer than this; a Gaussian column has about 2%.
+SCREEN_Z = 2.5  # Screening starts with the cells past this many core deviations hidden, so they cannot mask each other.
+SCREEN_FRACTION = 0.04  # It is skipped if they are a smaller fraction than this. A Gaussian column has about 2%.
 INNER_REACH, OUTER_REACH = 0.2, 0.03  # the quantiles that set a warp, before and after outliers are taken out
-PLAINLY_BETTER = 0.85  # The warp is dropped if the error without it is under this share of that with it, as in spectra.
-PLAIN_REACH, WARPED_REACH = 2.0, 0.25  # How far past a column's range fills may go. A warp extrapolates wildly.
-RARE_SHARE = 0.015
-PROBED_SHARE = 0.12  # of the trusted cells, hidden on purpose to weigh the experts
+PLAINLY_BETTER = 0.85  # The warp is dropped if the error without it is under this fraction of that with it.
+PLAIN_REACH, WARPED_REACH = 2.0, 0.25  # How far past a column's range imputations may go. A warp extrapolates wildly.
+RARE_FRACTION = 0.015  # Below this fraction of outliers, a flagged cell may well be a true extreme.
+PROBED_FRACTION = 0.12  # This fraction of the trusted cells is hidden on purpose, to weigh the imputers.
+# Censored cells start within two deviations of their limit, and are drawn three times without a warp and three times
+# with one. A warp takes on whatever skew the draws have, so it must wait. Chosen on Gaussian and log-normal tables.
+CENSORED_START, PLAIN_DRAWS, WARPED_DRAWS = 2.0, 3, 3
+ROUNDS_A_DRAW = 3  # of EM for the covariance
 
 
 def _transformed(z: Tensor, scaling: Scaling, warp: Warp | None) -> tuple[Tensor, Scaling]:
+    """Return z on the warp's scale if there is one, and the scaling that holds there."""
     return (warp.transform(z), warp.scaling) if warp else (z, scaling)
 
 
 def _screen(x: Tensor, splits: Splits, options: RepairOptions) -> Tensor:
-    """Outliers, found on a scale that a third of the cells cannot move. They must not set the marginals."""
+    """Flag outliers on a scale that a third of the cells cannot move, so that they do not set the marginals."""
     scaling = fit_scaling(x)
     z = scaling.transform(x)
     transformed, scaling = _transformed(z, scaling, fit_warp(z, scaling, INNER_REACH) if options.mixture else None)
     far = (core_z_scores(transformed).abs() > SCREEN_Z) & scaling.unsafe(transformed)
-    if far.sum() <= SCREEN_SHARE * (~x.isnan()).sum():
+    if far.sum() <= SCREEN_FRACTION * (~x.isnan()).sum():
         return suspects(transformed, scaling)
     return robust_covariance(
         transformed, scaling, splits, far, usual_rounds(x) // 3, options.least_fraction, screening=True
@@ -49,21 +54,28 @@ def _screen(x: Tensor, splits: Splits, options: RepairOptions) -> Tensor:
 
 
 def _with_censored(x: Tensor, X: Observations, splits: Splits, options: RepairOptions) -> Tensor:
-    """Draw the censored cells, by stochastic EM. Left out, they would bias their columns upwards."""
+    """Return x with its censored cells drawn, by stochastic EM (Celeux and Diebolt, 1985).
+
+    Each round fits a Gaussian to the completed table, and draws each censored cell from its truncated conditional.
+    Taken for missing, such cells would bias their columns away from the limit.
+    """
     rng, cells = np.random.default_rng(0), torch.from_numpy(X.censored).to(x.device)
     measured, spread = measured_range(x), to_numpy(fit_scaling(x).spread)
     low, high = (np.where(X.censored, end, 0) for end in ranges(X, measured))
-    low, high = np.where(np.isinf(low), high - spread, low), np.where(np.isinf(high), low + spread, high)
+    reach = CENSORED_START * spread
+    low, high = np.where(X.side < 0, np.maximum(low, high - reach), low), np.where(X.side > 0, low + reach, high)
     x = x.where(~cells, x.new_tensor(low + (high - low) * rng.uniform(0.2, 1, low.shape)))
-    for _ in range(3):
+    for draw in range(PLAIN_DRAWS + WARPED_DRAWS):
         scaling = fit_scaling(x)
         z = scaling.transform(x)
-        warp = fit_warp(z, scaling, OUTER_REACH) if options.mixture else None
+        warp = fit_warp(z, scaling, OUTER_REACH) if options.mixture and draw >= PLAIN_DRAWS else None
         transformed, transformed_scaling = _transformed(z, scaling, warp)
         far = suspects(transformed, transformed_scaling) & ~cells
-        imputers = Imputers(warp, robust_covariance(transformed, transformed_scaling, splits, far, 3, None).gaussian)
-        given = imputers.gaussian.condition(transformed, transformed.isnan() | far | cells, every_cell=False)
-        drawn = truncated_quantile(imputers, given, bounds_of(X, measured, scaling), rng.random(x.shape))
+        scale = Imputers(
+            warp, robust_covariance(transformed, transformed_scaling, splits, far, ROUNDS_A_DRAW, None).gaussian
+        )
+        given = scale.gaussian.condition(transformed, transformed.isnan() | far | cells, every_cell=False)
+        drawn = truncated_quantile(scale, given, bounds_of(X, measured, scaling), rng.random(x.shape))
         x = x.where(~cells, scaling.inverse(drawn))
     return x
 
@@ -71,7 +83,10 @@ def _with_censored(x: Tensor, X: Observations, splits: Splits, options: RepairOp
 def _fit_gaussians(
     z: Tensor, scaling: Scaling, warp: Warp | None, flagged: Tensor, splits: Splits, options: RepairOptions
 ) -> list[CovarianceEstimate]:
-    """Of the scores, then of the warped ones, unless the warp bends ties that are linear. The last sets the flags."""
+    """Estimate the Gaussian of the z-scores, and then that of the warped ones. The last of them sets the flags.
+
+    The warp is dropped if it predicts plainly worse, as it does where it bends relations that are linear.
+    """
     if options.rule:
         return [estimate_around(options.rule(z, scaling), z, scaling, options.least_fraction)]
     rounds = usual_rounds(z)
@@ -93,11 +108,15 @@ def _fit_gaussians(
 def _probes(
     z: Tensor, trusted: Tensor, splits: Splits, generator: torch.Generator, *, grouped: bool
 ) -> tuple[Tensor, Tensor]:
-    """The cells to hide, and the rows that the mixtures may see until they are weighed."""
+    """Return the cells to hide on purpose, and the rows that the mixtures may see until they are weighed.
+
+    With groups, the hidden cells lie in groups that the mixtures do not see, since a group's other rows would give
+    them away.
+    """
     rows = torch.arange(len(z), device=z.device)[:, None]
     start = (rows * (z.abs() > 0.7)).sum(0)  # A column's own values pick its draws, so the columns' order cannot.
     draws = torch.rand(16 * len(z) + 1, generator=generator).to(z.device)
-    cells = trusted & (draws[(rows + start) % len(draws)] < PROBED_SHARE)
+    cells = trusted & (draws[(rows + start) % len(draws)] < PROBED_FRACTION)
     if not grouped:
         return cells, torch.ones_like(cells[:, 0])
     unseen = torch.from_numpy(splits.test[: 2 if len(splits) == N_FOLDS else 1].any(0)).to(z.device)
@@ -105,11 +124,12 @@ def _probes(
 
 
 def _unseen(transformed: Tensor, estimate: CovarianceEstimate) -> Tensor:
-    """The flagged cells that the mixtures must not learn from.
+    """Return the flagged cells that the mixtures must not learn from.
 
-    Where flags are rare, their heavy tails are protection enough, and they can learn the extremes that are real.
+    Where flags are rare, the mixtures' heavy tails are protection enough, and they can learn the extremes that are
+    real.
     """
-    rare = estimate.residuals.outlier_fraction <= RARE_SHARE
+    rare = estimate.residuals.outlier_fraction <= RARE_FRACTION
     return estimate.flagged & (transformed.abs() > FARTHEST_TRUSTED) if rare else estimate.flagged
 
 
@@ -122,25 +142,25 @@ def _with_mixtures(
     *,
     grouped: bool,
 ) -> TableRepair:
-    """Add the mixtures, weigh every expert on hidden cells, then let those that count see these cells too."""
+    """Add the mixtures, stack all imputers on hidden cells, and then let the mixtures see those cells too."""
     generator, flagged = torch.Generator().manual_seed(0), estimates[-1].flagged
     probes, seen = _probes(z, ~flagged & ~z.isnan() & repair.scaling.varying, splits, generator, grouped=grouped)
     untrusted = _unseen(repair.scales[-1].transform(z), estimates[-1]) | z.isnan()
     hidden, scales, given = untrusted | probes, [], []
     sizes = mixture_sizes(hidden[seen], most_work)
-    for imputers, estimate in zip(repair.scales, estimates, strict=True):
-        transformed = imputers.transform(z)
+    for scale, estimate in zip(repair.scales, estimates, strict=True):
+        transformed = scale.transform(z)
         given.append(estimate.held_out(transformed, hidden, splits))
         filled, variance = given[-1].mean.where(hidden, transformed), given[-1].variance * hidden
         mixtures = fit_mixtures(filled[seen], variance[seen], hidden[seen], sizes, generator) if sizes else None
-        scales.append(replace(imputers, mixtures=mixtures))
+        scales.append(replace(scale, mixtures=mixtures))
     repair = stack_imputers(replace(repair, scales=scales), z, hidden, probes, given)
     improved = [
         replace(
-            imputers,
-            mixtures=imputers.mixtures and improve_mixtures(imputers.mixtures, imputers.transform(z), untrusted),
+            scale,
+            mixtures=scale.mixtures and improve_mixtures(scale.mixtures, scale.transform(z), untrusted),
         )
-        for imputers in repair.scales
+        for scale in repair.scales
     ]
     return replace(repair, scales=improved)
 

@@ -7,13 +7,13 @@ from rvnn.data.columns import Columns
 from rvnn.data.names import listed
 from rvnn.messages import notice
 
-LEAKAGE_ROWS = 2000
-FEWEST_ROWS = 30
-SHARE = 0.02  # of the trivial baseline's error
+LEAKAGE_ROWS = 2000  # are looked at
+FEWEST_ROWS = 30  # Fewer can agree by chance.
+LEAKING = 0.02  # A column leaks if it leaves under this fraction of the trivial baseline's error.
 
 
 def _neighbours_agree(keys: np.ndarray, targets: np.ndarray) -> bool:
-    """Whether rows that are next to each other in the order of `keys` nearly always share their target."""
+    """Whether rows that are next to each other in the order of `keys` nearly always have the same target."""
     present = np.flatnonzero(~np.isnan(keys))
     if len(present) < max(FEWEST_ROWS, len(keys) / 2):
         return False
@@ -23,9 +23,9 @@ def _neighbours_agree(keys: np.ndarray, targets: np.ndarray) -> bool:
     if targets.ndim == 1:  # Perfectly sorted classes still differ at each border.
         borders = len(np.unique(ordered)) - 1
         return bool(
-            np.count_nonzero(np.diff(ordered)) - borders < SHARE * (np.count_nonzero(np.diff(chance)) - borders)
+            np.count_nonzero(np.diff(ordered)) - borders < LEAKING * (np.count_nonzero(np.diff(chance)) - borders)
         )
-    return bool((np.diff(ordered, axis=0) ** 2).sum() < SHARE / 2 * (np.diff(chance, axis=0) ** 2).sum())
+    return bool((np.diff(ordered, axis=0) ** 2).sum() < LEAKING / 2 * (np.diff(chance, axis=0) ** 2).sum())
 
 
 def _categories_decide(indicators: np.ndarray, targets: np.ndarray) -> bool:
@@ -35,24 +35,24 @@ def _categories_decide(indicators: np.ndarray, targets: np.ndarray) -> bool:
         return False
     if targets.ndim == 1:
         counts = pd.crosstab(cell, targets).to_numpy()
-        return bool(len(cell) - counts.max(1).sum() < SHARE * (len(cell) - counts.sum(0).max()))
+        return bool(len(cell) - counts.max(1).sum() < LEAKING * (len(cell) - counts.sum(0).max()))
     frame = pd.DataFrame(targets)
     return bool(
-        ((frame - frame.groupby(cell).transform("mean")) ** 2).sum().sum() < SHARE / 2 * frame.var().sum() * len(cell)
+        ((frame - frame.groupby(cell).transform("mean")) ** 2).sum().sum() < LEAKING / 2 * frame.var().sum() * len(cell)
     )
 
 
 def warn_of_leakage(X: np.ndarray, targets: np.ndarray, nodes: list[str], columns: Columns | None) -> None:
-    """`targets` are class codes, (n_rows,), or quantities, (n_rows, n_targets)."""
+    """Warn of target leakage. `targets` are class codes, (n_rows,), or quantities, (n_rows, n_targets)."""
     owners = np.array(columns.owners if columns else [], int)
-    text = [place for place, levels in enumerate(columns.levels if columns else []) if levels]
+    text = [index for index, levels in enumerate(columns.levels if columns else []) if levels]
     is_text = np.isin(owners, text) if columns else np.zeros(len(nodes), bool)
     culprits = [nodes[node] for node in np.flatnonzero(~is_text) if _neighbours_agree(X[:, node], targets)]
     verb = "each"
     if columns and text:
-        culprits += [columns.names[place] for place in text if _categories_decide(X[:, owners == place], targets)]
+        culprits += [columns.names[index] for index in text if _categories_decide(X[:, owners == index], targets)]
         if not culprits and _categories_decide(X[:, is_text], targets):
-            culprits, verb = [columns.names[place] for place in text], "together"
+            culprits, verb = [columns.names[index] for index in text], "together"
     if culprits:
         subject = (
             f"{listed(culprits)} {verb} all but give" if len(culprits) > 1 else f"{listed(culprits)} all but gives"

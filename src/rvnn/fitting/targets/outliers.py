@@ -1,4 +1,4 @@
-"""Find targets that are slips, such as a 1000 typed among tens."""
+"""Find outlying targets, such as a 1000 typed among tens."""
 
 import numpy as np
 import torch
@@ -8,23 +8,24 @@ from rvnn.fitting.repair.marginals import fit_warp, quantile_scaling
 from rvnn.model.arrays import spread_over
 
 FAR = 4.5  # deviations, on the scale that makes the target nearest to Gaussian, so that a true skew is not far
-GAP = 1.6  # A slip lies at least this many times as far out as the next target.
-TAIL_RANKS = 6
-MOST_SHARE = 0.02
-FEWEST_ROWS = 20
+GAP = 1.6  # An outlier lies at least this many times as far out as the next target.
+TAIL_RANKS = 6  # How fast the targets grow over this many ranks shows how heavy their tail is.
+MOST_OUTLIERS = 0.02  # A larger fraction of far targets is a part of the distribution.
+FEWEST_ROWS = 20  # Fewer targets show no tail.
+WARP_REACH = 0.05  # The warp is fitted within this quantile from each end, which no outlier reaches.
 REGRESSED_ROWS = 1000  # behind the regression that may explain a far target
 LARGEST_KNOWN = 10.0  # Their z-scores are clipped here, so that a spike cannot steer it.
 
 
 def _stragglers(y: np.ndarray) -> np.ndarray:
-    """The few rows that stand beyond a gap, far from all the others."""
+    """Return the few rows whose targets stand beyond a gap, far from all the others."""
     x = torch.from_numpy(y[:, None].copy())
     scaling = quantile_scaling(x)
     z = scaling.transform(x)
-    warp = fit_warp(z, scaling, 0.05)
+    warp = fit_warp(z, scaling, WARP_REACH)
     # The side on which a skewed target is bounded must be judged as it is, not stretched.
     distance = (z.abs().minimum(warp.transform(z).abs()) if warp else z.abs())[:, 0].numpy()
-    most = max(2, int(MOST_SHARE * len(y)))
+    most = max(2, int(MOST_OUTLIERS * len(y)))
     order = np.argsort(-distance)[: most + 1 + TAIL_RANKS]
     far = distance[order] + 1e-9
     growth = far[1 : most + 1] / far[1 + TAIL_RANKS :]  # A heavy tail has wide gaps of its own.
@@ -50,7 +51,7 @@ def _predicted_by_features(X: np.ndarray, y: np.ndarray, rows: np.ndarray) -> np
 
 
 def outlying_targets(X: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """The rows of y, (n_rows, n_targets), that are far from the others in a way that X does not foretell."""
+    """Return the rows of y, (n_rows, n_targets), that are far from the others in a way that X does not predict."""
     suspects: set[int] = set()
     for column in y.T if len(y) >= FEWEST_ROWS else ():
         if len(rows := _stragglers(column)):

@@ -1,4 +1,4 @@
-"""How far held-out cases trusted each readout."""
+"""Stacking (Wolpert, 1992; Breiman, 1996): a convex combination of the readouts' answers."""
 
 from dataclasses import dataclass
 
@@ -8,22 +8,21 @@ from rvnn.model.arrays import Array, softmax
 @dataclass(frozen=True)
 class Stacking:
     weights: list[float]  # one for each readout; they sum to 1
-    inverse_temperatures: (
-        list[float] | None
-    )  # what each one's outputs are multiplied by before the softmax; None for regression
+    inverse_temperatures: list[float] | None  # of each one's softmax; None for regression
     errors: Array | None = None  # the inner products of the readouts' errors in the updates so far
 
-    def answer(self, place: int, outputs: Array) -> Array:
-        """One readout's probabilities, or standardised targets."""
-        return outputs if self.inverse_temperatures is None else softmax(outputs * self.inverse_temperatures[place])
+    def answer(self, index: int, outputs: Array) -> Array:
+        """Return one readout's probabilities, or its standardised targets."""
+        return outputs if self.inverse_temperatures is None else softmax(outputs * self.inverse_temperatures[index])
 
     def __call__(self, outputs: dict[int, Array]) -> Array:
-        """From the outputs of some of the readouts, by place."""
-        total = sum(self.weights[place] for place in outputs)
-        return sum(self.answer(place, each) * (self.weights[place] / total) for place, each in outputs.items())
+        """Combine the outputs of some readouts, keyed by index. Their weights are rescaled to sum to 1."""
+        total = sum(self.weights[index] for index in outputs)
+        return sum(self.answer(index, each) * (self.weights[index] / total) for index, each in outputs.items())
 
-    def keeping(self, places: list[int]) -> "Stacking":
+    def keeping(self, indices: list[int]) -> "Stacking":
+        """Return the stacking of the readouts at these indices."""
         return Stacking(
-            [self.weights[place] for place in places],
-            self.inverse_temperatures and [self.inverse_temperatures[p] for p in places],
+            [self.weights[index] for index in indices],
+            self.inverse_temperatures and [self.inverse_temperatures[p] for p in indices],
         )

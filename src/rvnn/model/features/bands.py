@@ -1,10 +1,11 @@
 """Each case's own covariance in some bands, through the log response.
 
 With S a case's covariance and M the training cases' mean one, the view is log(M^-1/2 S M^-1/2): the tangent space of
-Barachant, Bonnet, Congedo and Jutten (2012). Bands are shares of the sampling rate, so a case may have any length.
+Barachant, Bonnet, Congedo and Jutten (2012). Bands are fractions of the sampling rate, so a case may have any length.
 """
 
 from dataclasses import dataclass
+from typing import Literal
 
 from rvnn.model.arrays import Array, like, namespace
 from rvnn.model.features import View, frequency_span
@@ -16,30 +17,30 @@ MOST_LOST = 0.15  # A channel with more of its samples untrusted counts as lost:
 FLOOR, THIN = 0.02, 0.2  # What is added to S: a floor, and more where a band has few coefficients for its size.
 
 
-def respond(matrices: Array, response: str) -> Array:
-    """The log or the exp of symmetric matrices, (..., n, n)."""
+def matrix_function(matrices: Array, function: Literal["log", "exp"]) -> Array:
+    """Return the logarithm or the exponential of symmetric matrices, (..., n, n), through their eigenvalues."""
     xp = namespace(matrices)
     values, axes = xp.linalg.eigh(matrices)
-    gains = xp.log(values.clip(min=1e-9)) if response == "log" else xp.exp(values)
+    gains = xp.log(values.clip(min=1e-9)) if function == "log" else xp.exp(values)
     return (axes * gains[..., None, :]) @ axes.mT
 
 
 @dataclass(frozen=True)
 class Band:
-    low: float  # shares of the Nyquist rate
+    low: float  # fractions of the Nyquist rate
     high: float
     whitener: Whitener
     thinness: float  # the rank over the number of coefficients, in training
 
     def covariances(self, spectra: Spectra) -> Array:
-        """Whitened: (n_cases, rank, rank)."""
+        """Return each case's whitened covariance M^-1/2 S M^-1/2, with a ridge added: (n_cases, rank, rank)."""
         white, unknown = self.whitener(spectra.band(self.low, self.high), spectra.lost_fraction > MOST_LOST)
         added = (FLOOR + THIN * self.thinness) * like(white, namespace(white).eye(white.shape[1]))
         return white @ white.mT / white.shape[2] + unknown + added
 
     def tangents(self, spectra: Spectra) -> Array:
-        """The upper triangles of the logs, weighed so that lengths are the matrices' own."""
-        logs = respond(self.covariances(spectra), "log")
+        """Return the upper triangles of their logarithms, weighted so that lengths follow the Frobenius norm."""
+        logs = matrix_function(self.covariances(spectra), "log")
         rows, columns = namespace(logs).nonzero(namespace(logs).triu(logs[0] * 0 + 1) > 0)
         return logs[:, rows, columns] * like(logs, rows != columns).clip(min=0.5) ** 0.5
 

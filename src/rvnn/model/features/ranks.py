@@ -1,4 +1,4 @@
-"""A table's cells, warped towards a Gaussian by their ranks."""
+"""A table's cells as normal scores: warped towards a Gaussian by their ranks."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,17 +7,18 @@ from rvnn.model.arrays import Array, like, namespace
 from rvnn.model.features import LARGEST_SIGNAL, View
 from rvnn.model.repair import Repaired
 
-TAIL_SLOPE = 0.25  # Ranks alone would lose how far out a value lies, so this share of its asinh is added.
+TAIL_SLOPE = 0.25  # Ranks alone would lose how far out a value lies, so this multiple of its asinh is added.
+INDICATOR_SIZE = 2  # An indicator of being missing then varies at most as much as a standardised column.
 
 
 @dataclass(frozen=True)
 class Ranks:
     """The warp is a broken line through each column's quantiles."""
 
-    knots: Array  # (n_features, n_knots), in scores
+    knots: Array  # (n_features, n_knots), in z-scores
     levels: Array  # likewise: the Gaussian's quantile at each knot's rank
-    informative_flags: Array  # (n_features,): where flags foretold the target, a flagged cell keeps its measured value
-    informative_gaps: Array  # the places of the columns whose being missing foretold it; each adds a node
+    informative_flags: Array  # (n_features,): where flags predicted the target, a flagged cell keeps its measured value
+    informative_gaps: Array  # the indices of the columns whose being missing predicted it; each adds a node
     n_times = None
 
     @cached_property
@@ -27,6 +28,7 @@ class Ranks:
         return starts, ends, (self.levels[:, 1:] - self.levels[:, :-1]) / (ends - starts).clip(min=1e-9)
 
     def warp(self, z: Array) -> Array:
+        """Interpolate the levels between the knots at z, (n_rows, n_features), and add a gentle tail."""
         xp, (starts, ends, slopes) = namespace(z), self._segments
         along = xp.minimum(xp.maximum(z[:, :, None], starts), ends) - starts
         return self.levels[:, 0] + xp.einsum("nfk,fk->nf", along, slopes) + TAIL_SLOPE * xp.asinh(z)
@@ -34,7 +36,7 @@ class Ranks:
     def view(self, repaired: Repaired) -> View:
         xp, z = namespace(repaired.measured), repaired.measured
         values = self.warp(xp.where(repaired.flagged & self.informative_flags, z, repaired.imputation.values))
-        missing = 2 * like(z, z[:, self.informative_gaps] != z[:, self.informative_gaps])
+        missing = INDICATOR_SIZE * like(z, z[:, self.informative_gaps] != z[:, self.informative_gaps])
         uncertainty = repaired.imputation.deviation.clip(max=LARGEST_SIGNAL)
         return View(xp.concat([values, missing], axis=1)[:, :, None], xp.concat([uncertainty, 0 * missing], axis=1))
 

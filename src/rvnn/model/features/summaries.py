@@ -9,10 +9,11 @@ from rvnn.model.linalg.factors import BlockFactors
 from rvnn.model.repair import Repaired
 from rvnn.model.repair.marginals import Scaling
 
-LARGEST_SUMMARY = 5.0
+LARGEST_SUMMARY = 5.0  # Standardised summaries are clipped here, so that one odd case cannot steer a readout.
 
 
 def lost_channels(z: Array) -> Array:
+    """Mark the channels with under two trusted samples: (n_cases, n_channels)."""
     return (z == z).sum(2) < min(2, z.shape[2])
 
 
@@ -30,15 +31,15 @@ class Summaries:
     n_times = None
 
     def standardised(self, summaries: Array) -> Array:
-        scores = like(summaries, self.scaling.transform(summaries.reshape(len(summaries), -1)))
-        return zero_for_nan(scores).clip(-LARGEST_SUMMARY, LARGEST_SUMMARY).reshape(summaries.shape)
+        z = like(summaries, self.scaling.transform(summaries.reshape(len(summaries), -1)))
+        return zero_for_nan(z).clip(-LARGEST_SUMMARY, LARGEST_SUMMARY).reshape(summaries.shape)
 
     def unfilled(self, z: Array) -> View:
-        """Of scores with NaN in every untrusted sample."""
+        """View z-scores that have NaN in every untrusted sample. The uncertainty is the missing fraction."""
         return View(self.standardised(summarize(z, self.bank)), like(z, z != z).mean(2))
 
     def filled(self, view: View, lost: Array) -> View:
-        """With the `lost` channels, (n_cases, n_channels), filled."""
+        """Return the view with the `lost` channels, (n_cases, n_channels), imputed by the factor model."""
         xp, first = namespace(lost), view.values.shape[2] - self.bank.partners.shape[1]
         values = xp.where(lost[:, :, None], 0.0, view.values)
         values[:, :, first:] *= ~lost[:, self.bank.partners]

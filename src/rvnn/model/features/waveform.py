@@ -11,7 +11,7 @@ MOST_LOST = 0.5
 
 @dataclass(frozen=True)
 class Waveform:
-    low: float  # shares of the Nyquist rate
+    low: float  # fractions of the Nyquist rate
     high: float
     whitener: Whitener
     largest: float  # A case's size is capped here, so that a blink weighs no more than a quiet case.

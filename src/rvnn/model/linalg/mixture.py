@@ -31,7 +31,7 @@ def invert_in_place(blocks: Array) -> Array:
 
 @dataclass(frozen=True)
 class Posterior:
-    """Of some rows that each have m hidden cells, under every component."""
+    """The distribution of the hidden cells under every component, for some rows that each have m of them."""
 
     rows: Array  # (n_rows,)
     columns: Array  # (m, n_rows)
@@ -43,6 +43,8 @@ class Posterior:
 
 @dataclass(frozen=True)
 class Mixtures:
+    """Gaussian mixtures of several sizes, stored one after another so that they are conditioned together."""
+
     sizes: list[int]  # the number of components of each mixture, whose components follow each other
     log_weights: Array  # (n_components,)
     means: Array  # (n_components, n_features)
@@ -50,13 +52,13 @@ class Mixtures:
 
     @cached_property
     def spans(self) -> list[slice]:
-        return [slice(sum(self.sizes[:place]), sum(self.sizes[: place + 1])) for place in range(len(self.sizes))]
+        return [slice(sum(self.sizes[:index]), sum(self.sizes[: index + 1])) for index in range(len(self.sizes))]
 
     @cached_property
     def membership(self) -> Array:
         """(n_components, n_mixtures): 1 where a component belongs."""
-        owners = [place for place, size in enumerate(self.sizes) for _ in range(size)]
-        return like(self.means, [[owner == place for place in range(len(self.sizes))] for owner in owners])
+        owners = [index for index, size in enumerate(self.sizes) for _ in range(size)]
+        return like(self.means, [[owner == index for index in range(len(self.sizes))] for owner in owners])
 
     @cached_property
     def _inverted(self) -> tuple[Array, Array, Array]:
@@ -72,6 +74,11 @@ class Mixtures:
         return precisions, by_entry, like(self.means, xp.linalg.slogdet(covariances)[1])
 
     def _posterior(self, z: Array, hidden: Array, rows: Array, columns: Array) -> Posterior:
+        """Condition each component as `DenseGaussian.condition` does.
+
+        With d the Mahalanobis distance of a row's n observed cells, a component's evidence is that of a multivariate
+        Student t, |Σ_oo|^-1/2 (1 + d / ν)^(-(ν + n) / 2), and its covariance is inflated by (ν + d) / (ν + n).
+        """
         xp, (precisions, by_entry, log_determinant) = namespace(z), self._inverted
         n_hidden, n_features = len(columns), z.shape[1]
         centred = (xp.where(hidden[rows], 0.0, z[rows]) - self.means[:, None]) * like(z, ~hidden[rows])
@@ -88,7 +95,7 @@ class Mixtures:
         return Posterior(rows, columns, self.means.T[columns] - shift, covariance, responsibility, inflation)
 
     def posteriors(self, z: Array, hidden: Array, *, complete_rows: bool = False) -> Iterator[Posterior]:
-        """Of the rows of z, (n_rows, n_features), that have `hidden` cells, and if asked of the others."""
+        """Yield the posteriors of z's rows that have `hidden` cells, and with `complete_rows` of the others too."""
         cost = 2 * len(self.means) * max(8, z.shape[1] // 4)
         for rows, columns in hidden_sets(hidden, cost, complete_rows=complete_rows):
             yield self._posterior(z, hidden, rows, columns.T)

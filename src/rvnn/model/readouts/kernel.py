@@ -1,7 +1,7 @@
 """A kernel readout behind a learned covariance filter.
 
 The view passes through h(Ĉ + E_s + E_l), with h(λ) = (λ + α)^-1/2. Its outputs are linear in the filtered row, and
-in that row's Matérn similarity to some centres. A centre is a blur of several training rows, and never one of them.
+in that row's Matérn similarity to some centres. A centre is a noisy mean of several training rows.
 """
 
 from dataclasses import dataclass
@@ -12,11 +12,11 @@ from rvnn.model.linalg.graph import DenseGraph
 from rvnn.model.readouts import Description
 from rvnn.model.repair.marginals import Warp
 
-SOFTNESS = 0.06  # Least squares can give a class a share below zero, which is bent back over about this range.
+SOFTNESS = 0.06  # Least squares can give a class a probability below zero, which is bent back over about this range.
 
 
 def distances(a: Array, b: Array) -> Array:
-    """From (..., n, d) and (..., m, d) to (..., n, m)."""
+    """Return the Euclidean distances between the rows of (..., n, d) and of (..., m, d): (..., n, m)."""
     squared = a @ (-2 * b.mT)
     squared += (a * a).sum(-1)[..., :, None]
     squared += (b * b).sum(-1)[..., None, :]
@@ -24,7 +24,7 @@ def distances(a: Array, b: Array) -> Array:
 
 
 def matern(a: Array, b: Array) -> Array:
-    """The Matérn 3/2 kernel, (1 + r) exp(-r), at distances r."""
+    """Return the Matérn 3/2 kernel (1 + r) exp(-r) of those distances r."""
     r = distances(a, b)
     similarity = namespace(r).exp(-r)
     r += 1
@@ -64,7 +64,7 @@ class KernelReadout:
     sums: Sums | None = None
 
     def expand(self, filtered: Array) -> Array:
-        """From filtered cases, (members, n_cases, width), to (members, n_cases, n_centres + width + 1)."""
+        """Return the regressors of filtered cases, (members, n_cases, width): their similarities, themselves, and 1."""
         xp = namespace(filtered)
         return xp.concat([matern(filtered, self.centres), filtered, xp.ones_like(filtered[:, :, :1])], axis=2)
 

@@ -84,7 +84,7 @@ def propagate(
 @dataclass(frozen=True)
 class NetworkReadout:
     front_end: int
-    spectrum: Spectrum  # of the covariance in scores
+    spectrum: Spectrum  # of the covariance in z-scores
     alpha: float  # of the whitening filter before the layers
     graph: Graph  # over the uncorrected covariance's largest eigenvalue
     taps: Sequence[Array]  # for each layer, (order + 1, in_channels, out_channels)

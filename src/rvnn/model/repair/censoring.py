@@ -1,4 +1,4 @@
-"""Fill cells that are known to lie beyond a detection limit."""
+"""Impute cells that are known to lie beyond a detection limit, from truncated Gaussians."""
 
 from dataclasses import dataclass
 
@@ -11,20 +11,20 @@ from rvnn.model.repair.imputers import Imputers
 from rvnn.model.repair.marginals import LARGEST_Z, Scaling
 
 N_QUANTILES = 12  # A truncated distribution's mean is taken over this many equal slices of it.
-FAR = LARGEST_Z / 2
+FAR = LARGEST_Z / 2  # stands for an infinite bound
 
 
 @dataclass(frozen=True)
 class Bounds:
-    """All are (n_rows, n_features)."""
+    """The range of each censored cell. All are (n_rows, n_features)."""
 
     cells: Array  # the censored ones
-    low: Array  # in scores
+    low: Array  # in z-scores
     high: Array
 
 
 def ranges(X: Observations, measured: tuple[Array, Array]) -> tuple[np.ndarray, np.ndarray]:
-    """The ends of each cell's range, in the data's units.
+    """Return the ends of each cell's range, in the data's units.
 
     `measured` are each column's smallest and largest measured values, which stand in for limits that have no number.
     Below a positive limit, in a column that is never negative, a value is not negative either.
@@ -36,13 +36,19 @@ def ranges(X: Observations, measured: tuple[Array, Array]) -> tuple[np.ndarray, 
 
 
 def bounds_of(X: Observations, measured: tuple[Array, Array], scaling: Scaling) -> Bounds:
+    """Return the `ranges` of X's cells in z-scores."""
     ends = (like(scaling.centre, end) for end in ranges(X, measured))
     low, high = (((end - scaling.centre) / scaling.spread).clip(-FAR, FAR) for end in ends)
     return Bounds(like(scaling.centre, X.side) != 0, low, high)
 
 
 def truncated_quantile(scale: Imputers, given: Conditional, bounds: Bounds, level: float | np.ndarray) -> Array:
-    """In scores, of the form's Gaussian `given` cut to the bounds. Only the censored cells' results hold."""
+    """Return a quantile of the Gaussian `given`, truncated to the bounds. Only the censored cells' results hold.
+
+    `given` is on the imputers' scale, and the result is in z-scores. With a and b the standardised bounds, the quantile
+    is Φ⁻¹((1 - level) Φ(a) + level Φ(b)), computed in logarithms. A range above the mean is mirrored, which gives the
+    quantile at 1 - level. That is all one to the callers, whose levels are uniform.
+    """
     from scipy.special import log_ndtr, ndtri_exp
 
     sd, cells = given.variance**0.5, to_numpy(bounds.cells)
@@ -55,6 +61,7 @@ def truncated_quantile(scale: Imputers, given: Conditional, bounds: Bounds, leve
 
 
 def truncated_mean(scale: Imputers, given: Conditional, bounds: Bounds) -> Conditional:
+    """Return the mean and variance in z-scores of that truncated Gaussian, by the midpoint rule over its quantiles."""
     levels = (np.arange(N_QUANTILES) + 0.5) / N_QUANTILES
     slices = namespace(given.mean).stack([truncated_quantile(scale, given, bounds, level) for level in levels])
     return Conditional(slices.mean(0), ((slices - slices.mean(0)) ** 2).mean(0))

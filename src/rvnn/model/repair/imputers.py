@@ -1,4 +1,4 @@
-"""Models of a table's rows on one scale, and what each predicts for the hidden cells."""
+"""The imputers that model a table's rows on one scale, and what each predicts for the hidden cells."""
 
 from dataclasses import dataclass
 
@@ -8,28 +8,28 @@ from rvnn.model.linalg.mixture import Mixtures
 from rvnn.model.repair.marginals import Warp
 from rvnn.model.repair.outliers import log_inlier_density, log_peak
 
-TAIL = 5.0
+TAIL = 5.0  # The degrees of freedom of an imputer's density. Real residuals have heavier tails than a Gaussian's.
 
 
 @dataclass(frozen=True)
 class Predictions:
-    """Each expert's forecast of each hidden cell, in reading order. All are (n_hidden_cells, n_experts)."""
+    """Each imputer's prediction of each hidden cell, in reading order. All are (n_hidden_cells, n_imputers)."""
 
-    mean: Array  # in scores
-    transformed_mean: Array  # on the form's own scale
+    mean: Array  # in z-scores
+    transformed_mean: Array  # on the imputer's own scale
     transformed_variance: Array
 
 
 def of_columns(warp: Warp, columns: Array) -> Warp:
-    """The warp of some cells' columns, ready for arrays with one more axis."""
+    """Return the warp of some cells' columns, ready for arrays that have one more axis."""
     return mapped(warp, lambda each: each[columns][..., None])
 
 
 @dataclass(frozen=True)
 class Imputers:
-    """Its experts are the Gaussian, then each mixture."""
+    """The imputers of one scale: a Gaussian, and then each of some Gaussian mixtures."""
 
-    warp: Warp | None  # None for the scores as they are
+    warp: Warp | None  # None for the z-scores as they are
     gaussian: Gaussian
     mixtures: Mixtures | None = None
 
@@ -51,6 +51,7 @@ class Imputers:
         )
 
     def _add_mixtures(self, found: Predictions, mixtures: Mixtures, transformed: Array, hidden: Array) -> None:
+        """Write each mixture's moments into `found`. They are its components', weighted by their responsibilities."""
         xp = namespace(transformed)
         slots = hidden.reshape(-1).cumsum(0).reshape(hidden.shape) - 1
         for each in mixtures.posteriors(transformed, hidden):
@@ -64,7 +65,7 @@ class Imputers:
             found.transformed_variance[cells, 1:] = (second_moment - transformed_mean**2).clip(min=1e-12)
 
     def predict(self, z: Array, hidden: Array, given: Conditional | None = None) -> Predictions:
-        """`given` is the Gaussian's word, if it is known already."""
+        """Return each imputer's conditional moments. `given` are the Gaussian's, if they are known already."""
         xp, transformed = namespace(z), self.transform(z)
         given = given or self.gaussian.condition(transformed, hidden, every_cell=False)
         mean, variance, columns = given.mean[hidden][:, None], given.variance[hidden][:, None], xp.nonzero(hidden)[1]
@@ -75,11 +76,14 @@ class Imputers:
         return found
 
     def variance(self, found: Predictions, columns: Array) -> Array:
-        """In scores, to first order."""
+        """Return the predictions' variances in z-scores, by the delta method."""
         return found.transformed_variance / (of_columns(self.warp, columns).slope(found.mean) ** 2 if self.warp else 1)
 
     def log_density(self, found: Predictions, z: Array, columns: Array) -> Array:
-        """Of the scores z, (n_cells, 1), under a Student t with each forecast's mean and variance."""
+        """Return the log density of the z-scores z, (n_cells, 1), under each prediction.
+
+        That is a Student t with the prediction's mean and variance on this scale, times the warp's Jacobian.
+        """
         warp = of_columns(self.warp, columns) if self.warp else None
         residual = (warp.transform(z) if warp else z) - found.transformed_mean
         density = log_inlier_density(

@@ -1,4 +1,4 @@
-"""Repair in the data's own units."""
+"""Repair observations, and give the results in the data's own units."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
@@ -22,7 +22,7 @@ class Inspection:
     outlyingness: np.ndarray  # absolute residual, in standard deviations; 0 where missing
 
     def sparing(self, X: Observations, spared: np.ndarray) -> "Inspection":
-        """With these cells of X left as they are."""
+        """Return the inspection in which these cells of X are left as they are."""
         kept = ~spared
         filled = np.where(spared, X.values, self.filled)
         return Inspection(self.flagged & kept, self.replaced & kept, filled, self.uncertainty * kept, self.outlyingness)

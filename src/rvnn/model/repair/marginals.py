@@ -1,28 +1,19 @@
-"""Each column's own scale."""
+"""Each column's marginal: its centre and spread, a warp against skew, and the values that it can hold."""
 
 from dataclasses import dataclass
-from typing import Protocol
 
 from rvnn.model.arrays import Array, namespace
 
 LARGEST_Z = 1e5  # Farther cells, infinite ones too, are held here: still outliers, and safe to square.
-LARGEST_ANGLE = 30.0  # Its sinh is beyond any score.
+LARGEST_ANGLE = 30.0  # Its sinh is beyond any z-score.
 LARGEST_LOG_VARIANCE = 2.0  # Past this, the mean of a warped Gaussian is set by a tail that no data has shown.
-
-
-class Marginal(Protocol):
-    """Takes each column, on the last axis, to a working scale and back. NaN stays NaN."""
-
-    def transform(self, x: Array) -> Array: ...
-
-    def inverse(self, z: Array) -> Array: ...
 
 
 @dataclass(frozen=True)
 class Scaling:
     """Centre and spread of each column, all (n_features,).
 
-    A column that is not `varying` was constant or all but empty, and its scores are 0. Scores from `safe_low` to
+    A column that is not `varying` was constant or all but empty, and its z-scores are 0. Those from `safe_low` to
     `safe_high` are never outliers: they are the ordinary values of a binary or mostly constant column.
     """
 
@@ -39,6 +30,7 @@ class Scaling:
         return xp.where(cells & (self.turn > 0), start + (x - start) % self.turn.clip(min=1), x)  # type: ignore
 
     def transform(self, x: Array) -> Array:
+        """Return the z-scores (x - centre) / spread. An angle is first wrapped to within half a turn of its centre."""
         xp = namespace(x)
         if self.turn is not None:
             x = self._wrapped(
@@ -48,27 +40,31 @@ class Scaling:
         return xp.where(self.varying | xp.isinf(x), z, z * 0)
 
     def inverse(self, z: Array) -> Array:
+        """Return z-scores in the data's own units."""
         x = self.centre + z * self.spread * self.varying
         return x if self.turn is None else self._wrapped(x, self.turn_start, x == x)
 
     def unsafe(self, z: Array) -> Array:
+        """Mark the z-scores that may be outliers."""
         return (z < self.safe_low) | (z > self.safe_high)
 
 
-def standardize(scaling: Marginal, x: Array) -> Array:
-    """Of a table, or of recordings, whose columns are their second axis."""
+def standardize(scaling: Scaling, x: Array) -> Array:
+    """Return the z-scores of a table or of recordings, whose columns are their second axis."""
     return scaling.transform(x.swapaxes(1, -1)).swapaxes(1, -1)
 
 
-def unstandardize(scaling: Marginal, z: Array) -> Array:
+def unstandardize(scaling: Scaling, z: Array) -> Array:
+    """Undo `standardize`."""
     return scaling.inverse(z.swapaxes(1, -1)).swapaxes(1, -1)
 
 
 @dataclass(frozen=True)
 class Warp:
-    """From scores to a scale on which a skewed column is nearly Gaussian: asinh((z - origin) / width), standardised.
+    """The inverse hyperbolic sine transform, asinh((z - origin) / width), standardised (Johnson's S_U, 1949).
 
-    It is a logarithm far from the origin, and a line near it. A column with no skew has a huge width.
+    It takes the z-scores of a skewed column to a scale on which they are nearly Gaussian. It is a logarithm far from
+    the origin, and a line near it. A column with no skew has a huge width.
     """
 
     origin: Array  # (n_features,)
@@ -85,11 +81,11 @@ class Warp:
         return self.origin + self.width * namespace(w).sinh(angle)
 
     def slope(self, z: Array) -> Array:
-        """Of `scores`."""
+        """Return the derivative of `transform` at z."""
         return ((z - self.origin) ** 2 + self.width**2) ** -0.5 / self.scaling.spread
 
     def mean(self, w: Array, variance: Array) -> Array:
-        """The mean of `values` over a Gaussian, since E sinh(a + ε) = sinh(a) exp(var ε / 2)."""
+        """Return the mean of `inverse` over a Gaussian about w, by E sinh(a + ε) = sinh(a) exp(var ε / 2)."""
         growth = namespace(w).exp((variance * self.scaling.spread**2).clip(max=LARGEST_LOG_VARIANCE) / 2)
         return self.origin + (self.inverse(w) - self.origin) * growth
 
@@ -109,13 +105,14 @@ class Support:
         return self.least, self.greatest
 
     def z_range(self, scaling: Scaling) -> tuple[Array, Array]:
-        """The lowest and the highest score. An angle has none."""
+        """Return each column's lowest and highest z-score. An angle gets a turn of slack, since it wraps round."""
         slack = 0 if scaling.turn is None else scaling.turn
         return (self.low - slack - scaling.centre) / scaling.spread, (
             self.high + slack - scaling.centre
         ) / scaling.spread
 
     def nearest(self, x: Array) -> Array:
+        """Clip x to each column's range, and round it to the column's step."""
         xp, stepped = namespace(x), self.step > 0
         x = x.clip(self.low, self.high)
         rounded = self.low + xp.round((x - self.low) / xp.where(stepped, self.step, 1.0)) * self.step

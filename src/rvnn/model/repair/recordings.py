@@ -1,4 +1,4 @@
-"""Repair of recordings, (n_cases, n_channels, n_times), from time and from the other channels."""
+"""Repair recordings, (n_cases, n_channels, n_times), from each channel's past and future, and from the others."""
 
 import math
 from dataclasses import dataclass
@@ -16,12 +16,12 @@ from rvnn.model.repair.time import bridge, flat, interpolate, spikes
 
 
 def instants(x: Array) -> Array:
-    """Each instant as a row: (n_cases * n_times, n_channels)."""
+    """Return each instant as a row: (n_cases * n_times, n_channels)."""
     return x.mT.reshape(-1, x.shape[1])
 
 
 def flag_samples(z: Array, may_rest: Array) -> tuple[Array, Array]:
-    """Flag spikes and flat channels in the scores z. Returns the flags and each sample's residual."""
+    """Flag spikes and flat channels in the z-scores z. Returns the flags, and each sample's residual."""
     flagged, residual = spikes(z)
     dead = flat(namespace(z).where(flagged, math.nan, z)) & ~may_rest
     return flagged | (dead[:, :, None] & (z == z)), residual
@@ -29,6 +29,8 @@ def flag_samples(z: Array, may_rest: Array) -> tuple[Array, Array]:
 
 @dataclass(frozen=True)
 class RecordingRepair:
+    """The `Repair` of recordings."""
+
     scaling: Scaling  # of each channel
     gaussian: Gaussian  # of the channels at one instant
     may_rest: Array  # (n_channels,): those for which a flat window is ordinary
@@ -64,7 +66,7 @@ class RecordingRepair:
         return self.gaussian.condition(z, np.isnan(z), every_cell=False)
 
     def _along(self, x: Array, trusted: Array) -> tuple[Array, Array]:
-        """Mean and variance from the series' own past and future."""
+        """Return each sample's mean and variance given its own channel's past and future."""
         mean, variance = bridge(x, trusted)
         if self.noise is None:
             return mean, variance
@@ -73,21 +75,21 @@ class RecordingRepair:
         return xp.where(known, near, mean), xp.where(known, near_variance, variance)
 
     def _impute_damaged(self, z: Array, hidden: Array) -> Imputation:
-        """Blend two predictions of each hidden sample, by their precision.
+        """Average two predictions of each hidden sample, weighted by their precisions.
 
-        One bridges the channel's own signal. The other is what the other channels say at that instant, plus a
-        bridge of how far the channel stood from their word just before and after.
+        One interpolates the channel's own signal. The other is its conditional mean given the other channels at that
+        instant, plus a bridge of its residuals from just before and after.
         """
         xp = namespace(z)
         given = self.gaussian.condition(like(self.gaussian.location, instants(z)), instants(hidden))
         across, across_variance = (like(z, each).reshape(z.mT.shape).mT for each in (given.mean, given.variance))
         offset, offset_variance = bridge(z - across, ~hidden)
-        # The bridge's variance holds while the other channels are there. When they go, so does their word.
-        lost_word = across_variance - xp.min(across_variance, axis=-1, keepdims=True)
-        across_variance = xp.where(xp.isfinite(offset_variance), offset_variance + lost_word, across_variance)
+        # The bridge's variance holds while the other channels are there. When they go, it grows.
+        growth = across_variance - xp.min(across_variance, axis=-1, keepdims=True)
+        across_variance = xp.where(xp.isfinite(offset_variance), offset_variance + growth, across_variance)
         along, along_variance = self._along(z, ~hidden)
         weight = across_variance / (across_variance + along_variance + 1e-30)
-        if self.noise:  # With every channel gone, the others have no word at all.
+        if self.noise:  # With every channel gone, only time can predict a sample.
             weight = xp.where(hidden.all(1, keepdims=True), 1.0, weight)
         filled = (1 - weight) * (across + offset) + weight * along
         return Imputation(xp.where(hidden, filled, z), xp.minimum(across_variance, along_variance) ** 0.5 * hidden)

@@ -1,4 +1,4 @@
-"""A recording's cosine transform, in which a band is a slice, and the spatial filters that its front ends share."""
+"""A recording's cosine transform, in which a frequency band is a slice."""
 
 import math
 from dataclasses import dataclass
@@ -13,14 +13,17 @@ class Spectra:
     lost_fraction: Array  # (n_cases, n_channels): of the samples, those that were not trusted
 
     def band(self, low: float, high: float) -> Array:
-        """The ends are shares of the Nyquist rate. At least one coefficient is taken, and never the mean."""
+        """Return the coefficients between two fractions of the Nyquist rate: at least one, and never the mean."""
         n_times = self.coefficients.shape[2]
         first = min(max(1, round(low * n_times)), n_times - 1)
         return self.coefficients[:, :, first : max(first + 1, round(high * n_times))]
 
 
 def cosine_transform(x: Array) -> Array:
-    """The DCT-II along the last axis, from the Fourier transform of x beside its mirror image."""
+    """Return the orthonormal DCT-II along the last axis, from the Fourier transform of x beside its mirror image.
+
+    The first coefficient, which no band uses, is √2 times too large.
+    """
     xp, n_times = namespace(x), x.shape[-1]
     fourier = xp.fft.rfft(xp.concat([x, xp.flip(x, axis=-1)], axis=-1))[..., :n_times]
     phase = math.pi * like(x, arange(n_times, x)) / (2 * n_times)
@@ -28,7 +31,7 @@ def cosine_transform(x: Array) -> Array:
 
 
 def spectra_of(z: Array) -> Spectra:
-    """From scores with NaN in every untrusted sample. Gaps are bridged in time."""
+    """Return the spectra of z-scores that have NaN in every untrusted sample. Gaps are bridged in time."""
     xp, trusted = namespace(z), z == z
     x = xp.where(trusted, z - masked_mean(z, trusted), 0.0)
     if (gapped := trusted.any(2) & ~trusted.all(2)).any():

@@ -7,29 +7,35 @@ from rvnn.model.repair.marginals import LARGEST_Z
 
 SPIKE_RATIO = 4.5  # A spike stands this many of its window's own deviations from its neighbours...
 SPIKE_FLOOR = 1.0  # ...and this many of its channel's deviations on top, so a quiet window keeps its small events.
-BURST_SHARE = 0.25  # What this share of the other channels do at the same instant is signal.
+SHARED_FRACTION = 0.25  # What this fraction of the other channels do at the same instant is signal.
 SHORTEST_FLAT = 8  # Fewer equal samples than this can be chance.
+LARGEST_SHARED = 100  # A jump of this many deviations is the amplifier's, even if all channels have it.
+LARGEST_RESIDUAL, WINSOR_LIMIT = 10, 3  # A window's mean residual is clipped at 10, and then at 3 times itself.
+MEAN_TO_DEVIATION = 1.35  # from that winsorised mean to a standard deviation; √(π / 2) is 1.25 with no clipping
+QUIET = 0.1  # Channels are compared as if each had at least this deviation, so that a still one does not seem to jump.
+INTERPOLATION_RIDGE = 1e-4  # In a smooth series, the two pairs of neighbours are all but collinear.
+AUTOCORRELATIONS = 1e-3, 0.999  # the range allowed to a bridge's lag-one autocorrelation
 
 
 def count(mask: Array, x: Array) -> Array:
-    """How many are true over time, with the axis kept, in x's dtype."""
+    """Count the true values over time, with the axis kept, in x's dtype."""
     return like(x, mask).sum(-1, keepdims=True)
 
 
 def masked_mean(x: Array, trusted: Array) -> Array:
-    """Mean over time of the trusted samples, with the axis kept; 0 where there are none."""
+    """Return the mean over time of the trusted samples, with the axis kept, or 0 where there are none."""
     return namespace(x).where(trusted, x, 0.0).sum(-1, keepdims=True) / count(trusted, x).clip(min=1)
 
 
 def flat(z: Array) -> Array:
-    """Which channels of z, (n_cases, n_channels, n_times), hold one value throughout. (n_cases, n_channels)."""
+    """Mark the channels of z, (n_cases, n_channels, n_times), that hold one value throughout: (n_cases, n_channels)."""
     xp, seen = namespace(z), z == z
     same = xp.min(xp.where(seen, z, math.inf), axis=-1) == xp.max(xp.where(seen, z, -math.inf), axis=-1)
     return same & (seen.sum(-1) >= SHORTEST_FLAT)
 
 
 def _middle_neighbours(z: Array) -> tuple[Array, Array]:
-    """The lower and the upper median of the observed samples among each one's four nearest."""
+    """Return the lower and the upper median of the observed samples among each one's four nearest."""
     xp = namespace(z)
     known = xp.where(z == z, z, math.inf)
     around = [shifted(known, offset, math.inf) for offset in (-2, -1, 1, 2)]
@@ -42,15 +48,15 @@ def _middle_neighbours(z: Array) -> tuple[Array, Array]:
 
 
 def _usual_size(size: Array, seen: Array) -> Array:
-    """A standard deviation for each window, from absolute residuals, that a few spikes cannot move."""
-    usual = masked_mean(size.clip(max=10), seen)
+    """Return a robust standard deviation for each window: the winsorised mean of its absolute residuals, rescaled."""
+    usual = masked_mean(size.clip(max=LARGEST_RESIDUAL), seen)
     for _ in range(2):
-        usual = masked_mean(namespace(size).minimum(size, 3 * usual), seen)
-    return 1.35 * usual + 1e-3
+        usual = masked_mean(namespace(size).minimum(size, WINSOR_LIMIT * usual), seen)
+    return MEAN_TO_DEVIATION * usual + 1e-3
 
 
 def spikes(z: Array) -> tuple[Array, Array]:
-    """Flag samples that leave their neighbours in time while the other channels stay calm.
+    """Flag samples that leave their neighbours in time while the other channels do not, as a Hampel filter would.
 
     Returns the flags, and each sample's distance from its neighbours in standard deviations, both of z's shape.
     """
@@ -60,17 +66,16 @@ def spikes(z: Array) -> tuple[Array, Array]:
     residual = z - (low + high) / 2
     size = zero_for_nan(abs(residual))
     deviation = _usual_size(size, residual == residual)
-    if n_others := min(max(2, round(BURST_SHARE * z.shape[1])), z.shape[1] - 1):
-        shared = kth_largest(size / (deviation + 0.1), n_others + 1, axis=1)
-        deviation = xp.maximum(deviation, (deviation + 0.1) * (shared - 1) / 2)
+    if n_others := min(max(2, round(SHARED_FRACTION * z.shape[1])), z.shape[1] - 1):
+        shared = kth_largest(size / (deviation + QUIET), n_others + 1, axis=1)
+        deviation = xp.maximum(deviation, (deviation + QUIET) * (shared - 1) / 2)
     outside = xp.maximum(low - z, z - high)
-    # A shared jump a hundred times the channel's spread is the amplifier, not the subject.
-    flagged = (outside > (SPIKE_RATIO * deviation + SPIKE_FLOOR).clip(max=100)) | (abs(z) >= LARGEST_Z)
+    flagged = (outside > (SPIKE_RATIO * deviation + SPIKE_FLOOR).clip(max=LARGEST_SHARED)) | (abs(z) >= LARGEST_Z)
     return flagged, residual / deviation
 
 
 def nearest_trusted(trusted: Array) -> tuple[Array, Array]:
-    """The time of the nearest trusted sample on each side; -1 or n_times where there is none."""
+    """Return the time of the nearest trusted sample on each side, or -1 and n_times where there is none."""
     xp, n_times = namespace(trusted), trusted.shape[-1]
     time = arange(n_times, trusted)
     backwards = running_max(xp.where(xp.flip(trusted, axis=-1), time, -1))
@@ -90,24 +95,29 @@ def interpolate(x: Array, trusted: Array) -> tuple[Array, Array]:
     whole, sums, x = flanked & trusted, zero_for_nan(sums), zero_for_nan(x)
     inputs = sums * whole[..., None]
     gram = inputs.mT @ inputs
-    ridge = (1e-4 * gram[..., :1, :1] + 1e-12) * like(x, xp.eye(2))
+    ridge = (INTERPOLATION_RIDGE * gram[..., :1, :1] + 1e-12) * like(x, xp.eye(2))
     mean = (sums @ xp.linalg.solve(gram + ridge, inputs.mT @ x[..., None]))[..., 0]
     variance = masked_mean((x - mean) ** 2, whole) + 1e-12
     return level + mean, xp.where(flanked & (count(whole, x) >= SHORTEST_FLAT), variance, math.inf)
 
 
 def bridge(x: Array, trusted: Array) -> tuple[Array, Array]:
-    """Predict each untrusted sample from the nearest trusted one on each side. Returns mean and variance.
+    """Predict each untrusted sample from the nearest trusted one on each side. Returns the mean and the variance.
 
-    Each series is taken for a first-order autoregression about its own mean. So a short gap gets a straight line,
-    and a long one relaxes to the mean. A series with under two trusted samples gets infinite variance.
+    Each series is taken for a first-order autoregression about its own mean, with variance σ² and autocorrelation ρ.
+    With l = ρ^(lag to the sample a before) and r = ρ^(lag to the sample b after), this is its Gaussian bridge:
+
+        mean = (l (1 - r²) a + r (1 - l²) b) / (1 - l² r²),    variance = σ² (1 - l²) (1 - r²) / (1 - l² r²)
+
+    So a short gap gets a straight line, and a long one relaxes to the mean. A series with under two trusted samples
+    gets an infinite variance.
     """
     xp, n_times = namespace(x), x.shape[-1]
     level = masked_mean(x, trusted)
     x = xp.where(trusted, x - level, 0.0)
     power = masked_mean(x**2, trusted) + 1e-12
     step = masked_mean((x[..., 1:] - x[..., :-1]) ** 2, trusted[..., 1:] & trusted[..., :-1])
-    memory = xp.log((1 - step / (2 * power)).clip(1e-3, 0.999))
+    memory = xp.log((1 - step / (2 * power)).clip(*AUTOCORRELATIONS))
     time, (before, after) = arange(n_times, x), nearest_trusted(trusted)
     left = xp.exp(like(x, time - before) * memory) * (before >= 0)
     right = xp.exp(like(x, after - time) * memory) * (after < n_times)
