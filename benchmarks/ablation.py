@@ -16,7 +16,6 @@ TABLE_PARTS = {
     "kernel readouts": {"kernel": False},
     "ranks": {"ranks": False},
     "E_s and E_l": {"correction": False},
-    "ridge readouts": {"closed_form": False},
     "the network's training": {"learning_rate": 1e-12, "max_epochs": 1},
     "simulated damage": {"simulate_damage": False},
     "screening of targets": {"screen_targets": False},
@@ -26,6 +25,7 @@ RECORDING_PARTS = {
     "repair": {"repair": False},
     "bands": {"bands": False},
     "waveform": {"waveform": False},
+    "ridge readout of the summaries": {"closed_form": False},
     "kernel readout": {"kernel": False},
 }
 
@@ -39,9 +39,9 @@ def _field(condition: str, parameters: dict[str, Any]) -> float:
     return gmean(error_ratio(pd.Series(scores), best))
 
 
-def _first_suite(family: dict[str, Any], parameters: dict[str, Any]) -> float:
-    tasks, best = {name: load() for name, load in family.items()}, best_peers("damaged").score
-    scores = [our_score(task, list(part("tasks").folds(task, "damaged")), **parameters) for task in tasks.values()]
+def _windows(condition: str, parameters: dict[str, Any]) -> float:
+    tasks, best = {name: load() for name, load in part("tasks").RECORDINGS.items()}, best_peers(condition).score
+    scores = [our_score(task, list(part("tasks").folds(task, condition)), **parameters) for task in tasks.values()]
     return gmean(error_ratio(np.array(scores), best[list(tasks)]))
 
 
@@ -54,15 +54,16 @@ def _trials(condition: str, parameters: dict[str, Any]) -> float:
 
 
 def ablation() -> None:
-    """The error ratio on tables with one part removed. It takes hours."""
-    rows = {
-        name: [_field("given", each), _field("damaged", each), _first_suite(part("tasks").TABLES, each)]
-        for name, each in TABLE_PARTS.items()
-    }
-    show(pd.DataFrame(rows, ["field, as given", "field, damaged", "first suite, damaged"]).T)
+    """The error ratio on the field tables with one part removed. It takes about an hour."""
+    rows = {name: [_field("given", each), _field("damaged", each)] for name, each in TABLE_PARTS.items()}
+    show(pd.DataFrame(rows, ["as given", "damaged"]).T)
 
 
 def recording_ablation() -> None:
-    """The error ratio on raw trials with one part removed."""
-    rows = {name: [_trials("clean", each), _trials("damaged", each)] for name, each in RECORDING_PARTS.items()}
-    show(pd.DataFrame(rows, ["clean", "damaged"]).T)
+    """The error ratio on raw trials and on windows with one part removed. It takes about an hour."""
+    columns = {"trials, clean": (_trials, "clean"), "trials, damaged": (_trials, "damaged")}
+    columns |= {"windows, clean": (_windows, "clean"), "windows, damaged": (_windows, "damaged")}
+    rows = {
+        name: [run(condition, each) for run, condition in columns.values()] for name, each in RECORDING_PARTS.items()
+    }
+    show(pd.DataFrame(rows, list(columns)).T)

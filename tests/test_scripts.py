@@ -61,12 +61,12 @@ def test_a_pages_python_runs(page, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", BUILD["TUTORIALS"], ids=lambda page: page.name)
 def test_a_tutorial_shows_what_its_commands_print(page):
-    """Word for word. Another processor rounds differently, so the numbers need only be near."""
+    """Word for word. Another processor rounds differently, so a score may move by 0.04, and others by 15%."""
     number, shown = re.compile(r" *-?\d[\d.]*(?:e-?\d+)?"), page.read_text("utf-8")
     printed = BUILD["replayed"](shown)
     assert number.sub("#", printed) == number.sub("#", shown)
     ours, theirs = ([float(each.rstrip(".")) for each in number.findall(text)] for text in (printed, shown))
-    assert ours == pytest.approx(theirs, rel=0.15, abs=0.1)
+    assert ours == [pytest.approx(each, abs=0.04 if abs(each) <= 1 else 0.15 * abs(each)) for each in theirs]
 
 
 def test_the_reference_is_that_of_the_docstrings():

@@ -67,7 +67,8 @@ class Layout:
         if absent and self.positional:
             raise InputError(
                 f"The model knows its {len(found)} features by position alone, but {table.path} has "
-                f"{len(table.columns)} columns. Give the features and nothing else, or the same columns as in training, with no header."
+                f"{len(table.columns)} columns. Give the features and nothing else, or the same columns as in "
+                "training, with no header."
             )
         if len(absent) == len(found):
             raise InputError(

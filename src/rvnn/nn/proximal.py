@@ -13,7 +13,8 @@ class ProximalAdam:
     """Adam with one step size for a whole matrix, followed by the penalty's proximal step of that same size.
 
     A size for each entry would change the problem that the proximal step solves. With one, the matrix can come
-    to rest only where the published objective is stationary.
+    to rest only where the published objective is stationary. A penalty whose steps are saved up for a `period`
+    misses that point by about the sum of those steps.
     """
 
     def __init__(self, matrix: nn.Parameter, penalty: Penalty) -> None:

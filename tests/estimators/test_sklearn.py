@@ -2,7 +2,6 @@ import pickle
 import random
 
 import numpy as np
-import pandas as pd
 import polars as pl
 import pytest
 import sklearn
@@ -13,7 +12,6 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks as checks
 
 from rvnn import CovarianceRepair, RobustPCA, RVNNClassifier, RVNNRegressor
-from rvnn.fitting.splits import ensemble_splits
 
 pytestmark = pytest.mark.usefixtures("quick")
 
@@ -61,21 +59,6 @@ def test_groups_arrive_by_metadata_routing(factors):
     with sklearn.config_context(enable_metadata_routing=True), pytest.warns(UserWarning, match="too few groups"):
         model = RVNNRegressor(max_epochs=1).set_fit_request(groups=True)
         cross_val_score(model, X, y, cv=GroupKFold(2), params={"groups": np.arange(60) % 2})
-
-
-def test_folds_keep_groups_whole():
-    rng = np.random.default_rng(0)
-    groups = rng.integers(23, size=400)
-    fold = ensemble_splits(400, groups % 3, groups, rng).tester
-    assert pd.Series(fold).groupby(groups).nunique().max() == 1
-    assert set(fold) == set(range(5))
-
-
-def test_the_held_out_score_does_not_leak_through_groups():
-    rng, groups = np.random.default_rng(0), np.arange(400) // 10
-    X, y = rng.normal(size=(40, 12))[groups] + 0.01 * rng.normal(size=(400, 12)), groups % 2
-    assert RVNNClassifier(random_state=0).fit(X, y).held_out_score_ > 0.95
-    assert RVNNClassifier(random_state=0).fit(X, y, groups=groups).held_out_score_ < 0.75
 
 
 def test_one_seed_gives_one_result_and_no_global_state_moves(factors):

@@ -17,13 +17,14 @@ import safetensors
 import safetensors.numpy
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from saved_models import MODELS
 
-from rvnn import load
+from rvnn import RVNNClassifier, load
 from rvnn.model.ensemble.stacking import Stacking
+from rvnn.model.repair.table import TableRepair
 from rvnn.persist.migrations import RENAMED_STAGES, REPLACED_STAGES
 from rvnn.persist.schema import STAGES
 
-MODELS = Path(__file__).parent / "models"
 SMALL = MODELS / "1" / "published.rvnn"
 
 
@@ -192,13 +193,29 @@ def test_a_saved_model_repairs_as_it_did(path):
         np.testing.assert_allclose(getattr(repair, name)(X), value, rtol=1e-6, atol=1e-6, err_msg=name)
 
 
-def test_a_saved_model_learns_new_rows_as_it_did():
+def test_a_saved_model_learns_new_rows_as_it_did(monkeypatch):
+    """Its release took censored cells for missing in an update. With that fault put back, the answers are its own."""
     saved = np.load(MODELS / "2/updates/regressor.npz")
-    model = load(MODELS / "2/regressor.rvnn").update(saved["X_new"], saved["y_new"])
-    np.testing.assert_allclose(model.predict(saved["X"]), saved["predict"], rtol=1e-4)
+    for tolerance in 1e-2, 1e-4:
+        model = load(MODELS / "2/regressor.rvnn").update(saved["X_new"], saved["y_new"])
+        np.testing.assert_allclose(model.predict(saved["X"]), saved["predict"], rtol=tolerance)
+        monkeypatch.setattr(TableRepair, "draw", lambda self, rows, rng: rows.measured)
 
 
 def test_every_released_stage_is_in_a_saved_model():
     texts = [safetensors.safe_open(path, "numpy").metadata()["model"] for path in MODELS.glob("*/*.rvnn")]
     stored = {RENAMED_STAGES.get(name, name) for name in re.findall(r'"stage": "([a-z ]+)"', "".join(texts))}
     assert stored == set(STAGES) - {"notation", "linear ridge", "fourier ridge"} | set(REPLACED_STAGES)
+
+
+@pytest.mark.usefixtures("quick")
+@pytest.mark.parametrize("dtype", ["S", np.dtypes.StringDType(), object], ids=str)
+def test_labels_of_bytes_or_numpys_strings_are_saved(assay, tmp_path, dtype):
+    X, hidden = assay(40)
+    y = np.where(hidden > 0, "yes", "no")
+    y = y.astype("S").astype(object) if dtype is object else y.astype(dtype)
+    (model := RVNNClassifier(random_state=0).fit(X, y)).save(tmp_path / "model")
+    found = load(tmp_path / "model").predict(X)
+    assert (
+        found.dtype.kind == y.dtype.kind and found.tolist() == model.predict(X).tolist() and (found == y).mean() > 0.8
+    )

@@ -3,6 +3,8 @@ import gzip
 import io
 import subprocess
 import sys
+import unicodedata
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +13,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rvnn import RVNNClassifier
+from rvnn import InputError, RVNNClassifier
+from rvnn.cli import run
 from rvnn.data.cells import read_cells
 from rvnn.data.limits import MAX_CLASSES, MAX_COLUMNS, MAX_HEADER, MAX_LINE
 from rvnn.files.tables.writing import as_text
@@ -61,28 +64,33 @@ VARIATIONS = {
 }
 
 
-@pytest.fixture
-def results(rvnn):
-    def of(name):
-        rvnn("fit", name, "--target", "LABEL", "-o", "model")
-        rvnn("repair", name, "-o", "repaired.parquet")
-        return rvnn("predict", "model", name).out, pd.read_parquet("repaired.parquet").iloc[:, :5].to_numpy().tolist()
-
-    return of
-
-
 @pytest.fixture(scope="module")
-def clean_results():
-    """Filled by the first test that needs it."""
-    return []
+def clean(sheet, tmp_path_factory):
+    """A model of the clean file, and the clean file's repair."""
+    folder = tmp_path_factory.mktemp("clean")
+    sheet.to_csv(folder / "clean.csv", index=False)
+    RVNNClassifier(max_epochs=1, kernel=False, random_state=0).fit(sheet.iloc[:, :5], sheet.label).save(
+        folder / "model"
+    )
+    assert run(["repair", f"{folder}/clean.csv", "-o", f"{folder}/repaired.parquet"]) == 0
+    return folder
 
 
 @pytest.mark.parametrize("variation", VARIATIONS)
-def test_an_ordinary_variation_gives_the_clean_result(results, clean_results, sheet, variation):
-    if not clean_results:
-        sheet.to_csv("clean.csv", index=False)
-        clean_results.extend(results("clean.csv"))
-    assert list(results(VARIATIONS[variation](sheet))) == clean_results
+def test_an_ordinary_variation_gives_the_clean_result(rvnn, clean, sheet, variation, monkeypatch):
+    def refuse(estimator, X, y, *rest):
+        given.append(X.values.assign(label=y).reset_index(drop=True))
+        raise InputError("Enough.")
+
+    name, given = VARIATIONS[variation](sheet), []
+    monkeypatch.setattr("rvnn.workflows.fit.fit_model", refuse)
+    rvnn("fit", name, "--target", "LABEL", "-o", "model", status=2)
+    pd.testing.assert_frame_equal(
+        given[0].rename(columns=partial(unicodedata.normalize, "NFC")), sheet, check_exact=True
+    )
+    assert rvnn("predict", clean / "model", name).out == rvnn("predict", clean / "model", clean / "clean.csv").out
+    rvnn("repair", name, "-o", "repaired.parquet")
+    np.testing.assert_array_equal(*(pd.read_parquet(each / "repaired.parquet").iloc[:, :5] for each in (Path(), clean)))
 
 
 def test_windows_1252_and_a_named_sheet(rvnn, sheet):

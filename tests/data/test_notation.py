@@ -2,16 +2,22 @@
 
 import io
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 from rvnn import CovarianceRepair, InputError, RobustPCA, RVNNClassifier, RVNNRegressor, load
-from rvnn.data.cells import read_number
+from rvnn.data.cells import read_cells, read_number
 from rvnn.data.identifiers import names_rows
 from rvnn.data.levels import misspellings
 from rvnn.data.notation import guess_codes
+from rvnn.data.observations import Observations
+from rvnn.files.tables.opening import open_source
+from rvnn.files.tables.sources import ReadOptions
+from rvnn.files.tables.writing import table_writer
 
 pytestmark = pytest.mark.usefixtures("quick")
 RNG = np.random.default_rng(0)
@@ -200,3 +206,52 @@ def test_sparse_and_big_endian_frames(assay):
     expected = CovarianceRepair().fit_transform(frame)
     for odd in frame.astype(pd.SparseDtype(float)), pd.DataFrame(frame.to_numpy().astype(">f8"), columns=frame.columns):
         np.testing.assert_array_equal(CovarianceRepair().fit_transform(odd), expected)
+
+
+def rows_of(path, **options):
+    return pd.concat(open_source(Path(path), ReadOptions(**options)).chunks())
+
+
+@pytest.mark.parametrize("labels", [("-ve", "+ve"), ("-", "+"), ("NA", "EU"), ("007", "010"), ("'=a", "b.")], ids=str)
+def test_a_label_keeps_its_spelling(rvnn, sheet, labels):
+    frame = sheet.rename(columns={"d": "-log10p"}).assign(label=np.where(sheet.label == "été", *labels))
+    with table_writer(Path("data.csv")) as write:
+        write(frame)
+    rvnn("fit", "data.csv", "--target", "label", "-o", "model")
+    rvnn("predict", "model", "data.csv", "-o", "out.csv")
+    assert set(load("model").classes_) == set(rows_of("out.csv").prediction) == set(labels)
+    assert "-log10p" in load("model").feature_names_in_
+
+
+def test_a_category_is_known_at_prediction_as_it_was_in_fit(sheet):
+    frame = sheet.iloc[:, :5].assign(gram=np.where(sheet.d > 0, "+", "-"), site=["north", "south."] * 40)
+    model = RVNNClassifier(max_epochs=1).fit(frame, sheet.label)
+    negative = frame[frame.gram == "-"]
+    assert not np.isnan(model.model_.inputs.encode(Observations(negative.assign(site="North."))).values[:, 5:]).any()
+    np.testing.assert_allclose(
+        model.predict_proba(negative.assign(site="south")), model.predict_proba(negative.assign(site="south."))
+    )
+
+
+def test_codes_for_missing_spare_class_zero_and_reach_float32(rvnn, sheet):
+    sheet.fillna(0).assign(label=1 * (sheet.label == "été")).to_csv("data.csv", index=False)
+    assert "80 rows" in rvnn("fit", "data.csv", "--target", "label", "--na-value", 0, "-o", "model").out
+    cells = read_cells(pd.DataFrame({"a": np.array([-999.9, 1], np.float32)}), ["-999.9"])
+    assert np.isnan(cells.values()[:, 0]).tolist() == [True, False]
+
+
+def test_every_mark_of_missing_is_missing(factors):
+    X = factors(60, 3)[0]
+    X[:, 2] = X[:, 2] > 0
+    hole = np.eye(60, 3, dtype=bool)
+    holed = np.where(hole, np.nan, X)
+    repair = CovarianceRepair().fit(holed)
+    flags = pd.Series(X[:, 2] > 0).astype(object).mask(hole[:, 2], None)
+    for marked in (
+        np.ma.masked_array(X, hole),
+        *(np.where(hole, mark, X.astype(object)) for mark in (None, pd.NA, pd.NaT)),
+        pd.DataFrame(holed).astype({0: "Float64", 1: "double[pyarrow]", 2: "boolean"}),
+        pd.concat([pd.DataFrame(holed[:, :2]), flags.rename(2)], axis=1),
+        pl.DataFrame(holed).fill_nan(None).cast({"column_2": pl.Boolean}),
+    ):
+        np.testing.assert_allclose(repair.transform(marked), repair.transform(holed))

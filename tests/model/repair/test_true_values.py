@@ -5,16 +5,9 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from scipy.special import logsumexp
-from scipy.stats import multivariate_t
 
-from rvnn import CovarianceRepair, RVNNRegressor, load
-from rvnn.data.cells import read_cells
-from rvnn.data.observations import Observations
+from rvnn import CovarianceRepair, RVNNRegressor
 from rvnn.datasets import damage_table, make_low_rank_regression
-from rvnn.model.linalg.mixture import TAIL, TEMPER, Mixtures
 
 
 @pytest.fixture(scope="module")
@@ -34,24 +27,6 @@ def kinds():
         "scale": np.clip(np.round(3 + 1.5 * z + 0.4 * rng.normal(size=400)), 1, 5),
     }
     return pd.DataFrame(columns).astype(float).mask(rng.random((400, 5)) < [0, 0.2, 0.2, 0.2, 0.2])
-
-
-def test_a_mixture_matches_the_textbook_formulas():
-    rng = np.random.default_rng(0)
-    roots, means, log_weights = rng.normal(size=(3, 5, 7)), rng.normal(size=(3, 5)), rng.normal(size=3)
-    covariances, z, hidden = roots @ roots.mT, rng.normal(size=(12, 5)), rng.random((12, 5)) < 0.4
-    hidden[:, 0] = False
-    for found in Mixtures([3], log_weights, means, covariances).posteriors(z, hidden):
-        for place, row in enumerate(found.rows):
-            m, o, evidence = hidden[row], ~hidden[row], []
-            for k, (mean, cov) in enumerate(zip(means, covariances, strict=True)):
-                slopes = np.linalg.solve(cov[o][:, o], cov[o][:, m])
-                np.testing.assert_allclose(found.mean[:, place, k], mean[m] + (z[row] - mean)[o] @ slopes)
-                np.testing.assert_allclose(found.covariance[:, :, place, k], cov[m][:, m] - cov[m][:, o] @ slopes)
-                evidence.append(
-                    TEMPER * (log_weights[k] + multivariate_t(mean[o], cov[o][:, o], TAIL).logpdf(z[row, o]))
-                )
-            np.testing.assert_allclose(found.responsibility[place], np.exp(evidence - logsumexp(evidence)))
 
 
 def test_a_skewed_columns_top_is_kept_and_slipped_units_are_found(log_normal):
@@ -129,47 +104,6 @@ def test_draws_cover_and_keep_the_correlations(shape):
     assert (draws == holed)[:, ~np.isnan(holed)].all()
 
 
-@given(limit=st.decimals(-1e6, 1e6, places=3).map(float), side=st.sampled_from([-1, 1]))
-def test_a_limit_survives_a_frame(limit, side):
-    frame = pd.DataFrame([[f"{'<' if side < 0 else '>'}{limit}", np.nan, -np.nan, np.inf, 1.0]])
-    found = Observations.concatenate([Observations(np.ones((1, 5))), read_cells(frame).observations()])
-    assert found.side.tolist() == [[0] * 5, [side, 0, 0, 0, 0]] and found.limit[1, 0] == limit
-
-
-def test_fills_lie_under_a_detection_limit_and_beat_any_constant(log_normal):
-    limit = np.quantile(log_normal[:, 0], 0.25)
-    below, X = log_normal[:, 0] <= limit, log_normal.copy()
-    X[below, 0] = limit
-    repair = CovarianceRepair(detection_limits={0: limit}).fit(X)
-    fills, draws = repair.transform(X)[below, 0], repair.sample(X, 3, 0)[:, below, 0]
-    assert min(fills.min(), draws.min()) >= 0 and max(fills.max(), draws.max()) < limit
-    assert np.mean((fills - log_normal[below, 0]) ** 2) < 0.85 * log_normal[below, 0].var()
-
-
-def test_the_estimators_read_limits_in_text_as_in_the_parameter(log_normal, tmp_path):
-    frame, y = pd.DataFrame(log_normal[:200, :4]).add_prefix("x"), np.log(log_normal[:200, 0])
-    text = frame.assign(x0=frame.x0.astype(object).mask(frame.x0 <= 0.5, "<0.5"))
-    RVNNRegressor(detection_limits={"x0": 0.5}, max_epochs=2, random_state=0).fit(frame, y).save(tmp_path / "model")
-    worded = RVNNRegressor(max_epochs=2, random_state=0).fit(text, y)
-    np.testing.assert_allclose(load(tmp_path / "model").predict(frame), worded.predict(text))
-    assert worded.repair_.transform(text)[frame.x0 <= 0.5, 0].max() < 0.5
-
-
-@pytest.mark.parametrize("word", ["n.d.", "ND", "<LOD", "< loq", "BLQ"])
-def test_undetected_cells_lie_below_the_smallest_measured_value(rvnn, log_normal, word):
-    frame = pd.DataFrame(log_normal[:150, :3].round(3), columns=list("abc"))
-    low, high = frame.a < 0.5, frame.b > 3
-    frame.astype(object).assign(
-        a=frame.a.astype(object).mask(low, word), b=frame.b.astype(object).mask(high, ">3")
-    ).to_csv("in.csv", index=False)
-    found = pd.read_csv(io.StringIO(rvnn("repair", "in.csv", "--changes", "list.csv", "--fill-only").out))
-    assert found.a[low].between(0, frame.a[~low].min(), "left").all() and (found.b[high] > 3).all()
-    assert pd.read_csv("list.csv").reason.value_counts().to_dict() == {
-        "below limit": low.sum(),
-        "above limit": high.sum(),
-    }
-
-
 def test_identifiers_are_never_repaired(rvnn, kinds):
     who = [f"{3484 + k // 10}" if k % 50 > 5 else f"508{k // 50}0A" for k in range(400)]
     frame = kinds.assign(
@@ -198,10 +132,6 @@ def test_fill_only_changes_no_measured_cell_and_draws_are_numbered(rvnn, kinds):
     assert CovarianceRepair(outliers=False).fit_transform(frame)[3, 0] == 1e9
 
 
-def test_the_command_keeps_limits_beside_categories(rvnn, log_normal):
-    frame = pd.DataFrame(log_normal[:100, :3].round(2), columns=list("aby")).assign(kind=["p", "q"] * 50)
-    frame = frame.assign(a=frame.a.astype(object).mask(frame.a < 0.6, "<0.6"))
-    frame.to_csv("in.csv", index=False)
-    assert "0.0% of the values are missing" in rvnn("fit", "in.csv", "--target", "y", "-o", "model").out
-    found = pd.read_csv(io.StringIO(rvnn("predict", "model", "in.csv").out))
-    np.testing.assert_allclose(found.prediction, load("model").predict(frame.drop(columns="y")))
+def test_a_census_table_is_filled(public_data):
+    frame = pd.read_csv(public_data / "raw" / "counties_with_holes.csv")
+    assert np.isfinite(CovarianceRepair().fit_transform(frame)).all()

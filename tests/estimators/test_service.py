@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from test_model_file import MODELS
+from saved_models import MODELS
 
 from rvnn import CovarianceRepair, RVNNClassifier, RVNNRegressor, load
 from rvnn.fitting.ensemble import stacking
@@ -59,7 +59,7 @@ def test_a_plant_that_runs_high_has_no_failed_sensor(model, plant):
     assert set(model.health(rows[rows.s0 > rows.s0.quantile(0.8)]).status) == {"ok"}
 
 
-def test_residuals_that_wander_in_time_raise_no_alarm():
+def test_residuals_that_drift_in_time_raise_no_alarm():
     rng = np.random.default_rng(0)
     slow = pd.DataFrame(rng.normal(size=(6000, 8))).ewm(alpha=0.02).mean().to_numpy()[500:] * 10
     X = slow[:, :2] @ rng.normal(size=(2, 6)) + 0.4 * slow[:, 2:]
@@ -86,7 +86,7 @@ def shapley(model, row):
 
 
 @pytest.mark.parametrize(("n_features", "tolerance"), [(4, 1e-8), (8, 0.2)])
-def test_shares_are_shapley_values(factors, n_features, tolerance, monkeypatch):
+def test_explanations_are_shapley_values(factors, n_features, tolerance, monkeypatch):
     X, y = factors(300, n_features)
     model, rows = RVNNRegressor(random_state=0).fit(X, y + 0.2 * X[:, 0] * X[:, 1]), X[:6]
     exact, predicted, answer = np.array([shapley(model, row) for row in rows]), [], Model.answer

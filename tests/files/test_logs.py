@@ -13,7 +13,6 @@ from sklearn.model_selection import cross_val_score
 
 from rvnn import RVNNClassifier, load
 from rvnn.data.windows import stream_tiles, stream_windows
-from rvnn.fitting.splits.groups import find_grouping
 
 pytestmark = pytest.mark.usefixtures("quick")
 
@@ -66,14 +65,6 @@ def test_streamed_windows_are_those_of_a_plain_loop(keys, window, step, size):
     ] == expected
     tiles = list(stream_tiles(pieces, "key", window))
     assert pd.concat(tiles).equals(frame) and all(tile.key.nunique() == 1 for tile in tiles)
-
-
-def test_overlapping_windows_never_straddle_a_split():
-    first = np.arange(1, 1000, 10)
-    about = pd.DataFrame({"first_row": first, "last_row": first + 49, "y": first > 600, "file": "a", "group": None})
-    found = find_grouping(about, None, "cases", classify=True, log=True)
-    groups, overlap = found.groups, np.abs(first[found.kept] - first[found.kept, None]) < 50
-    assert (groups == groups[:, None])[overlap].all() and len(set(groups)) >= 8
 
 
 def test_a_log_with_groups(rvnn, log):

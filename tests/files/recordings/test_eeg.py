@@ -12,17 +12,12 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.fft import dct
-from scipy.linalg import logm
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
-from rvnn import CovarianceRepair, RVNNClassifier, load
+from rvnn import RVNNClassifier, load
 from rvnn.files.recordings.eeg import Recording
 from rvnn.files.recordings.events import events_of
 from rvnn.files.trials import stream_trials
-from rvnn.model.features.bands import matrix_function
-from rvnn.model.linalg.whitening import Whitener
-from rvnn.model.repair.spectra import cosine_transform
 
 pytestmark = pytest.mark.usefixtures("quick")
 
@@ -55,58 +50,6 @@ def session():
     for row in rows[labels == "rare"]:
         data[:, row : row + 60] += BUMP
     return data * 1e-5, rows, labels
-
-
-def test_the_transform_and_the_log_response_are_scipys():
-    x = np.random.default_rng(0).normal(size=(3, 11))
-    np.testing.assert_allclose(cosine_transform(x)[:, 1:], dct(x, norm="ortho")[:, 1:], atol=1e-12)
-    np.testing.assert_allclose(matrix_function(x @ x.T, "log"), logm(x @ x.T), atol=1e-10)
-
-
-def test_a_lost_channel_is_filled_by_regression_before_whitening():
-    rng = np.random.default_rng(0)
-    mixing, x = rng.normal(size=(4, 4)), rng.normal(size=(1, 4, 5))
-    cov, filled = mixing @ mixing.T, x[0].copy()
-    filled[0] = cov[0, 1:] @ np.linalg.solve(cov[1:, 1:], x[0, 1:])
-    white, _ = Whitener(np.linalg.inv(mixing), mixing, np.full(4, 1e-9))(x, np.array([[True, False, False, False]]))
-    np.testing.assert_allclose(mixing @ white[0], filled, atol=1e-5)
-
-
-def test_a_faint_rhythm_is_found_with_no_band_given():
-    X, y, rng = background(120, 4, 256), np.arange(120) % 2, np.random.default_rng(1)
-    X += 0.25 * np.sin(np.where(y, 0.95, 1.05)[:, None, None] * np.arange(256) + rng.uniform(0, 7, (120, 1, 1)))
-    with_bands, without = (
-        RVNNClassifier(bands=each, max_epochs=20, random_state=0).fit(X[:70], y[:70]) for each in (True, False)
-    )
-    assert with_bands.score(X[70:], y[70:]) >= max(0.95, without.score(X[70:], y[70:]) + 0.1)
-
-
-def test_a_waveform_is_found_and_another_length_gets_a_notice():
-    X, y = background(200, 4, 60), np.arange(200) % 2
-    X += 0.4 * np.where(y, 1, -1)[:, None, None] * (BUMP - BUMP.mean(1, keepdims=True))
-    model = RVNNClassifier(max_epochs=20, random_state=0).fit(X[:120], y[:120])
-    assert model.score(X[120:], y[120:]) > 0.9
-    with pytest.warns(UserWarning, match="50 samples.*waveform"):
-        assert np.allclose(model.predict_proba(X[:, :, :50]).sum(1), 1)
-
-
-@pytest.mark.parametrize(("length", "size"), [(5, 15), (30, 15), (120, 15), (120, 2.5)])
-def test_a_burst_of_any_length_and_a_noisy_channel_are_mended(length, size):
-    clean = background(40, 8, 120)
-    X, hit = clean.copy(), np.s_[3, 2, 120 - length :]
-    X[hit] += size * np.random.default_rng(0).normal(size=length)
-    repair = CovarianceRepair().fit(X)
-    assert np.std((repair.transform(X) - clean)[hit]) < 0.4 * size
-    assert repair.flag(X).sum() <= length + 8
-
-
-def test_a_hum_is_no_burst_and_a_marker_is_never_repaired():
-    X = background(40, 5, 120)
-    X[:, 4] = 0
-    X[::3, 4, 50] = 200
-    repair = CovarianceRepair().fit(X)
-    X[0, 1] += 20 * np.sin(2.4 * np.arange(120))
-    assert not repair.flag(X).any()
 
 
 @given(

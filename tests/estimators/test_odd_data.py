@@ -1,5 +1,3 @@
-import warnings
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -145,21 +143,6 @@ def test_categories_are_features_and_an_unseen_one_is_missing(factors):
     assert importance.argmax() == 4 and importance[5] == 0
     np.testing.assert_array_equal(model.predict(frame.assign(site="east")), model.predict(frame.assign(site=None)))
     np.testing.assert_array_equal(model.predict(frame.assign(site=" WEST")), model.predict(frame.assign(site="west")))
-
-
-def test_only_giveaways_are_warned_of(factors, quick):
-    X, y = factors(200, 4)
-    frame, classes = pd.DataFrame(X).add_prefix("x").assign(tied=1.0 * (X[:, 0] > 2)), np.sort(np.arange(200) % 4)
-    with warnings.catch_warnings(action="error"):
-        RVNNClassifier(max_epochs=1).fit(frame, classes)
-    halves = {"a": np.where(classes % 2, "p", "q"), "b": np.where(classes // 2, "r", "s")}
-    for kind, extra, target in (
-        (RVNNClassifier, {"copy": classes * 2.0}, classes),
-        (RVNNClassifier, halves, classes),
-        (RVNNRegressor, {"copy": np.exp(y)}, y),
-    ):
-        with pytest.warns(UserWarning, match=f"'{list(extra)[-1]}'.*away the target"):
-            kind(max_epochs=1).fit(frame.assign(**extra), target)
 
 
 def test_intervals_cover_the_most_damaged_rows_as_well_as_the_least():

@@ -1,5 +1,8 @@
+"""The commands, as a user runs them."""
+
 import io
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -187,3 +190,24 @@ def test_a_fault_of_ours_is_not_called_the_users_mistake(rvnn, sheet, monkeypatc
     sheet.to_csv("data.csv", index=False)
     monkeypatch.setattr(pd, "factorize", lambda *_, **__: int("slip"))
     assert run(list(FIT)) == 70
+
+
+def test_control_characters_never_reach_the_terminal(rvnn, sheet):
+    sheet.rename(columns={"Größe": "a\x1b[2Jb"}).to_csv("data.csv", index=False)
+    outcome = rvnn("repair", "data.csv", "-o", "out.csv")
+    assert "\x1b" not in outcome.out + outcome.err and r"a\x1b[2Jb" in outcome.out
+
+
+def test_output_is_utf_8_whatever_the_terminal(tmp_path):
+    rows = "".join(f"s{k},{k % 7}.5,{k % 5},{k % 3}\n" for k in range(30))
+    (tmp_path / "a.csv").write_text("α,b,c,d\n" + rows, "utf-8")
+    command, environment = (
+        [sys.executable, "-m", "rvnn", "repair", "a.csv"],
+        os.environ | {"PYTHONIOENCODING": "cp1252"},
+    )
+    assert subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True).stdout.startswith("α".encode())
+
+
+def test_check_gives_a_tiny_size_in_full(rvnn, assay, assay_model):
+    assay()[0].assign(a=3e-12).to_csv("new.csv", index=False)
+    assert json.loads(rvnn("check", assay_model, "new.csv", "--json", status=1).out)["sensors"][0]["size"] == 3e-12

@@ -1,3 +1,5 @@
+"""Models of recordings."""
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -106,3 +108,10 @@ def test_loaders_read_the_original_layouts(tmp_path):
     np.savetxt(tmp_path / "a17/p3/s01.txt", values[:125, :45], delimiter=",")
     daily = datasets.load_daily_sports(tmp_path)
     assert (daily.X.shape, daily.y[0], daily.groups[0]) == ((1, 45, 125), "rowing", 3)
+
+
+@pytest.mark.usefixtures("quick")
+def test_a_channels_offset_changes_nothing(rhythms):
+    X, y = rhythms()
+    plain, offset = (RVNNClassifier(max_epochs=5, random_state=0).fit(X + k, y).predict_proba(X + k) for k in (0, 1e8))
+    np.testing.assert_allclose(offset, plain, atol=0.01)

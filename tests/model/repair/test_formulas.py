@@ -1,0 +1,40 @@
+"""The formulas behind a table's flags and imputations, against SciPy and plain loops."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from rvnn.model.repair.marginals import Scaling, Warp
+from rvnn.model.repair.outliers import OUTLIER_WIDTH, log_inlier_density, log_outlier_density, log_peak, row_scale
+
+
+@pytest.fixture
+def warp():
+    one = np.ones(1)
+    return Warp(-2 * one, 0.5 * one, Scaling(1.5 * one, 0.7 * one, one > 0, one, -one))
+
+
+def test_a_warps_mean_is_the_integral_over_its_gaussian(warp):
+    exact = stats.norm(0.4, 0.9).expect(lambda w: warp.inverse(np.array([w]))[0], lb=-12, ub=12)
+    assert warp.mean(np.array([0.4]), np.array([0.81]))[0] == pytest.approx(exact)
+
+
+def test_a_warp_is_undone_by_its_inverse_and_has_its_slope(warp):
+    z = np.linspace(-4, 9, 14)[:, None]
+    np.testing.assert_allclose(warp.inverse(warp.transform(z)), z, atol=1e-12)
+    np.testing.assert_allclose(warp.slope(z), (warp.transform(z + 1e-6) - warp.transform(z - 1e-6)) / 2e-6, rtol=1e-6)
+
+
+def test_the_densities_are_students_and_cauchys():
+    residual, width, tail = np.array([-7, 0.3, 2]), np.array([0.5, 1, 2]), np.array([2.0, 5, 100])
+    found = log_inlier_density(residual, width, tail, log_peak(tail))
+    np.testing.assert_allclose(found, stats.t(tail, 0, width).logpdf(residual))
+    np.testing.assert_allclose(log_outlier_density(residual), stats.cauchy(0, OUTLIER_WIDTH).logpdf(residual))
+
+
+def test_a_rows_scale_is_the_shrunk_mean_of_its_other_cells():
+    rng = np.random.default_rng(0)
+    residuals, unflagged, size = rng.normal(size=(4, 6)), rng.random((4, 6)) < 0.7, rng.uniform(0.5, 1, 6)
+    for (row, column), found in np.ndenumerate(row_scale(residuals, unflagged, size, 3)):
+        others = unflagged[row] & (np.arange(6) != column)
+        assert found == pytest.approx(np.mean([1, 1, 1, *np.abs(residuals[row] / size)[others]]))
