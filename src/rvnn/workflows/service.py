@@ -107,7 +107,7 @@ def update(use: Use, output: Path, memory: float | None, *, use_targets: bool) -
 
     check_outputs([output], [use.model, *use.data])
     saved = read_model(use.model)
-    model, screens = saved.model, saved.parameters.get("screen_targets", True)
+    model, screens = saved.model, saved.parameters["screen_targets"]
     examples = read_examples(model, use, need_target=False, ignore_target=not use_targets)
     labelled = examples.about["y"].notna().to_numpy()
     if not labelled.all():
