@@ -18,7 +18,7 @@ HEAD_BYTES = 128 * 8 * FLOAT  # for each input of the node head: 128 weights, wi
 
 
 def free_memory() -> int:
-    """The least that the machine and the process's own limits leave."""
+    """Return the least memory, in bytes, that the machine and the process's own limits leave."""
     free, process = [psutil.virtual_memory().available], psutil.Process()
     if sys.platform == "linux":
         info = process.memory_info()

@@ -78,6 +78,7 @@ def _n_steps(n_rows: int, epoch: int, settings: Settings) -> int:
 
 
 def _schedule(shape: tuple[int, ...], n_trained: int, n_copies: int, settings: Settings) -> Schedule:
+    """Plan the network's training."""
     batch_size = min(settings.batch_size, n_trained * min(n_copies, 2))
     steps = _n_steps(shape[0], math.ceil(n_trained / batch_size), settings)
     large = shape[1] * max(settings.hidden) >= LARGE_PRODUCT

@@ -23,7 +23,7 @@ class Pursuit:
 
 
 def _sparse_part(residual: np.ndarray, observed: np.ndarray, threshold: float) -> np.ndarray:
-    """The prox of ‖S‖₁ on observed cells. A missing cell's S is free."""
+    """Soft-threshold the observed cells, which is the proximal step of ‖S‖₁. A missing cell's S is free."""
     return residual - observed * residual.clip(-threshold, threshold)
 
 
@@ -53,7 +53,7 @@ def pursue(x: np.ndarray, weight: float, tol: float, max_iter: int) -> Pursuit:
 
 
 def project(x: np.ndarray, components: np.ndarray, singular_values: np.ndarray, weight: float) -> np.ndarray:
-    """The low-rank part a V of new rows, where a minimises ½ Σ a²/σ + weight ‖x - a V‖₁.
+    """Return the low-rank part a V of new rows, where a minimises ½ Σ a²/σ + weight ‖x - a V‖₁.
 
     The rows of the pursuit's own L satisfy the same conditions, so a training row gets its L back.
     """

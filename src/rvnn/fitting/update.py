@@ -43,6 +43,7 @@ def _mixed_reference(old: Reference, new: Reference, failed: list[int], weight: 
 
 
 def _with_new_covariance(model: Model, X: Observations, failed: list[int], weight: float) -> Model:
+    """Move the repair, the readouts that follow it and the sensors' reference towards X."""
     repair = update_repair(model.predictor.repair, X[spread_over(len(X), sample_size(X))], weight)
     readouts = [
         follow(each, repair, X, weight) if (follow := fit_of(each).follow) else each

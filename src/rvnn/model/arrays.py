@@ -15,12 +15,12 @@ CHUNK_CELLS = 2**17  # Rows are taken this many cells at a time, to stay in the 
 
 
 def namespace(x: Array) -> Any:
-    """NumPy 2 follows the standard itself, and wrapping it would cost a quarter of one row's prediction."""
+    """Return x's array library. NumPy is not wrapped, which would cost a quarter of one row's prediction."""
     return np if isinstance(x, np.ndarray) else array_api_compat.array_namespace(x)
 
 
 def like(x: Array, values: Any) -> Array:
-    """The values, with x's library, dtype and device."""
+    """Return the values with x's library, dtype and device."""
     if isinstance(x, np.ndarray):
         return np.asarray(values, x.dtype)
     return values.to(x) if array_api_compat.is_torch_array(values) else x.new_tensor(np.ascontiguousarray(values))
@@ -35,7 +35,7 @@ def copied(x: Array) -> Array:
 
 
 def mapped(stage: Stage, convert: Callable[[Array], Array]) -> Stage:
-    """A copy of a record, or of a list of them, with every array converted."""
+    """Return a copy of a record, or of a list of them, with every array converted."""
     if isinstance(stage, list):
         return [mapped(each, convert) for each in stage]  # type: ignore[return-value]
     if is_dataclass(stage) and not isinstance(stage, type):
@@ -59,7 +59,7 @@ def row_chunks(X: Array, n_rows: int | None = None) -> Iterator[slice]:
 
 
 def spread_over(n_rows: int, most: int) -> np.ndarray:
-    """At most this many row numbers, in order: one from each equal stretch, at an offset that follows no rhythm."""
+    """Return at most this many row numbers, in order: a seeded random one from each of as many equal stretches."""
     if n_rows <= most:
         return np.arange(n_rows)
     edges = np.linspace(0, n_rows, most + 1).astype(int)
@@ -76,7 +76,7 @@ def finite_or_nan(x: Array) -> Array:
 
 
 def quantiles(x: Array, *levels: float) -> Array:
-    """Quantiles of each column of x, (n_rows, n_columns), ignoring NaN. Returns (n_levels, n_columns)."""
+    """Return the quantiles of each column of x, (n_rows, n_columns), without NaN: (n_levels, n_columns)."""
     xp, seen = namespace(x), x == x
     ordered = xp.sort(xp.where(seen, x, math.inf).T, axis=1, stable=False)  # On CUDA, a negative NaN would sort first.
     position = like(x, levels) * (seen.sum(0) - 1).clip(min=0)[:, None]
@@ -87,7 +87,7 @@ def quantiles(x: Array, *levels: float) -> Array:
 
 
 def kth_largest(x: Array, k: int, axis: int) -> Array:
-    """With the axis kept. The largest is the first."""
+    """Return the k-th largest along an axis, which is kept. The largest is the first."""
     if isinstance(x, np.ndarray):
         return np.sort(x, axis).take([-k], axis)
     return x.topk(k, dim=axis, sorted=False).values.amin(axis, keepdim=True)
@@ -98,7 +98,7 @@ def running_max(x: Array) -> Array:
 
 
 def shifted(x: Array, offset: int, fill: float) -> Array:
-    """What lies `offset` further along the last axis; `fill` past the ends.
+    """Return what lies `offset` further along the last axis, and `fill` past the ends.
 
     >>> shifted(np.arange(3.0), 1, 9)
     array([1., 2., 9.])
@@ -119,7 +119,7 @@ def add_rows(total: Array, indices: Array, rows: Array) -> None:
 
 
 def affine(x: Array, weight: Array, bias: Array) -> Array:
-    """x @ weight + bias, for two matrices or two batches of them."""
+    """Return x @ weight + bias, for two matrices or two batches of them."""
     if isinstance(x, np.ndarray):
         product = x @ weight
         product += bias
@@ -129,7 +129,7 @@ def affine(x: Array, weight: Array, bias: Array) -> Array:
 
 
 def leaky_relu(x: Array, slope: Array | float = 0.01) -> Array:
-    """A slope for each index on the last axis, or one for all."""
+    """Apply LeakyReLU, with a slope for each index of the last axis, or with one for all."""
     if isinstance(x, np.ndarray):
         return np.maximum(x, x * slope)
     fused = namespace(x).nn.functional

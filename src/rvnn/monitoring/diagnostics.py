@@ -20,6 +20,7 @@ class FrequencyResponse:
 
 
 def filter_responses(model: Model) -> FrequencyResponse:
+    """Evaluate the network's filters, and each whitening filter in use, over the corrected covariance's spectrum."""
     network, eigenvalues = model.network, model.network.graph.eigenvalues()
     alphas = {each.describe().alpha for each in model.predictor.readouts}
     variances = eigenvalues.clip(min=0) * network.spectrum.largest

@@ -38,6 +38,7 @@ class _Design:
 
 
 def _design(n_players: int) -> _Design:
+    """Choose the coalitions: all of them, or complementary pairs with sizes as in Kernel SHAP, or random halves."""
     if n_players <= MOST_EXACT:
         return _Design((np.arange(1, max(1, 2**n_players - 1))[:, None] >> np.arange(n_players)) & 1 > 0, None)
     if n_players > MOST_REGRESSED:  # Only the stand-in's slopes are at stake, of which random halves tell the most.
@@ -58,7 +59,7 @@ def _exact(present: np.ndarray, gains: np.ndarray, total: np.ndarray) -> np.ndar
 
 
 def _sparse_slopes(inputs: np.ndarray, gains: np.ndarray) -> np.ndarray:
-    """Ridge regressions, one a row, reweighted so that a few large slopes need not be smeared over many features."""
+    """Fit a reweighted ridge regression for each row, so that a few large slopes are not smeared over many."""
     emphasis = np.ones((len(inputs), 1, inputs.shape[2]))
     for _ in range(REWEIGHTINGS):
         gram = (inputs * emphasis) @ inputs.mT
@@ -111,6 +112,7 @@ def _values(model: Model, outputs: np.ndarray) -> np.ndarray:
 
 
 def _explain_chunk(model: Model, X: Observations, output: int | None) -> Explanation:
+    """Predict every row's coalitions in one batch. Rows with the same observed features have one design."""
     owners, answers = model.inputs.owners, _values(model, model.answer(X).outputs)
     chosen = answers.argmax(1) if output is None else np.full(len(X), output)
     baseline = _values(model, model.targets.prior[None])[0, chosen]

@@ -27,7 +27,7 @@ class Stability:
 
 
 def lipschitz(taps: np.ndarray, low: float, high: float) -> float:
-    """The largest |h'(λ)| for λ from low to high. It lies at an end, or where h'' is zero.
+    """Return the largest |h'(λ)| for λ from low to high. It lies at an end, or where h'' is zero.
 
     >>> lipschitz(np.array([0.0, 0.0, 1.0]), -3, 2)
     6.0
@@ -41,7 +41,7 @@ def spectral_norm(symmetric: np.ndarray) -> float:
 
 
 def bootstrap_error(rows: np.ndarray) -> float:
-    """The mean distance of a resample's covariance from that of `rows`, (n_rows, n_features)."""
+    """Return the mean distance of a resample's covariance from that of `rows`, (n_rows, n_features)."""
     rng, centred = np.random.default_rng(0), rows - rows.mean(0)
     counts = rng.multinomial(len(rows), np.full(len(rows), 1 / len(rows)), N_BOOTSTRAP)
     return float(np.mean([spectral_norm((centred.T * (each - 1)) @ centred / len(rows)) for each in counts]))

@@ -40,6 +40,7 @@ class Features:
 
 
 def _spectral_features(trusted: Tensor, sample: TrainingSet, n_cases: int, settings: Settings) -> list[Features]:
+    """Fit the waveforms and the bands to z-scores that have NaN in every untrusted sample."""
     spectra, rank, features = spectra_of(trusted), band_rank(n_cases, trusted.shape[1]), []
     if settings.waveform:
         features += [Features(each, linear=True) for each in fit_waveforms(spectra, rank)]

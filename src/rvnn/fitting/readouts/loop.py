@@ -32,13 +32,13 @@ class RVNN(nn.Module):
         self.network, self.covariance = network, covariance
 
     def forward(self, x: Tensor) -> Tensor:
-        """Every member's output. From (n_nodes, n_rows, channels) to (members, n_rows, n_outputs)."""
+        """Take (n_nodes, n_rows, channels) to every member's outputs, (members, n_rows, n_outputs)."""
         members = self.network.members
         return self.network(x.repeat(1, members, 1), self.covariance()).unflatten(0, (members, -1))
 
 
 def losses(outputs: Tensor, targets: Tensor, smoothing: float = 0.0) -> Tensor:
-    """Each row's cross-entropy or mean squared error."""
+    """Return each row's cross-entropy or mean squared error."""
     if targets.is_floating_point():
         return (outputs - targets).square().mean(1)
     # With the classes first, the softmax runs along whole vectors even when there are few of them.

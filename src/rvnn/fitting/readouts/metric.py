@@ -66,7 +66,7 @@ class Metric:
         return Metric(self.covariance, self.settings.mean(0)[None], self.muting.mean(0)[None], directions[None])
 
     def graph(self) -> DenseGraph:
-        """Ĉ, E_s and E_l of the first member. By Woodbury, (B⁻¹ + U Uᵀ)⁻¹ = B - B U (I + Uᵀ B U)⁻¹ Uᵀ B."""
+        """Return the first member's Ĉ, E_s and E_l, by (B⁻¹ + U Uᵀ)⁻¹ = B - B U (I + Uᵀ B U)⁻¹ Uᵀ B."""
         diagonal, root = self._uncorrected()
         directions = (self.directions * self._size(root))[0]
         lifted = (self.covariance + diagonal[0].diag()) @ directions

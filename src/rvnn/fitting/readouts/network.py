@@ -74,7 +74,7 @@ def _train_with_gammas(
 
 
 def _graph(covariance: Gaussian, spectrum: Spectrum) -> Covariance:
-    """The covariance over its largest eigenvalue, ready to be corrected."""
+    """Return the covariance over its largest eigenvalue, as a module that can be corrected."""
     if not covariance.wide:
         return CorrectedCovariance(covariance.dense() / spectrum.largest)
     strengths = (spectrum.eigenvalues - spectrum.rest) / spectrum.largest
@@ -87,7 +87,7 @@ def _whiten_in_place(signals: Tensor, spectrum: Spectrum, alpha: float) -> None:
 
 
 def _frozen(model: RVNN, exact: Covariance, spectrum: Spectrum, alpha: float) -> NetworkReadout:
-    """The trained weights in float64, over the covariance as it was before it was rounded for training."""
+    """Return the trained weights in float64, over the covariance as it was before it was rounded for training."""
     model = model.double()
     graph = replace(exact.stage(), sparse=model.covariance.sparse, low_rank=model.covariance.low_rank)
     taps, biases = ([layer.get_parameter(name) for layer in model.network.layers] for name in ("taps", "bias"))

@@ -48,6 +48,7 @@ def estimate_around(covariance: Tensor, z: Tensor, scaling: Scaling, least_fract
 
 
 def _in_z_scores(matrix: Any, z: Tensor, scaling: Scaling) -> Tensor:
+    """Check a covariance in the data's units, and return it in z-scores."""
     given = z.new_tensor(np.array(matrix, float))
     if given.shape != (z.shape[1],) * 2:
         raise InputError(f"covariance has shape {tuple(given.shape)}, but the data has {z.shape[1]} features.")

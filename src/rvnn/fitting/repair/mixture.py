@@ -47,7 +47,7 @@ class _Sums:
         self.scatter = like.new_zeros(n_features**2, n_components)
 
     def add(self, completed: Tensor, responsibility: Tensor, weight: Tensor) -> None:
-        """completed: (n_components or 1, n_rows, n_features); the others: (n_rows, n_components)."""
+        """Add rows, (n_components or 1, n_rows, n_features). The other arguments are (n_rows, n_components)."""
         weighted = completed * (responsibility * weight).T[:, :, None]
         self.count += responsibility.sum(0)
         self.mass += (responsibility * weight).sum(0)

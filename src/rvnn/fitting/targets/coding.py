@@ -15,6 +15,7 @@ from rvnn.model.targets import Classes, Quantities
 
 
 def fit_classes(y: Any, weights: np.ndarray) -> Classes:
+    """Return the sorted labels, and their weighted frequencies."""
     with checking_input():
         y = column_or_1d(y, warn=True)
         if y.dtype.kind in "fc":
@@ -32,7 +33,7 @@ def fit_classes(y: Any, weights: np.ndarray) -> Classes:
 
 
 def class_factors(choice: Any, classes: Classes) -> np.ndarray:
-    """Each class's weight, from a `class_weight` parameter."""
+    """Return each class's weight, from a `class_weight` parameter."""
     present, factors = classes.prior > 0, np.ones(len(classes.labels))
     labels = classes.labels[present]
     with checking_input():
@@ -43,6 +44,7 @@ def class_factors(choice: Any, classes: Classes) -> np.ndarray:
 
 
 def fit_quantities(y: Any, weights: np.ndarray) -> Quantities:
+    """Return each target's weighted mean and standard deviation, and its floor."""
     with checking_input():
         y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
     mean = np.asarray(np.average(y, 0, weights))

@@ -38,7 +38,7 @@ class TemporalBank:
     softness: Array  # likewise: the width of that threshold
 
     def summarize(self, z: Array) -> Array:
-        """From z-scores, (n_cases, n_channels, n_times), to (n_cases, n_channels, n_summaries). NaN is unknown.
+        """Pool z-scores, (n_cases, n_channels, n_times), into (n_cases, n_channels, n_summaries). NaN is unknown.
 
         The last summaries are the window's own correlations between each channel and its partners.
         """

@@ -75,7 +75,7 @@ class FactoredGraph:
         return symmetric(base), diag(self.sparse), symmetric(self.axes @ self.low_rank @ self.axes.T)
 
     def eigenvalues(self) -> Array:
-        """The least entry of the diagonal part, and estimates of the leading eigenvalues from within the axes."""
+        """Return the diagonal part's least entry, and the leading Ritz values from within the axes."""
         xp = namespace(self.axes)
         leading = xp.linalg.eigvalsh(self.axes.T @ (self.shift @ self.axes))
         return xp.sort(xp.concat([self.shift.diagonal.min().reshape(1), leading]))
