@@ -221,10 +221,8 @@ def fit_model(
     parameters = estimator.get_params(deep=False)
     settings, rng = settings_of(parameters), own_generator(parameters["random_state"])
     nodes, inputs, y, given, groups = _read(estimator, X, y, sample_weight, groups, notation)
-    inputs, frame = (
-        replace(inputs, channel_names=channels or inputs.channel_names),
-        as_pandas(Observations.of(X).values),
-    )
+    inputs = replace(inputs, channel_names=channels or inputs.channel_names)
+    frame = as_pandas(Observations.of(X).values)
 
     screens = settings.screen_targets and not is_classifier(estimator)
     suspects = _screened(nodes.values, y, given, None if frame is None else frame.index) if screens else []

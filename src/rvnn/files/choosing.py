@@ -97,10 +97,8 @@ def identifiers(table: Table, names: Sequence[str]) -> list[str]:
 def marker_columns(table: Table, names: Sequence[str]) -> list[str]:
     """Those of a log's columns that mark events: whole numbers, named so or standing in few of the rows."""
     values = table.numbers(table.head, list(names))
-    whole, rare = (
-        (np.nan_to_num(values, posinf=0, neginf=0) % 1 == 0).all(0),
-        (np.nan_to_num(values) != 0).mean(0) < 0.05,
-    )
+    whole = (np.nan_to_num(values, posinf=0, neginf=0) % 1 == 0).all(0)
+    rare = (np.nan_to_num(values) != 0).mean(0) < 0.05
     return [
         name for name, *signs in zip(names, whole, rare, strict=True) if signs[0] and (signs[1] or _MARKER.search(name))
     ]

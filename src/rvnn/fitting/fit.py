@@ -67,10 +67,8 @@ def _fit_repair(sample: TrainingSet, settings: Settings) -> tuple[Repair, Gaussi
     rule = settings.covariance
     if sample.X.ndim == 2 and not rule:
         sample = sample.take(covariance_rows(sample.X.values))
-    X, options = (
-        sample.cases(),
-        RepairOptions(settings.device, rule, settings.mixture, READY_FRACTION, MIXTURE_WORK, settings.repair),
-    )
+    X = sample.cases()
+    options = RepairOptions(settings.device, rule, settings.mixture, READY_FRACTION, MIXTURE_WORK, settings.repair)
     fitted = fit_repair(X, options, sample.groups)
     covariance = gaussian_by_rule(rule, X, fitted.scaling, settings.device) if rule else fitted.gaussian
     assert covariance, "With no rule, a repair estimates the covariance."
@@ -82,9 +80,8 @@ def _held_out_outputs(readout: Readout, examples: Examples, rows: np.ndarray) ->
     view, n_copies = examples.view(readout.front_end, slice(None), rows), len(examples.signals[0])
     tester = np.tile(examples.data.splits.tester[rows], n_copies)
     parts = chunks(len(tester), max(2048, view.values[0].numel()), 2**20)
-    return torch.cat([by_member(readout.outputs(view[part]), tester[part]) for part in parts]).unflatten(
-        0, (n_copies, -1)
-    )
+    outputs = torch.cat([by_member(readout.outputs(view[part]), tester[part]) for part in parts])
+    return outputs.unflatten(0, (n_copies, -1))
 
 
 def _assemble(repair: Repair, problem: Problem, readouts: list[Any], stacking: Stacking) -> Predictor:

@@ -19,10 +19,7 @@ WARM_UP = 0.1  # the fraction of the steps in which a decaying learning rate ris
 LARGE_PRODUCT = 1024  # nodes times channels. Below this, converting to bfloat16 costs more than the products save.
 WEIGHT_DECAY, DROPOUT, LABEL_SMOOTHING = 0.3, 0.15, 0.1  # what `regularize` sets
 TABLE_NOISE, RECORDING_NOISE = 0.2, 0.4  # and the standard deviation that it adds to the inputs
-TABLE_ALPHA, RECORDING_ALPHA = (
-    1.0,
-    10.0,
-)  # of the whitening. The channels' covariance fits their summaries only roughly.
+TABLE_ALPHA, RECORDING_ALPHA = 1.0, 10.0  # of the whitening. The channels' covariance fits their summaries loosely.
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,8 @@ import numpy as np
 
 PROJECTION_STEPS = 400  # Fixed, so that a row's result does not depend on the rows beside it.
 BLOCK_CELLS = 2**13  # New rows are projected in blocks that stay in the processor's cache.
-BALANCE, PENALTY_STEP = (
-    (1 / 300, 1 / 3),
-    1.3,
-)  # The penalty moves until the primal over the dual residual is in this range.
+BALANCE = 1 / 300, 1 / 3  # The penalty moves until the primal over the dual residual is in this range...
+PENALTY_STEP = 1.3  # ...by this factor in each iteration.
 
 
 @dataclass(frozen=True)

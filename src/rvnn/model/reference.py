@@ -24,9 +24,7 @@ class Reference:
     n_rows: int
     mean: np.ndarray
     variance: np.ndarray
-    block_variance: (
-        np.ndarray
-    )  # the variance, beyond chance, of its means over short and over long blocks: (2, 2, n_nodes)
+    block_variance: np.ndarray  # beyond chance, of its means over short and over long blocks: (2, 2, n_nodes)
     missing: np.ndarray  # the fraction of the cells
     repeats: np.ndarray  # the chance that a value equals the one before it, or the commonest value's frequency
     longest_run: np.ndarray  # of one value

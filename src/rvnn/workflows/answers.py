@@ -71,10 +71,8 @@ class Job:
         rows = ["first_row", "last_row"] if reader.window and not reader.table.source.case_length else []
         timing = [name for name in ("onset", "event") if name in about]
         own = [about[timing], answers] if reader.by_event or not rows else [about[rows], answers, about[timing]]
-        carried, taken = (
-            about[[f"id {index}" for index in range(len(self.carry))]],
-            [name for part in own for name in part],
-        )
+        carried = about[[f"id {index}" for index in range(len(self.carry))]]
+        taken = [name for part in own for name in part]
         return pd.concat([carried.set_axis(column_names([*taken, *reader.carry])[len(taken) :], axis=1), *own], axis=1)
 
     def from_file(self, frame: pd.DataFrame, path: Path) -> pd.DataFrame:

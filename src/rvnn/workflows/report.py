@@ -105,10 +105,8 @@ def _views_used(model: Model) -> dict[str, float]:
     """Return the stacking's weight on each view. A view of several parts splits it by its readout's squared weights."""
     predictor, used = model.predictor, defaultdict[str, float](float)
     for readout, weight in zip(predictor.readouts, predictor.stacking.weights, strict=True):
-        names, slopes = (
-            predictor.front_ends[readout.front_end].describe(model.inputs.sampling_rate),
-            readout.describe().input_weights,
-        )
+        names = predictor.front_ends[readout.front_end].describe(model.inputs.sampling_rate)
+        slopes = readout.describe().input_weights
         strengths = (
             np.ones(len(names))
             if slopes is None
@@ -146,11 +144,9 @@ def examine(
 ) -> Findings:
     """`about` has each row's y, file and first_row. `member` comes from the fit, if these rows were its data."""
     shown, working = _few(X, np.arange(len(X)), SHOWN_CELLS), placed_model(model, device)
-    damage, views, first_rows = (
-        Damage.of(X[shown], working.predictor.repair),
-        _views_used(model),
-        about["first_row"].to_numpy(),
-    )
+    damage = Damage.of(X[shown], working.predictor.repair)
+    views = _views_used(model)
+    first_rows = about["first_row"].to_numpy()
     return Findings(
         model=model,
         files=[file.name for file in about["file"].unique()],

@@ -24,9 +24,7 @@ WATCHED_CELLS = 200_000
 class Checked:
     n_rows: int
     sensors: pd.DataFrame  # as from `health`, but `since` is a row of the data, from 1
-    fraction_outside: (
-        float | None
-    )  # of the rows, with a few failed sensors left out; None for a model from release 0.1.0
+    fraction_outside: float | None  # of the rows, with a few failed sensors left out; None if the model has no bound
 
     @property
     def failed(self) -> pd.DataFrame:

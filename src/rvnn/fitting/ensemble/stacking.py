@@ -16,9 +16,7 @@ COPIES_WEIGHT = 0.3  # of all a row's damaged copies together, beside the row as
 LEAST_WEIGHT = 0.03  # A readout with less is not worth its time at prediction.
 LOG_TEMPERATURES = -8, 5  # the range searched for the log of an inverse temperature
 EVIDENCE_ROWS = 100  # With this many new rows to judge by, the weights move half of the way to what those prefer.
-MEMORY_POWER = (
-    0.25  # The weights remember four times as long as a readout, since a stale one has a lucky month at times.
-)
+MEMORY_POWER = 0.25  # The weights remember four times as long as a readout, since a stale one is lucky at times.
 
 
 def simplex_weights(gram: np.ndarray, evenness: float) -> np.ndarray:

@@ -13,11 +13,7 @@ from rvnn.model.repair.spectra import Spectra
 
 FEWEST_COEFFICIENTS = 3  # in the lowest octave
 MOST_OCTAVES = 7  # At 256 Hz, they reach down to 1 Hz.
-RANKS = {
-    200: 64,
-    500: 32,
-    math.inf: 20,
-}  # the most spatial axes for up to so many cases. A case costs rank³ in each band.
+RANKS = {200: 64, 500: 32, math.inf: 20}  # the most spatial axes for up to so many cases, since a case costs rank³
 MEAN_CASES = 40  # About so many cases give a band's log-Euclidean mean.
 N_BEST_CHANNELS = 3  # A narrow band's merit is the mean over its best channels, since a rhythm may show in few.
 REGULARISATION = 1e-3  # of the mean eigenvalue, added to each before whitening

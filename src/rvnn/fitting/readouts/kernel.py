@@ -118,10 +118,8 @@ def _fit_members(
     errors = x.new_zeros(len(RIDGE_FACTORS), y.shape[1])
     for index, (rows, held) in enumerate(zip(data.train, data.test, strict=True)):
         readout, *ridges = _member(blank, metric, index, x[rows], count, secret)
-        weighted, prior = (
-            weighted_rows(readout, x[rows], y[rows], data.weights[rows]),
-            penalty(readout.centres[0], *ridges),
-        )
+        weighted = weighted_rows(readout, x[rows], y[rows], data.weights[rows])
+        prior = penalty(readout.centres[0], *ridges)
         moments = weighted.T @ weighted
         members.append(readout)
         solutions.append(torch.stack([solve(moments, factor * prior) for factor in RIDGE_FACTORS]))

@@ -43,17 +43,13 @@ def learn_kernel(
     assert sums, "Only the readouts that test a fit lack sums."
     readout, old = renew_centres(readout, sums.root, x, step.weight, torch.Generator().manual_seed(0))
     rows = weighted_rows(readout, x, warp.warp.transform(y) if warp else y, torch.full_like(x[:, 0], step.row_weight))
-    prior, first, last = (
-        penalty(readout.centres[0], sums.kernel_ridge, sums.line_ridge),
-        rows[: step.n_first],
-        rows[step.n_first :],
-    )
+    prior = penalty(readout.centres[0], sums.kernel_ridge, sums.line_ridge)
+    first, last = rows[: step.n_first], rows[step.n_first :]
     early = step.retained * old + first.T @ first
     outputs = replace(readout, weights=solve(early, prior)[None]).outputs(View(x[step.n_first :, :, None], x))
     moments = early + last.T @ last
     if warp:
         warp = replace(warp, low=warp.low.minimum(y.amin(0)), high=warp.high.maximum(y.amax(0)))
     sums = replace(sums, root=root_of(moments))
-    return to_numpy(replace(readout, weights=solve(moments, prior)[None], target_warp=warp, sums=sums)), to_numpy(
-        outputs
-    )
+    learned = replace(readout, weights=solve(moments, prior)[None], target_warp=warp, sums=sums)
+    return to_numpy(learned), to_numpy(outputs)

@@ -114,10 +114,8 @@ def _checks(
     optimizer = torch.optim.AdamW(
         model.network.parameters(), betas=BETAS, weight_decay=schedule.weight_decay, fused=True
     )
-    period, recent = (
-        SymmetricNuclearNorm.period * math.ceil(schedule.steps / (SymmetricNuclearNorm.period * N_CHECKS)),
-        [],
-    )
+    period = SymmetricNuclearNorm.period * math.ceil(schedule.steps / (SymmetricNuclearNorm.period * N_CHECKS))
+    recent = []
     for step, loss in zip(range(schedule.steps), batch_losses, strict=False):
         loss.backward()
         optimizer.param_groups[0]["lr"] = schedule.rate(step)

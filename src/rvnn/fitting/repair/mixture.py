@@ -100,9 +100,8 @@ def fit_mixtures(
     sums = _Sums(sum(sizes), filled)
     for part, own in zip(filled.split(256), members.split(256), strict=True):
         sums.add(part[None], own, torch.ones_like(own))
-    sums.second += (
-        members.T @ variance.float()
-    ).diag_embed() / 3  # A cluster knows a cell better than the Gaussian did.
+    # A cluster knows a cell better than the Gaussian did.
+    sums.second += (members.T @ variance.float()).diag_embed() / 3
     mixtures = _maximise(sums, sizes)
     for _ in range(ROUNDS):
         mixtures = improve_mixtures(mixtures, filled, hidden)

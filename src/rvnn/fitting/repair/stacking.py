@@ -55,10 +55,8 @@ def _weighed(
     repair = replace(repair, weights=_column_weights(errors, columns, n_features), draw_weights=draw_weights)
     pooled = repair.pooled(found, columns)
     squared = (pooled.mean - truth).square()
-    ratios, counts = (
-        (squared / (pooled.variance + 1e-12)).clamp(max=LARGEST_RATIO),
-        _by_column(torch.ones_like(truth), columns, n_features),
-    )
+    ratios = (squared / (pooled.variance + 1e-12)).clamp(max=LARGEST_RATIO)
+    counts = _by_column(torch.ones_like(truth), columns, n_features)
     calibration = (_by_column(ratios, columns, n_features) + LENT_CELLS * (ratios.sum() + 1) / (len(ratios) + 1)) / (
         counts + LENT_CELLS
     )

@@ -12,9 +12,7 @@ LARGEST_SIGNAL = 12.0  # A repaired row's trusted cells can still be far out, wh
 @dataclass(frozen=True)
 class View:
     values: Array  # (n_cases, n_nodes, n_values)
-    uncertainty: (
-        Array  # (n_cases, n_nodes): the posterior standard deviation of a cell, or a channel's missing fraction
-    )
+    uncertainty: Array  # (n_cases, n_nodes): a cell's posterior standard deviation, or a channel's missing fraction
 
     def __getitem__(self, cases: Any) -> "View":
         return View(self.values[cases], self.uncertainty[cases])

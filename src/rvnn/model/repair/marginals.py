@@ -107,9 +107,8 @@ class Support:
     def z_range(self, scaling: Scaling) -> tuple[Array, Array]:
         """Return each column's lowest and highest z-score. An angle gets a turn of slack, since it wraps round."""
         slack = 0 if scaling.turn is None else scaling.turn
-        return (self.low - slack - scaling.centre) / scaling.spread, (
-            self.high + slack - scaling.centre
-        ) / scaling.spread
+        low, high = self.low - slack, self.high + slack
+        return (low - scaling.centre) / scaling.spread, (high - scaling.centre) / scaling.spread
 
     def nearest(self, x: Array) -> Array:
         """Clip x to each column's range, and round it to the column's step."""

@@ -78,10 +78,8 @@ def row_scale(residuals: Array, unflagged: Array, typical_size: Array, prior_cou
 
     `residuals`, `unflagged` and the result are (n_rows, n_features).
     """
-    sizes, counted = (
-        namespace(residuals).where(unflagged, abs(residuals) / typical_size, 0.0),
-        like(residuals, unflagged),
-    )
+    sizes = namespace(residuals).where(unflagged, abs(residuals) / typical_size, 0.0)
+    counted = like(residuals, unflagged)
     total = prior_count + sizes.sum(1, keepdims=True) - sizes
     return total / (prior_count + counted.sum(1, keepdims=True) - counted)
 
@@ -122,9 +120,8 @@ def corroborated(z: Array, cells: Array, gaussian: Gaussian) -> Array:
 
 def log_threshold(z: Array, model: ResidualModel) -> Array:
     """Return each cell's prior log odds against being an outlier, which its log likelihood ratio must pass."""
-    return math.log(1 / model.outlier_fraction - 1) - math.log(OUT_OF_RANGE_ODDS) * like(
-        z, (z < model.low) | (z > model.high)
-    )
+    out_of_range = like(z, (z < model.low) | (z > model.high))
+    return math.log(1 / model.outlier_fraction - 1) - math.log(OUT_OF_RANGE_ODDS) * out_of_range
 
 
 def _likelier_outlier(z: Array, residual: Array, sd: Array, model: ResidualModel) -> Array:

@@ -125,11 +125,8 @@ class TableRepair:
 
         Training's many copies with simulated damage are imputed without the costly mixtures.
         """
-        stack, screening, bounds = (
-            self._gaussians_alone if rows.simulated else self,
-            rows.details.screening,
-            rows.details.bounds,
-        )
+        stack = self._gaussians_alone if rows.simulated else self
+        screening, bounds = rows.details.screening, rows.details.bounds
         xp, last, hidden = namespace(rows.measured), self.scales[-1], rows.untrusted
         values, deviation = copied(rows.measured), xp.zeros_like(rows.measured)
 
