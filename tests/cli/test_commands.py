@@ -126,7 +126,7 @@ def test_models_saved_from_python(rvnn, sheet):
     model.save("plain")
     X.to_csv("features.csv", index=False)
     np.testing.assert_allclose(table(rvnn("predict", "plain", "features.csv").out), model.predict(X.to_numpy()))
-    assert "by place" in rvnn("predict", "plain", "data.csv", status=2).err
+    assert "by position" in rvnn("predict", "plain", "data.csv", status=2).err
 
 
 def test_repair_changes_only_the_damaged_cells(rvnn, factors):
