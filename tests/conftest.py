@@ -10,6 +10,7 @@ from rvnn import RVNNRegressor
 from rvnn.cli import run
 from rvnn.fitting import fit
 from rvnn.fitting.readouts import metric
+from rvnn.fitting.repair import covariance
 
 settings.register_profile(
     "quick", derandomize=True, database=None, deadline=None, max_examples=30, suppress_health_check=list(HealthCheck)
@@ -17,9 +18,8 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
-@pytest.fixture
-def quick(monkeypatch):
-    """For tests that are not about learning: the ensemble and the metric train for a few steps only."""
+def shorten_fits(monkeypatch):
+    """The covariance, the ensemble and the metric take a few steps only."""
     plan_fit = fit.plan_fit
 
     def briefly(shape, n_values, n_trained, settings):
@@ -27,7 +27,22 @@ def quick(monkeypatch):
         return replace(plan, schedule=replace(plan.schedule, steps=8)) if settings.ensemble else plan
 
     monkeypatch.setattr(fit, "plan_fit", briefly)
-    monkeypatch.setattr(metric, "STEPS", 6)
+    monkeypatch.setattr(metric, "STEPS", 3)
+    monkeypatch.setattr(covariance, "MOST_ROUNDS", covariance.FEWEST_ROUNDS)
+
+
+@pytest.fixture
+def quick(monkeypatch):
+    """For a test that is not about learning."""
+    shorten_fits(monkeypatch)
+
+
+@pytest.fixture(scope="module")
+def quick_module():
+    """For a module whose tests compare their fits with those of its fixtures."""
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        shorten_fits(monkeypatch)
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -3,7 +3,6 @@
 import re
 import runpy
 import shlex
-import subprocess
 import sys
 from pathlib import Path
 
@@ -16,10 +15,13 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BUILD = runpy.run_path(f"{ROOT}/docs/build.py")
 
 
-def test_a_tiny_reproduction_goes_on_where_it_stopped(tmp_path):
+def test_a_tiny_reproduction_goes_on_where_it_stopped(tmp_path, monkeypatch, capsys, quick):
+    monkeypatch.syspath_prepend(ROOT)
+    monkeypatch.setattr(sys, "argv", ["experiments", "--tiny", "--jobs", "1", "--results", str(tmp_path)])
+
     def reproduce():
-        command = [sys.executable, "-m", "experiments", "--tiny", "--jobs", "1", "--results", tmp_path]
-        return subprocess.run(command, cwd=ROOT, check=True, capture_output=True, text=True).stdout
+        runpy.run_module("experiments", run_name="__main__")
+        return capsys.readouterr().out
 
     reproduce()
     tables = {path: path.read_text() for path in tmp_path.glob("tiny/*.csv")}
@@ -53,7 +55,7 @@ def blocks(page, language):
     [page for page in PAGES if blocks(page, "python") and page not in BUILD["TUTORIALS"]],
     ids=lambda page: page.name,
 )
-def test_a_pages_python_runs(page, tmp_path, monkeypatch):
+def test_a_pages_python_runs(page, tmp_path, monkeypatch, quick):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "agg")
     exec("\n".join(blocks(page, "python")), {})

@@ -6,6 +6,8 @@ from sklearn.metrics import recall_score
 from rvnn import RVNNClassifier, RVNNRegressor, load
 from rvnn.datasets import damage_table, make_low_rank_regression
 
+pytestmark = pytest.mark.usefixtures("quick_module")
+
 TRAIN, TEST = slice(300), slice(300, None)
 
 
@@ -72,7 +74,7 @@ def test_one_wild_cell(data, assert_as_clean, value):
 
 @pytest.mark.parametrize("shape", [(60, 30), (20, 200), (50, 1), (6, 3), (40, 350)])
 @pytest.mark.parametrize("published", [False, True])
-def test_small_shapes(factors, shape, published, quick):
+def test_small_shapes(factors, shape, published):
     X, y = factors(*shape)
     parameters = {"max_epochs": 2} if published else {}
     regressor, classifier = (kind.published if published else kind for kind in (RVNNRegressor, RVNNClassifier))

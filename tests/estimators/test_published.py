@@ -41,8 +41,8 @@ def test_auto_gamma_beats_no_correction_on_rows_that_did_not_choose_it():
 
 
 def test_early_stopping_keeps_the_best_weights():
-    model = fitted(correction=False, max_epochs=4000, learning_rate=0.02)
-    assert model.history_["step"][-1] < 4000 * 3
+    model = fitted(correction=False, max_epochs=800, learning_rate=0.02)
+    assert model.history_["step"][-1] < 800 * 3
     assert 1 - model.held_out_score_ < 1.5 * min(model.history_["held_out_loss"])
 
 

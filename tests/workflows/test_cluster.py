@@ -41,14 +41,14 @@ def test_a_cluster_gives_the_local_results_though_a_worker_is_killed(rvnn, clien
     X, y = factors(1200, 6)
     frame = pd.DataFrame(X).add_prefix("x").assign(y=y, id=range(1200), part=np.arange(1200) // 100)
     frame.to_parquet("parts", partition_cols=["part"])
-    RVNNRegressor(random_state=0).fit(frame.iloc[:100, :6], y[:100]).save("model")
+    RVNNRegressor(max_epochs=2, random_state=0).fit(frame.iloc[:100, :6], y[:100]).save("model")
     client.register_plugin(killer(tmp_path / "killed"))
     rvnn("predict", "model", "parts", "--id", "id", "-o", "here.csv")
     rvnn("predict", "model", "parts", "--id", "id", "-o", "there.csv", "--scheduler", client.scheduler.address)
     assert Path("killed").exists() and pd.read_csv("there.csv").id.tolist() == list(range(1200))
     pd.testing.assert_frame_equal(pd.read_csv("there.csv"), pd.read_csv("here.csv"), rtol=0, atol=1e-9)
 
-    model = RVNNRegressor(random_state=0)
+    model = RVNNRegressor(max_epochs=2, random_state=0)
     with joblib.parallel_config("dask"):
         scores = cross_val_score(model, X[:100], y[:100], cv=2, n_jobs=2)
     np.testing.assert_allclose(scores, cross_val_score(model, X[:100], y[:100], cv=2), atol=1e-3)

@@ -15,6 +15,8 @@ from rvnn import InputError, load
 from rvnn.files.tables.opening import open_source
 from rvnn.files.tables.sources import ReadOptions
 
+pytestmark = pytest.mark.usefixtures("quick")
+
 
 def rows_of(text, tmp_path):
     (tmp_path / "a.csv").write_text(text)

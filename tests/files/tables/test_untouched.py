@@ -19,6 +19,8 @@ import pytest
 from rvnn import CovarianceRepair, load
 from rvnn.files.tables.records import decoded
 
+pytestmark = pytest.mark.usefixtures("quick")
+
 posix = pytest.mark.skipif(sys.platform != "linux", reason="It needs links, owners and /dev/stdout.")
 
 

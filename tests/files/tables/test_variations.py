@@ -19,7 +19,7 @@ from rvnn.data.cells import read_cells
 from rvnn.data.limits import MAX_CLASSES, MAX_COLUMNS, MAX_HEADER, MAX_LINE
 from rvnn.files.tables.writing import as_text
 
-pytestmark = pytest.mark.usefixtures("quick")
+pytestmark = pytest.mark.usefixtures("quick_module")
 
 
 def text(frame, **options):

@@ -10,7 +10,7 @@ from rvnn import RVNNClassifier, RVNNRegressor
 from rvnn.fitting.targets.outliers import outlying_targets
 
 
-def test_wild_targets_are_named_and_cost_little(factors):
+def test_wild_targets_are_named_and_cost_little(factors, quick):
     X, y = factors(800, 10)
     wild = y[:400].copy()
     wild[[17, 250]] = 1000, -25

@@ -39,16 +39,13 @@ def test_a_skewed_columns_top_is_kept_and_slipped_units_are_found(log_normal):
     assert CovarianceRepair().fit(X).flag(X)[slipped].mean() >= 0.9
 
 
-@pytest.mark.parametrize("level", [3, 4])
-def test_two_sensors_that_agree_are_believed(level):
+def test_two_sensors_that_agree_are_believed():
     rng = np.random.default_rng(0)
     z = rng.normal(size=(1500, 1))
     X = np.c_[z + 0.045 * rng.normal(size=(1500, 2)), rng.normal(size=(1500, 3))]
-    model, row = (
-        RVNNRegressor(random_state=0).fit(X, 3 * z[:, 0] + 0.3 * rng.normal(size=1500)),
-        [[level, level, 0, 0, 0]],
-    )
-    assert not model.repair_.flag(row).any() and model.predict(row)[0] == pytest.approx(3 * level, rel=0.1)
+    model = RVNNRegressor(random_state=0).fit(X, 3 * z[:, 0] + 0.3 * rng.normal(size=1500))
+    rows = [[3, 3, 0, 0, 0], [4, 4, 0, 0, 0]]
+    assert not model.repair_.flag(rows).any() and model.predict(rows) == pytest.approx([9, 12], rel=0.1)
 
 
 def test_one_animals_replicates_are_kept(public_data):

@@ -13,6 +13,7 @@ from rvnn.files.tables.records import Record
 from rvnn.messages import notice
 
 MOST_UNIT_ROWS = 2  # between a header and its data
+LEADING_COLUMNS = 500  # So many columns show what kind of row it is.
 ROWS_BELOW = 5  # So many rows below a header show how wide its table is.
 
 
@@ -37,6 +38,12 @@ def shape_of(cell: str) -> str:
     return re.sub(r"\d+", "9", re.sub(r"[^\W\d_]+", "a", cell.strip()))
 
 
+def leading_cells(rows: list[list[str]]) -> Cells:
+    """Read the `LEADING_COLUMNS` of rows that may differ in length. A short row's last cells are empty."""
+    width = min(LEADING_COLUMNS, max(map(len, rows), default=0))
+    return read_cells(pd.DataFrame([[*row[:width], *[None] * (width - len(row))] for row in rows], dtype=object))
+
+
 def _holder(head: list[Record], wanted: Sequence[str]) -> int | None:
     """The index of the row that holds the most wanted names. A number counts only among many: data holds numbers."""
     names = {fold(name) for name in wanted}
@@ -56,7 +63,9 @@ def _end_of_settings(head: list[Record], cells: Cells) -> int:
     The settings are lines that are, for the most part, narrower than the table below them, and hold fewer numbers.
     """
     extents = np.array([extent(row) for _, row in head])
-    names = (cells.word.sum(1) > 2 * cells.number.sum(1)) & (cells.word.sum(1) >= extents.clip(max=500) * 0.6)
+    names = (cells.word.sum(1) > 2 * cells.number.sum(1)) & (
+        cells.word.sum(1) >= extents.clip(max=LEADING_COLUMNS) * 0.6
+    )
     section = names.cumsum()  # Each row of names starts one.
     n_numbers, best = np.bincount(section, cells.number.sum(1)), 0
     for index in np.flatnonzero(names[1:-1] & (extents[1:-1] > 1)) + 1:
@@ -101,7 +110,7 @@ def _holds_units(index: int, head: list[Record], cells: Cells, numeric: np.ndarr
     if not dashes and (cells.number[index].any() or cells.word[index, numeric].sum() <= max(1, numeric.sum() / 2)):
         return False
     samples = [each for each, numbers in zip(below, cells.number[index + 1 :], strict=True) if numbers.any()]
-    columns = [column for column, cell in enumerate(row[:500]) if cell.strip()]
+    columns = [column for column, cell in enumerate(row[:LEADING_COLUMNS]) if cell.strip()]
     recurs = any(each[column : column + 1] == [row[column]] for each in samples for column in columns)
     named = (
         not numeric[0] and "9" in shape_of(row[0]) and any(shape_of(each[0]) == shape_of(row[0]) for each in samples)
@@ -111,13 +120,10 @@ def _holds_units(index: int, head: list[Record], cells: Cells, numeric: np.ndarr
 
 def locate(head: list[Record], wanted: Sequence[str]) -> tuple[int | None, int]:
     """The indices in `head` of the header (None if there is none) and of the first row of data."""
-
-    def cells_of(records: list[Record]) -> Cells:
-        return read_cells(pd.DataFrame([row[:500] for _, row in records], dtype=object))
-
+    rows = [row for _, row in head]
     header = _holder(head, wanted) if wanted else None
-    top = _end_of_settings(head, cells_of(head)) if header is None else header
-    head, cells = head[top:], cells_of(head[top:])
+    top = _end_of_settings(head, leading_cells(rows)) if header is None else header
+    head, cells = head[top:], leading_cells(rows[top:])
     filled = np.array([n_filled(row) for _, row in head])
     full = filled > np.quantile(filled, 0.75, method="lower") / 2
     later = np.flatnonzero(full)[full.sum() // 2 :]

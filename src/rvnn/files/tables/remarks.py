@@ -8,10 +8,9 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
-import pandas as pd
 
-from rvnn.data.cells import is_word, read_cells, read_number
-from rvnn.files.tables.header import extent, n_filled, shape_of
+from rvnn.data.cells import is_word, read_number
+from rvnn.files.tables.header import extent, leading_cells, n_filled, shape_of
 from rvnn.files.tables.records import Record, is_comment
 from rvnn.messages import InputError
 
@@ -48,7 +47,7 @@ class Remarks:
         block = [row for _, row in head[: next((gap + 1 for gap in gaps if gap >= FEWEST_LEARNED), None)]]
         reach = max(extent(header), int(np.median([extent(row) for row in block])))
         rows = [row for row in block if extent(row) > min(KEY_AND_VALUE, reach - 1)] or block
-        cells = read_cells(pd.DataFrame([row[:500] for row in rows], dtype=object))
+        cells = leading_cells(rows)
         numeric = cells.number.sum(0) > cells.word.sum(0)
         measured = cells.number[:, numeric].sum(1) >= numeric.any()
         firsts = [row[0] for row, is_sample in zip(rows, measured, strict=True) if is_sample]
