@@ -30,7 +30,7 @@ def _flat(X: np.ndarray) -> np.ndarray:
 def classification(file: str, rate: float, seed: int, max_epochs: int | None) -> list[dict]:
     clean, labels, all_groups = _windows(Path(file))
     if max_epochs:  # The tiny run.
-        clean, labels, all_groups = clean[::3, :6], labels[::3], all_groups[::3]
+        clean, labels, all_groups = clean[::5, :6], labels[::5], all_groups[::5]
     train, test = next(GroupShuffleSplit(1, test_size=0.25, random_state=seed).split(clean, groups=all_groups))
     damaged = damage_recordings(clean, lost_channels=0, missing=rate, random_state=seed)
     X, y, groups, common = (

@@ -28,7 +28,7 @@ def shorten_fits(monkeypatch):
 
     monkeypatch.setattr(fit, "plan_fit", briefly)
     monkeypatch.setattr(metric, "STEPS", 3)
-    monkeypatch.setattr(covariance, "MOST_ROUNDS", covariance.FEWEST_ROUNDS)
+    monkeypatch.setattr(covariance, "MOST_ROUNDS", 2 * covariance.CYCLE)
 
 
 @pytest.fixture

@@ -183,7 +183,7 @@ def test_the_air_quality_files(rvnn, public_data):
     files = [public_data / "raw" / f"AirQualityUCI.{suffix}" for suffix in ("csv", "xlsx")]
     scores = [json.loads(rvnn("fit", file, *options).out)["score"] for file in files]
     assert min(scores) >= 0.85 and np.ptp(scores) < 0.02
-    assert load("model").predict(pd.read_excel(files[1]).iloc[:, 3:]).min() >= 0
+    assert load("model").predict(pd.read_excel(files[1], engine="calamine").iloc[:, 3:]).min() >= 0
 
 
 def test_a_fault_of_ours_is_not_called_the_users_mistake(rvnn, sheet, monkeypatch):

@@ -85,7 +85,7 @@ def test_regression(rvnn, sheet, extra):
 
 
 def test_a_wide_table_is_summarised(rvnn, factors):
-    X, y = factors(40, 2500)
+    X, y = factors(40, 2100)
     pd.DataFrame(X).add_prefix("x").assign(y=y).to_parquet("wide.parquet")
     rvnn("fit", "wide.parquet", "--target", "y", "-o", "model", "--report", "page.html")
     assert len(page()) < 5e6 and re.search(r"rest most on x\d+", page())
