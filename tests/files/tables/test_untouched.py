@@ -196,7 +196,7 @@ def test_redirected_streams(assay, assay_model, tmp_path):
     os.close(pipe)
 
 
-def test_an_infinite_date_is_a_date(rvnn, assay, quick):
+def test_an_infinite_date_is_a_date(rvnn, assay):
     frame, hidden = assay()
     until = pa.array([2**63 - 1] + [10**15] * 79, pa.timestamp("us"))
     pq.write_table(pa.Table.from_pandas(frame.assign(y=hidden)).append_column("until", until), "in.parquet")
