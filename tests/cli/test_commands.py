@@ -171,8 +171,7 @@ def test_the_mice_file(rvnn, public_data):
     data = public_data / "raw" / "Data_Cortex_Nuclear.csv"
     drops = [word for name in ("MouseID", "Genotype", "Treatment", "Behavior") for word in ("--drop", name)]
     outcome = rvnn("fit", data, "--target", "class", *drops, "-o", "model", "--json")
-    assert json.loads(outcome.out)["score"] >= 0.9 and outcome.err.count("Note") == 1
-    assert "The start of 'MouseID' looks like the group" in outcome.err
+    assert 0.6 < json.loads(outcome.out)["score"] < 0.85 and "Note" not in outcome.err  # By row, it would be 1.
     assert len(table(rvnn("predict", "model", data).out)) == 1080
     notices = rvnn("fit", data, "--target", "class", "-o", "model", "--max-rows", 200).err
     assert "'Genotype', 'Treatment', 'Behavior' together" in notices

@@ -33,7 +33,8 @@ def hostile(rvnn, sheet):
 def test_the_page_says_what_it_shows_and_names_stay_text(rvnn, hostile):
     assert "held-out rows" in page() and "<b>" not in page()
     assert f"<td>7</td><td>{HOSTILE}</td><td>1e+300</td>" in unescape(page())
-    assert "E_s. Red" in page() and "The sensors over time" in page() and "--group" in page()
+    assert "E_s. Red" in page() and "The sensors over time" in page() and "Held out rows at random" in page()
+    assert "Calibration" in page() and "precision against its recall" in page() and "90% interval" in page()
     assert not re.search(r'(src|href)="(?!data:)', page())
     rvnn("report", "model", "data.csv", "-o", "page.html")
     assert "trained on about 100%" in page() and "no better" not in page()

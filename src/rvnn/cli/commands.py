@@ -9,7 +9,8 @@ from typer import Argument, Exit, Option, Typer
 
 from rvnn import __version__
 from rvnn.cli import options as o
-from rvnn.cli.output import repair_summary, say, show_check, show_demo, show_score
+from rvnn.cli.output import repair_summary, say, show_check, show_demo
+from rvnn.cli.scores import show_evaluation, show_fit
 from rvnn.disk import is_stream
 
 app = Typer(
@@ -49,6 +50,7 @@ def fit(
     target: Annotated[str, Option(metavar="COL", help="The column to predict. For EEG files, any name.")],
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
     group: Annotated[str | None, Option(metavar="COL", help="Hold out whole groups, such as subjects.")] = None,
+    time: Annotated[str | None, Option(metavar="COL", help="The clock: validate forward in its order.")] = None,
     drop: o.Drop = None,
     keep: o.Keep = None,
     task: Annotated[o.Task | None, Option(help="By default, chosen from the target's values.")] = None,
@@ -65,6 +67,7 @@ def fit(
     published: Annotated[bool, Option("--published", help="Fit the method exactly as published.")] = False,
     max_rows: Annotated[int | None, Option(min=10, metavar="N", help="Use about N rows or windows.")] = None,
     report: Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML report.")] = None,
+    held_out: Annotated[Path | None, Option(metavar="FILE", help="Also write each row's held-out answer.")] = None,
     seed: o.Seed = 0,
     device: o.Device = "cpu",
     json: o.Json = False,
@@ -85,6 +88,7 @@ def fit(
         output,
         read_options(na_value, sep, decimal, header_row, encoding, sheet),
         group=group,
+        time=time,
         drop=drop,
         keep=keep,
         task=task,
@@ -99,6 +103,7 @@ def fit(
         published=published,
         max_rows=max_rows,
         report=report,
+        held_out=held_out,
         seed=seed,
         device=device,
         verbose=sys.stderr.isatty(),
@@ -108,11 +113,11 @@ def fit(
         from rvnn.report.page import write_report
 
         write_report(report, fitted.findings)
-    show_score(fitted.summary, f"held-out {fitted.held_out}", as_json=json)
+    show_fit(fitted.summary, as_json=json)
     if not task:
         chosen = f"classification into {fitted.n_outputs} classes" if fitted.summary.classify else "regression"
         say(f"Took {fitted.target!r} for {chosen}. Use --task to say otherwise.")
-    say(f"Saved {output}" + (f" and {report}." if report else "."))
+    say(f"Saved {' and '.join(str(path) for path in (output, report, held_out) if path)}.")
 
 
 @app.command()
@@ -121,7 +126,12 @@ def predict(
     data: o.Data,
     output: o.TableOutput = None,
     carry: Annotated[list[str] | None, o.repeated("--id", "COL", "Copy this column to the output.")] = None,
-    interval: Annotated[float | None, Option(metavar="P", help="Add an interval of this coverage, as 0.9.")] = None,
+    interval: Annotated[
+        float | None, Option(metavar="P", help="Add an interval, or a set of classes, of this coverage, as 0.9.")
+    ] = None,
+    threshold: Annotated[
+        float | None, Option(metavar="P", help="Of two classes, predict the second from this probability up.")
+    ] = None,
     explain: Annotated[
         int | None, Option(min=1, metavar="K", help="Add each answer's K largest Shapley values.")
     ] = None,
@@ -143,7 +153,8 @@ def predict(
 
     use = Use(model, data, read_options(na_value, sep, decimal, header_row, encoding, sheet), absent_as_lost, device)
     verbose = sys.stderr.isatty() and not (output is None and sys.stdout.isatty())
-    predicted = predict(PredictRequest(use, output, carry or [], interval, step, scheduler, verbose, explain, flags))
+    request = PredictRequest(use, output, carry or [], interval, step, scheduler, verbose, explain, flags, threshold)
+    predicted = predict(request)
     if output:
         say(f"Saved {predicted.n_rows:,} predictions in {output}.")
 
@@ -168,7 +179,7 @@ def evaluate(
     from rvnn.workflows.reading import Use, read_options
 
     options = read_options(na_value, sep, decimal, header_row, encoding, sheet)
-    show_score(evaluate(Use(model, data, options, absent_as_lost, device, target)), "this data", as_json=json)
+    show_evaluation(evaluate(Use(model, data, options, absent_as_lost, device, target)), as_json=json)
 
 
 @app.command()

@@ -4,12 +4,11 @@ import json
 import sys
 from typing import TYPE_CHECKING
 
-from rvnn.messages import notice, printable
+from rvnn.messages import printable
 
 if TYPE_CHECKING:
     from rvnn.workflows.demo import Demo
     from rvnn.workflows.repair import RepairSummary
-    from rvnn.workflows.scores import Summary
     from rvnn.workflows.service import Checked
 
 MOST_LINES = 30
@@ -24,27 +23,6 @@ SIZES = {
 
 def say(text: str) -> None:
     print(printable(text), file=sys.stderr)
-
-
-def show_score(summary: "Summary", where: str, *, as_json: bool) -> None:
-    metric, trivial = ("accuracy", "the commonest class") if summary.classify else ("r2", "the mean")
-    score, baseline, shape = summary.score, summary.baseline, summary.shape
-    if score is not None and baseline is not None and score <= baseline:
-        notice(f"The model is no better than always answering {trivial}.")
-    if as_json:
-        facts = {"metric": metric, "score": score, "baseline": baseline, "missing": summary.missing}
-        print(json.dumps(facts | {"rows": shape[0], "features": shape[1]} | summary.by_class))
-        return
-    size = "{:,} rows of {:,} features" if len(shape) == 2 else "{:,} windows of {:,} channels by {:,} samples"
-    print(f"{size.format(*shape)}; {summary.missing:.1%} of the values are missing.")
-    if score is not None:
-        print(f"{metric.title()} on {printable(where)}: {score:.3f} (always answering {trivial}: {baseline:.3f})")
-    if summary.by_class:
-        print(
-            "The classes are unbalanced. Balanced accuracy: {balanced_accuracy:.3f}; AUC: {auc:.3f}".format(
-                **summary.by_class
-            )
-        )
 
 
 def repair_summary(repaired: "RepairSummary") -> str:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 SKETCH_SIZE = 2048
+FEWEST_CHECKED, CHANCE_ERRORS = 5, 3.0  # rows; and the standard errors by which more of them must match than by chance
 
 
 def row_hashes(X: np.ndarray) -> np.ndarray:
@@ -21,7 +22,21 @@ def sketch(hashes: np.ndarray) -> np.ndarray:
     return np.unique(hashes)[:SKETCH_SIZE]
 
 
-def fraction_seen(hashes: np.ndarray, seen: np.ndarray) -> float | None:
-    """The fraction of these rows that the sketch `seen` was made from, or None if too few can be checked."""
-    checkable = hashes if len(seen) < SKETCH_SIZE else hashes[hashes <= seen[-1]]
-    return float(np.isin(checkable, seen).mean()) if len(checkable) >= min(5, len(hashes)) else None
+def fraction_seen(hashes: np.ndarray, seen: np.ndarray, n_seen: int) -> float | None:
+    """Return the fraction of these rows that are among the `n_seen` of the sketch `seen`, beyond chance.
+
+    Rows of few values coincide anyway. So only those that stand once are checked, and by Good and Turing's rule each
+    has a probability of 2 n₂ / (n₁ n), where n₁ rows stand once and n₂ twice. Returns None if too few can be checked.
+    """
+    distinct, counts = np.unique(hashes, return_counts=True)
+    once = distinct[counts == 1]
+    checkable = once if len(seen) < SKETCH_SIZE else once[once <= seen[-1]]
+    if len(checkable) < max(1, min(FEWEST_CHECKED, len(hashes))):
+        return None
+    chance = -np.expm1(-n_seen * 2 * np.count_nonzero(counts == 2) / (len(once) * len(hashes)))
+    excess = np.isin(checkable, seen).mean() - chance
+    return (
+        float(excess / (1 - chance))
+        if excess > CHANCE_ERRORS * (chance * (1 - chance) / len(checkable)) ** 0.5
+        else 0.0
+    )

@@ -6,11 +6,16 @@ import numpy as np
 import pandas as pd
 
 FEWEST_COUNTED = 10  # In fewer rows, any column may rise by chance.
+UNIX_TIMES = 3e8, 4.2e9  # the seconds from 1970 to about 1980, and to about 2100
 
 _THINGS = "subject|patient|participant|sample|specimen|animal|mouse|batch|plate|site|lot|serial|accession|record|case"
 _NAME = re.compile(
     rf"(?i:(^|[\W_])(id|index|code|barcode|zip|zipcode|postcode)$|^(id|no|nr|row)\W*$|^id[\W_]|^unnamed"
     rf"|^({_THINGS})[\W_]?(id|no|nr|num|number)?\W*$)|[a-z](ID|Id)$"
+)
+SUBJECT = re.compile(  # what several rows may be measurements of
+    rf"(?i:(^|[\W_])({_THINGS}|subj|person|donor|individual|rat|id)([\W_]?(id|no|nr|num|number|name|code))?\W*$)"
+    r"|[a-z](ID|Id)$"
 )
 _COUNTER = re.compile(  # These names make a row number only of a column that counts up by one.
     r"(?i)^[\W\d]*$|^(n|x|i|idx|obs\w*|seq\w*|count(er)?|line|item|entry|row\w*|nº|n°)\W*$|(^|[\W_])(no|nr|num|number)\W*$"
@@ -28,6 +33,16 @@ def is_identifier(name: str, values: np.ndarray) -> bool:
     return bool(_NAME.search(name)) and bool((values[np.isfinite(values)] % 1 == 0).all())
 
 
+def is_timestamp(name: str, values: np.ndarray) -> bool:
+    """Whether a column of numbers is named like a clock, and counts from 1970 in seconds or in their thousandths."""
+    values = values[np.isfinite(values)]
+    if not (CLOCK.search(name) and len(values)):
+        return False
+    return any(
+        UNIX_TIMES[0] < values.min() / unit <= values.max() / unit < UNIX_TIMES[1] for unit in 1e3 ** np.arange(4)
+    )
+
+
 def names_rows(name: str, values: np.ndarray, *, log: bool = False) -> bool:
     """Whether a column of numbers is a row number, a clock, or an identifier that differs from row to row.
 
@@ -41,7 +56,7 @@ def names_rows(name: str, values: np.ndarray, *, log: bool = False) -> bool:
     if len(values) < FEWEST_COUNTED or not steps.any():
         return False
     if CLOCK.search(name):
-        return bool((steps >= 0).mean() > 0.99 and (log or (steps > 0).all()))
+        return is_timestamp(name, values) or bool((steps >= 0).mean() > 0.99 and (log or (steps > 0).all()))
     if log and np.allclose(steps, steps[0], rtol=1e-3, atol=0):
         return True
     if _COUNTER.search(name) and (steps == 1).mean() > 0.9 and (steps > 0).all():

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from rvnn.estimators.parameters import PUBLISHED
 from rvnn.estimators.service import InService
+from rvnn.messages import notice
 from rvnn.model.fitted import Answers
 from rvnn.persist import Saved, write_model
 
@@ -114,13 +115,17 @@ class BaseRVNN(InService):
     ) -> Self:
         """Fit to X and y. Rows of one group, such as a subject, stay together whenever rows are held out.
 
+        With no `groups`, the rows are searched for a clock, an order and replicates, and a warning says what was found.
         Through `cross_val_score`, groups arrive only by metadata routing.
         With `mne.Epochs`, y defaults to the names of their events.
         """
         from rvnn.estimators.training import fit_model
 
         self.__dict__.pop("model_", None)
-        self.model_ = fit_model(self, X, y, sample_weight, groups).model
+        fit = fit_model(self, X, y, sample_weight, groups)
+        self.model_ = fit.model
+        if fit.held_out and fit.held_out.dependence.found:
+            notice(fit.held_out.dependence.sentence)
         return self
 
     def _answer(self, X: ArrayLike) -> Answers:

@@ -29,6 +29,14 @@ class RVNNClassifier(ClassifierMixin, BaseRVNN):
         best = self.predict_proba(X).argmax(1)
         return self.classes_[best]
 
+    def predict_set(self, X: ArrayLike, coverage: float = 0.9) -> np.ndarray:
+        """Which of `classes_` each row may be: booleans, (n_rows, n_classes).
+
+        The sets are conformal, and hold about `coverage` of the rows of every class. A class with too few held-out
+        rows to tell is in every set. An empty set marks a row that is typical of no class.
+        """
+        return self._fitted().class_sets(self._answer(X), coverage)
+
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The accuracy on the rows whose target is neither masked nor a code for missing."""
         return super().score(X, *weighted_targets(y, sample_weight, self._fitted().inputs))

@@ -19,6 +19,7 @@ from rvnn.data.names import listed
 from rvnn.data.notation import Notation
 from rvnn.data.observations import Observations, with_nan
 from rvnn.devices import resolve_device
+from rvnn.estimators.held_out import HeldOut, held_out_results
 from rvnn.estimators.inputs import as_pandas, note_odd_columns, read_first
 from rvnn.estimators.parameters import checked, own_generator
 from rvnn.estimators.targets import weighted_targets
@@ -27,18 +28,16 @@ from rvnn.fitting.fit import Chain, fit_chain
 from rvnn.fitting.repair.given_covariance import covariance_rule
 from rvnn.fitting.runtime import fit_settings
 from rvnn.fitting.settings import Settings
-from rvnn.fitting.splits import NEVER, Splits, ensemble_splits
-from rvnn.fitting.splits.near_duplicates import FEWEST_ROWS, MOST_ROWS, find_near_duplicates, warn_of_near_duplicates
+from rvnn.fitting.splits import Splits, ensemble_splits
+from rvnn.fitting.splits.dependence import Clues, Dependence, find_dependence
 from rvnn.fitting.targets.coding import class_factors, fit_classes, fit_quantities
 from rvnn.fitting.targets.leakage import LEAKAGE_ROWS, warn_of_leakage
 from rvnn.fitting.targets.outliers import outlying_targets
 from rvnn.fitting.training_set import TrainingSet
 from rvnn.messages import InputError, checking_input, notice
-from rvnn.model.arrays import row_chunks, spread_over, to_numpy
+from rvnn.model.arrays import row_chunks, spread_over
 from rvnn.model.fitted import Model, Training
-from rvnn.model.predictor import Predictor
 from rvnn.model.reference import learn_reference
-from rvnn.model.repair.inspection import repair_observations
 from rvnn.model.targets import Classes, Quantities
 from rvnn.progress import progress_bar
 
@@ -46,10 +45,8 @@ from rvnn.progress import progress_bar
 @dataclass(frozen=True)
 class Fit:
     model: Model
-    tested: Predictor  # the model's, but with members that can predict a training row without having seen it
     X: Observations  # of the nodes
-    tester: np.ndarray  # for each of X's rows, the member of `tested` that never saw it, or `NEVER`
-    held_out: tuple[np.ndarray, np.ndarray]  # the held-out rows' outputs, and their coded targets
+    held_out: HeldOut | None  # None if the parameters asked for nothing that needs held-out rows
 
 
 def settings_of(parameters: dict[str, Any]) -> Settings:
@@ -118,10 +115,8 @@ def _used_rows(weights: np.ndarray, most: int | None, rng: np.random.Generator) 
     return np.sort(rng.choice(rows, most, replace=False)) if most and most < len(rows) else rows
 
 
-def _group_codes(groups: ArrayLike | None, rows: np.ndarray) -> np.ndarray | None:
-    return (
-        None if groups is None else pd.factorize(np.asarray(with_nan(groups)).ravel()[rows], use_na_sentinel=False)[0]
-    )
+def _group_codes(groups: ArrayLike | None) -> np.ndarray | None:
+    return None if groups is None else pd.factorize(np.asarray(with_nan(groups)).ravel(), use_na_sentinel=False)[0]
 
 
 def screened_rows(values: np.ndarray, y: Any, names: Any) -> list[int]:
@@ -137,28 +132,41 @@ def screened_rows(values: np.ndarray, y: Any, names: Any) -> list[int]:
     return rows.tolist()
 
 
-def _note_near_duplicates(model: Model, data: TrainingSet, frame: pd.DataFrame | None) -> None:
-    """A run of rows is looked at, since a sample from all over would part the near duplicates."""
-    run = data.take(slice(min(MOST_ROWS, max(FEWEST_ROWS, 2**18 // data.X.shape[1]))))
-    with np.errstate(all="ignore"):
-        z = repair_observations(model.predictor.repair, run.cases()).imputation.values.clip(-5, 5)
-    if (nearest := find_near_duplicates(z, to_numpy(run.targets))) is not None:
-        warn_of_near_duplicates(nearest, None if frame is None else frame.iloc[run.rows])
-
-
-def _record(
-    chain: Chain, data: TrainingSet, X: Observations, coding: Classes | Quantities, weights: np.ndarray
-) -> Training:
-    """Say how the fit went. `weights` are the sample weights of X's rows, without the classes'."""
-    judged = data.take(chain.judged)
-    held_out, baseline = (
-        coding.score(outputs, to_numpy(judged.targets), weights[judged.rows]) if len(judged) else None
-        for outputs in (chain.held_out, np.tile(coding.prior, (len(judged), 1)))
-    )
+def _record(chain: Chain, data: TrainingSet, X: Observations, held_out: HeldOut | None) -> Training:
+    """Say how the fit went."""
     seen = sketch(np.concatenate([row_hashes(X.values[data.rows[part]]) for part in row_chunks(X, len(data))]))
-    return Training(
-        *chain.gammas, chain.history, held_out, baseline, seen, len(data), usual_novelty=chain.usual_novelty
+    training = Training(*chain.gammas, chain.history, None, None, seen, len(data), usual_novelty=chain.usual_novelty)
+    if not held_out:
+        return training
+    score = held_out.scores.main
+    return replace(
+        training,
+        held_out_score=score.value,
+        held_out_interval=(score.low, score.high),
+        baseline_score=held_out.scores.baseline,
+        validation=held_out.dependence.sentence,
     )
+
+
+def _split(
+    X: Observations, rows: np.ndarray, targets: np.ndarray, clues: Clues, settings: Settings, rng: np.random.Generator
+) -> tuple[Splits, Dependence]:
+    """Split these `rows` of X as their dependence demands. The coded `targets` and the `clues` are theirs."""
+    if not settings.holds_out:
+        return Splits.none(len(rows)), Dependence("nothing", "Nothing was held out.", clues.groups)
+    dependence, classes = find_dependence(X.values, rows, targets, clues), targets if targets.ndim == 1 else None
+
+    def for_members(splits: Splits) -> Splits:
+        return splits if settings.ensemble else splits.first()
+
+    def with_reserve(splits: Splits) -> Splits:
+        once = settings.chooses_once or len(splits) == 1
+        return splits.reserving(dependence.units(np.arange(len(rows))), classes) if once else splits
+
+    folds = for_members(ensemble_splits(len(rows), classes, dependence.groups, rng))
+    if dependence.forward:
+        return folds, replace(dependence, forward=with_reserve(for_members(dependence.forward)))
+    return with_reserve(folds), dependence
 
 
 def _training_set(
@@ -166,18 +174,17 @@ def _training_set(
     rows: np.ndarray,
     targets: np.ndarray,
     weights: np.ndarray,
-    groups: ArrayLike | None,
+    clues: Clues,
     coding: Classes | Quantities,
     settings: Settings,
     rng: np.random.Generator,
-) -> TrainingSet:
-    """Split these `rows` of X. The coded `targets`, the `weights` and the `groups` are those of all X's rows."""
-    targets, codes = targets[rows].astype(np.int64 if coding.classify else np.float32), _group_codes(groups, rows)
-    splits = Splits.none(len(rows))
-    if settings.holds_out:
-        splits = ensemble_splits(len(rows), targets if coding.classify else None, codes, rng)
+) -> tuple[TrainingSet, Dependence]:
+    """Gather these `rows` of X. The coded `targets`, the `weights` and the `clues` are those of all X's rows."""
+    targets = targets[rows].astype(np.int64 if coding.classify else np.float32)
+    splits, dependence = _split(X, rows, targets, clues.take(rows), settings, rng)
     y, weight = (torch.from_numpy(each).to(settings.device) for each in (targets, weights[rows] / weights[rows].mean()))
-    return TrainingSet(X, rows, y, weight, splits if settings.ensemble else splits.first(), codes, len(coding.prior))
+    named = None if dependence.found else dependence.groups
+    return TrainingSet(X, rows, y, weight, splits, named, len(coding.prior)), dependence
 
 
 def _read(
@@ -211,12 +218,13 @@ def fit_model(
     sample_weight: ArrayLike | None = None,
     groups: ArrayLike | None = None,
     channels: list[str] | None = None,
-    other_columns: pd.DataFrame | None = None,
+    clues: Clues | None = None,
     notation: Notation | None = None,
 ) -> Fit:
-    """`other_columns` are those of X's rows that are no features. One may be named as a likely group.
+    """Fit a model with the estimator's parameters.
 
-    A command gives the `notation` by which it has read its files. Its columns and labels are then taken as they are.
+    A command gives its own `clues`, in place of `groups` and X's frame. It also gives the `notation` by which it has
+    read its files, and its columns and labels are then taken as they are.
     """
     parameters = estimator.get_params(deep=False)
     settings, rng = settings_of(parameters), own_generator(parameters["random_state"])
@@ -235,21 +243,17 @@ def fit_model(
         some = rows[spread_over(len(rows), LEAKAGE_ROWS)]
         warn_of_leakage(nodes.values[some], coded[some], inputs.nodes, inputs.columns)
 
-    data, seed = _training_set(nodes, rows, coded, weights, groups, coding, settings, rng), int(rng.integers(2**63))
+    clues = clues or Clues(_group_codes(groups), frame=frame)
+    data, dependence = _training_set(nodes, rows, coded, weights, clues, coding, settings, rng)
+    seed = int(rng.integers(2**63))
     if coding.classify:
         data = replace(data, X=replace(nodes, values=with_lone_classes_swapped(nodes.values, rows, coded[rows], seed)))
     with progress_bar(parameters["verbose"]) as progress:
-        chain = fit_chain(data, settings, torch.Generator().manual_seed(seed), progress)
+        chain = fit_chain(data, dependence.forward, settings, torch.Generator().manual_seed(seed), progress)
     note_odd_columns(chain.predictor.repair.scaling, inputs)
 
-    training = replace(_record(chain, data, nodes, coding, given), suspect_rows=suspects)
-    model = Model(
-        inputs, coding, chain.predictor, chain.intervals, training, learn_reference(chain.predictor.repair, nodes)
-    )
-    if groups is None and nodes.ndim == 2 and len(chain.judged):
-        _note_near_duplicates(
-            model, data, frame if other_columns is None else pd.concat([other_columns, frame], axis=1)
-        )
-    tester = np.full(len(nodes), NEVER)
-    tester[rows] = chain.tester
-    return Fit(model, chain.tested, nodes, tester, (chain.held_out, coded[rows[chain.judged]]))
+    held_out = held_out_results(chain, data, dependence, coding, given)
+    training = replace(_record(chain, data, nodes, held_out), suspect_rows=suspects)
+    reference, validation = learn_reference(chain.predictor.repair, nodes), chain.validation
+    model = Model(inputs, coding, chain.predictor, validation.intervals, training, reference, sets=validation.sets)
+    return Fit(model, nodes, held_out)

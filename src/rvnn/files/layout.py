@@ -30,6 +30,7 @@ class Layout:
     skip_labels: list[str] = field(default_factory=list)
     unlabelled: str | None = None
     group: str | None = None
+    time: str | None = None  # the clock, if the user named it
     window: int | None = None
     step: int | None = None
     rate: float | None = None

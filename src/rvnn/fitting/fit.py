@@ -5,11 +5,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from rvnn.fitting.disclosure import covariance_rows, without_rare_values
-from rvnn.fitting.ensemble.conformal import fit_intervals
-from rvnn.fitting.ensemble.stacking import fit_stacking
 from rvnn.fitting.features.copies import repair_for_training
 from rvnn.fitting.features.views import fit_features, gather_examples
 from rvnn.fitting.memory import check_memory
@@ -19,15 +16,14 @@ from rvnn.fitting.repair import SAMPLE_CELLS, RepairOptions, sample_size
 from rvnn.fitting.repair.given_covariance import gaussian_by_rule
 from rvnn.fitting.runtime import naming_exhaustion
 from rvnn.fitting.settings import Settings
-from rvnn.fitting.splits import NEVER
+from rvnn.fitting.splits import Splits
 from rvnn.fitting.stages import fit_of, fit_readouts, fit_repair
-from rvnn.fitting.training_set import Examples, TrainingSet
-from rvnn.model.arrays import chunks, spread_over, to_numpy
-from rvnn.model.ensemble.conformal import Intervals
+from rvnn.fitting.training_set import TrainingSet
+from rvnn.fitting.validation import Validation, validate
+from rvnn.model.arrays import spread_over, to_numpy
 from rvnn.model.ensemble.stacking import Stacking
 from rvnn.model.linalg.gaussian import Gaussian
-from rvnn.model.predictor import Predictor, by_member
-from rvnn.model.readouts import Readout
+from rvnn.model.predictor import Predictor
 from rvnn.model.repair import Repair, ZeroFill
 from rvnn.progress import Progress
 
@@ -42,13 +38,31 @@ class Chain:
 
     predictor: Predictor
     tested: Predictor  # the same, with a member for each of the splits in every readout
-    intervals: Intervals | None
+    validation: Validation
     usual_novelty: float
     gammas: tuple[float, float]  # infinite where a correction was held at zero
     history: dict[str, list[float]]
-    tester: np.ndarray  # for each row of the training set, the member of `tested` that may judge it, or `NEVER`
-    judged: np.ndarray  # the rows of the training set that did judge the model
-    held_out: np.ndarray  # their probabilities or standardised targets, (n_judged, n_outputs)
+
+
+@dataclass(frozen=True)
+class _Stages:
+    """The stages up to the readouts, as one set of splits made them."""
+
+    repair: Repair
+    problem: Problem
+    candidates: list[Candidate]
+
+    def predictor(self, readouts: list[Any], stacking: Stacking) -> Predictor:
+        """Leave out the readouts that have no weight, except for the network and those that an update can teach."""
+        kept = [k for k, each in enumerate(readouts) if not k or stacking.weights[k] or fit_of(each).learn]
+        used = sorted({readouts[index].front_end for index in kept})
+        renumbered = [replace(readouts[index], front_end=used.index(readouts[index].front_end)) for index in kept]
+        front_ends = [self.problem.features[index].front_end for index in used]
+        return Predictor(self.repair, front_ends, renumbered, stacking.keeping(kept))
+
+    def usual_novelty(self) -> float:
+        network = Predictor(self.repair, [], [self.candidates[0].kept], Stacking([1.0], None))
+        return float(network.novelty(self.problem.validation.view(0)).quantile(USUAL_QUANTILE)) + 1e-9
 
 
 def _sample(data: TrainingSet, settings: Settings) -> TrainingSet:
@@ -75,70 +89,56 @@ def _fit_repair(sample: TrainingSet, settings: Settings) -> tuple[Repair, Gaussi
     return fitted if settings.repair else ZeroFill(fitted.scaling), covariance
 
 
-def _held_out_outputs(readout: Readout, examples: Examples, rows: np.ndarray) -> Tensor:
-    """Return the outputs for all copies of these rows by the members tested on them: (n_copies, n_rows, n_outputs)."""
-    view, n_copies = examples.view(readout.front_end, slice(None), rows), len(examples.signals[0])
-    tester = np.tile(examples.data.splits.tester[rows], n_copies)
-    parts = chunks(len(tester), max(2048, view.values[0].numel()), 2**20)
-    outputs = torch.cat([by_member(readout.outputs(view[part]), tester[part]) for part in parts])
-    return outputs.unflatten(0, (n_copies, -1))
-
-
-def _assemble(repair: Repair, problem: Problem, readouts: list[Any], stacking: Stacking) -> Predictor:
-    """Leave out the readouts that have no weight, except for the network and those that an update can teach."""
-    kept = [index for index, each in enumerate(readouts) if not index or stacking.weights[index] or fit_of(each).learn]
-    used = sorted({readouts[index].front_end for index in kept})
-    renumbered = [replace(readouts[index], front_end=used.index(readouts[index].front_end)) for index in kept]
-    return Predictor(repair, [problem.features[index].front_end for index in used], renumbered, stacking.keeping(kept))
-
-
-def _conclude(repair: Repair, problem: Problem, candidates: list[Candidate]) -> Chain:
-    """Fit the stacking and the intervals to the test rows of the validation sample."""
-    data, validation, settings = problem.examples.data, problem.validation, problem.settings
-    tester = (data.splits.first() if settings.shares_corrections else data.splits).tester
-    sample = spread_over(len(data), problem.plan.validation_rows)
-    rows = np.flatnonzero(tester[sample] != NEVER)
-    judged = validation.data.take(rows)
-    outputs = [_held_out_outputs(each.tested, validation, rows) for each in candidates] if len(rows) else []
-    # Recordings always keep the network, since it takes cases of any length.
-    stacking = fit_stacking(
-        outputs, judged.targets, judged.weights, calibrate=settings.calibrate, keep_first=data.X.ndim == 3
-    )
-    predictor = _assemble(repair, problem, [each.kept for each in candidates], stacking)
-    usual_novelty = float(predictor.novelty(validation.view(0)).quantile(USUAL_QUANTILE)) + 1e-9
-    held_out = to_numpy(stacking(dict(enumerate(outputs)))) if outputs else np.empty((1, 0, data.n_outputs))
-    intervals = None
-    if outputs and not data.classify:
-        variance = validation.view(0, slice(None), rows).uncertainty.double().square().mean(1).view(len(held_out), -1)
-        intervals = fit_intervals(held_out - to_numpy(judged.targets), to_numpy(variance), usual_novelty)
-    chain = Chain(
-        predictor=predictor,
-        tested=_assemble(repair, problem, [each.tested for each in candidates], stacking),
-        intervals=intervals,
-        usual_novelty=usual_novelty,
-        gammas=[each.gammas for each in candidates if each.gammas][-1],
-        history=candidates[0].history,
-        tester=tester,
-        judged=sample[rows],
-        held_out=held_out[0],
-    )
-    return to_numpy(chain)
-
-
-@naming_exhaustion()
-def fit_chain(data: TrainingSet, settings: Settings, generator: torch.Generator, progress: Progress) -> Chain:
-    """Fit the repair, the front ends, the readouts, the stacking and the intervals, in that order."""
-    shape = len(data), *data.X.shape[1:]
-    check_memory(shape, len(data.splits), settings)
-    progress("Estimating the covariance", 0)
+def _fit_stages(
+    data: TrainingSet,
+    repair: Repair,
+    covariance: Gaussian,
+    settings: Settings,
+    generator: torch.Generator,
+    progress: Progress,
+) -> _Stages:
+    """Fit the front ends and the readouts."""
     sample = _sample(data, settings)
-    repair, covariance = _fit_repair(sample, settings)
     features = fit_features(sample, len(data), repair, covariance, settings, generator)
 
     n_values = features[0].front_end.view(repair_for_training(repair, data.X[:1])).values.shape[2]
-    plan = plan_fit(shape, n_values, int(data.splits.train[0].sum()), settings)
+    plan = plan_fit((len(data), *data.X.shape[1:]), n_values, int(data.splits.train[0].sum()), settings)
     examples, validation = gather_examples(data, repair, features, plan, generator, progress)
 
     progress("Solving the readouts", 0)
     problem = Problem(features, covariance, examples, validation, plan, settings, generator, progress)
-    return _conclude(repair, problem, fit_readouts(problem))
+    return _Stages(repair, problem, fit_readouts(problem))
+
+
+@naming_exhaustion()
+def fit_chain(
+    data: TrainingSet, forward: Splits | None, settings: Settings, generator: torch.Generator, progress: Progress
+) -> Chain:
+    """Fit the repair, the front ends, the readouts, the stacking and the intervals, in that order.
+
+    The members of `forward` splits have not learned the latest rows, so they are only tested. The readouts to keep
+    are then fitted again, under the data's own splits.
+    """
+    check_memory((len(data), *data.X.shape[1:]), len(data.splits), settings)
+    progress("Estimating the covariance", 0)
+    repair, covariance = _fit_repair(_sample(data, settings), settings)
+    stages = _fit_stages(
+        replace(data, splits=forward or data.splits), repair, covariance, settings, generator, progress
+    )
+    validation = validate(stages.problem, stages.candidates)
+    tested = stages.predictor([each.scored for each in stages.candidates], validation.cross_fitted)
+    if forward:
+        del stages  # Its examples are as large as the data.
+        stages = _fit_stages(data, repair, covariance, settings, generator, progress)
+
+    candidates, usual_novelty = stages.candidates, stages.usual_novelty()
+    intervals = validation.intervals and replace(validation.intervals, usual_novelty=usual_novelty)
+    chain = Chain(
+        predictor=stages.predictor([each.kept for each in candidates], validation.stacking),
+        tested=tested,
+        validation=replace(validation, intervals=intervals),
+        usual_novelty=usual_novelty,
+        gammas=[each.gammas for each in candidates if each.gammas][-1],
+        history=candidates[0].history,
+    )
+    return to_numpy(chain)

@@ -51,6 +51,11 @@ class Settings:
         )
 
     @property
+    def chooses_once(self) -> bool:
+        """Whether one choice must serve all the test rows, so that other rows must be reserved for the score."""
+        return self.early_stopping or self.shares_corrections or not self.ensemble
+
+    @property
     def holds_out(self) -> bool:
         noisy_means = self.closed_form or self.kernel or self.bands or self.waveform
         return noisy_means or self.early_stopping or self.searches_gamma or self.ensemble or self.calibrate

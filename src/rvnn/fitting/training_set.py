@@ -60,9 +60,13 @@ class TrainingSet:
         return own | ~own.any(1, keepdim=True)
 
     @cached_property
-    def test(self) -> Tensor:
-        """Each member's test rows, likewise."""
-        return torch.from_numpy(self.splits.test).to(self.targets.device) & ~self.train
+    def tuning(self) -> Tensor:
+        """Each member's test rows that may choose a setting, likewise."""
+        return torch.from_numpy(self.splits.tuning).to(self.targets.device) & ~self.train
+
+    def advice(self, errors: Tensor) -> Tensor:
+        """From each member's errors on its `tuning` rows, (members, n_choices), sum those that may choose for it."""
+        return torch.from_numpy(self.splits.advisers).to(errors) @ errors
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 
 from rvnn.data.fingerprint import row_hashes, sketch
 from rvnn.data.observations import Observations
-from rvnn.fitting.ensemble.conformal import update_intervals
+from rvnn.fitting.ensemble.conformal import update_intervals, update_sets
 from rvnn.fitting.ensemble.stacking import update_stacking
 from rvnn.fitting.readouts import UpdateStep
 from rvnn.fitting.repair import sample_size
@@ -54,7 +54,9 @@ def _with_new_covariance(model: Model, X: Observations, failed: list[int], weigh
 
 
 def _with_new_errors(model: Model, X: Observations, targets: np.ndarray, weight: float) -> Model:
-    """Let the intervals learn from the model's errors on rows that it has not learned yet."""
+    """Let the intervals or sets learn from the model's errors on rows that it has not learned yet."""
+    if model.sets:
+        return replace(model, sets=update_sets(model.sets, model.answer(X).outputs, targets, weight))
     if model.targets.classify or model.intervals is None:
         return model
     answers = model.answer(X)

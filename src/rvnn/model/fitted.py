@@ -9,11 +9,18 @@ from rvnn.data.inputs import Inputs
 from rvnn.data.observations import Observations
 from rvnn.messages import InputError, notice
 from rvnn.model.arrays import row_chunks, to_numpy
-from rvnn.model.ensemble.conformal import Intervals
+from rvnn.model.ensemble.conformal import ClassSets, Intervals
 from rvnn.model.predictor import Predictor
 from rvnn.model.readouts.network import NetworkReadout
 from rvnn.model.reference import Reference
 from rvnn.model.targets import Classes, Quantities
+
+NONE_HELD_OUT = "and this fit held none out. Fit with early_stopping=True."
+
+
+def _check_coverage(coverage: float) -> None:
+    if not 0 < coverage < 1:
+        raise InputError(f"The coverage must lie between 0 and 1, as in 0.9, not {coverage}.")
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,8 @@ class Training:
     suspect_rows: list[int] = field(default_factory=list)  # left out for their targets
     n_remembered: float | None = None  # the weight of all the rows so far, after fading
     usual_novelty: float | None = None  # what 95% of the training rows stay under
+    held_out_interval: tuple[float, float] | None = None  # of the score, at 90%
+    validation: str | None = None  # a sentence on what was held out, and why
 
 
 @dataclass(frozen=True)
@@ -49,6 +58,7 @@ class Model:
     training: Training
     reference: Reference
     reading: dict[str, Any] | None = None  # how `rvnn fit` read its files
+    sets: ClassSets | None = None
 
     @property
     def network(self) -> NetworkReadout:
@@ -81,14 +91,33 @@ class Model:
 
     def interval(self, answers: Answers, coverage: float) -> np.ndarray:
         """Return the lower and upper ends, on a last axis, in the targets' units."""
-        if not 0 < coverage < 1:
-            raise InputError(f"The coverage must lie between 0 and 1, as in 0.9, not {coverage}.")
+        _check_coverage(coverage)
         if self.intervals is None or self.targets.classify:
-            raise InputError(
-                "Intervals come from held-out rows, and this fit held none out. Fit with early_stopping=True."
-            )
+            raise InputError(f"Intervals come from held-out rows, {NONE_HELD_OUT}")
         half = self.intervals.half_width(answers.variance, answers.novelty, coverage)
         return np.stack([self.targets.values(answers.outputs + sign * half) for sign in (-1, 1)], -1)
+
+    def class_sets(self, answers: Answers, coverage: float) -> np.ndarray:
+        """Mark the classes in each case's set, (n_cases, n_classes). An empty case's set has them all."""
+        _check_coverage(coverage)
+        if self.sets is None and self.training.held_out_score is None:
+            raise InputError(f"Sets of classes come from held-out rows, {NONE_HELD_OUT}")
+        if self.sets is None:
+            raise InputError(
+                "This classifier is from release 0.2.0 or earlier, which kept no scores for sets of classes. "
+                "Fit it again."
+            )
+        return self.sets.contain(answers.outputs, coverage) | answers.empty[:, None]
+
+    def covers(self, answers: Answers, truth: np.ndarray, coverage: float) -> np.ndarray | None:
+        """Mark the cases whose set or interval holds their coded `truth`. Returns None if the model has neither."""
+        if self.targets.classify:
+            own = truth[:, None] == np.arange(len(self.targets.labels))
+            return (self.class_sets(answers, coverage) & own).any(1) if self.sets else None
+        if self.intervals is None or not self.intervals.supports(coverage):
+            return None
+        low, high = (self.targets.encode(end) for end in np.moveaxis(self.interval(answers, coverage), -1, 0))
+        return ((low <= truth + 1e-9) & (truth - 1e-9 <= high)).all(1)
 
     def costs_of_losing(self, X: Observations, y: Any, sets: list[Any]) -> np.ndarray:
         """Return the rise in each row's loss when each set of nodes is missing: (n_sets, n_rows)."""

@@ -40,7 +40,8 @@ class Classes:
 class Quantities:
     mean: np.ndarray  # Its shape is that of one row's prediction.
     spread: np.ndarray
-    floor: np.ndarray  # 0 for a target that has never been negative, and -inf for any other
+    floor: np.ndarray  # No answer lies below this, which may be -inf...
+    ceiling: np.ndarray  # ...or above this.
     classify: ClassVar[Literal[False]] = False
 
     @property
@@ -56,17 +57,20 @@ class Quantities:
     def values(self, outputs: np.ndarray) -> np.ndarray:
         """Return standardised outputs in the targets' units and shape."""
         values = outputs.reshape(len(outputs), *self.mean.shape) * self.spread + self.mean
-        return np.maximum(values, self.floor)
+        return values.clip(self.floor, self.ceiling)
 
     def allowing(self, targets: np.ndarray) -> "Quantities":
-        """Drop the floor of any target that is negative among these standardised ones."""
-        negative = targets.min(0).reshape(self.mean.shape) * self.spread + self.mean < -1e-9 * self.spread
-        return replace(self, floor=np.where(negative, -np.inf, self.floor))
+        """Drop any floor or ceiling that these standardised targets pass."""
+        values, rounding = targets.reshape(-1, *self.mean.shape) * self.spread + self.mean, 1e-9 * self.spread
+        floor = np.where(values.min(0) < self.floor - rounding, -np.inf, self.floor)
+        return replace(
+            self, floor=floor, ceiling=np.where(values.max(0) > self.ceiling + rounding, np.inf, self.ceiling)
+        )
 
     def score(self, outputs: np.ndarray, targets: np.ndarray, weights: np.ndarray | None = None) -> float:
         """Return R², averaged over the targets."""
         variance = np.average((targets - np.average(targets, 0, weights)) ** 2, 0, weights)
-        error = np.average((outputs - targets) ** 2, 0, weights)
+        error = np.average((self.encode(self.values(outputs)) - targets) ** 2, 0, weights)
         return float(np.mean(1 - np.divide(error, variance, out=np.ones_like(error), where=variance > 0)))
 
     def losses(self, outputs: np.ndarray, y: Any) -> np.ndarray:

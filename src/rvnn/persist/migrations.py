@@ -46,7 +46,10 @@ def _assumed_reference(n_nodes: int) -> Reference:
 DEFAULTS: dict[str, dict[str, Callable[[Fields], Any]]] = {
     "model": {"reference": lambda model: _assumed_reference(len(model["inputs"].nodes))},
     "training": {"n_rows": lambda training: len(training["seen"])},
-    "quantities": {"floor": lambda targets: np.full(targets["mean"].shape, -math.inf)},
+    "quantities": {
+        "floor": lambda targets: np.full(targets["mean"].shape, -math.inf),
+        "ceiling": lambda targets: np.full(targets["mean"].shape, math.inf),
+    },
     "intervals": {"usual_novelty": lambda _: math.inf},
     "support": {"greatest": lambda support: support["high"]},
     "recording repair": {"spared": lambda repair: np.zeros_like(repair["may_rest"])},

@@ -14,7 +14,7 @@ from rvnn.data.columns import Columns
 from rvnn.data.inputs import Inputs
 from rvnn.data.notation import Notation
 from rvnn.messages import InputError
-from rvnn.model.ensemble.conformal import Intervals
+from rvnn.model.ensemble.conformal import ClassSets, Intervals
 from rvnn.model.ensemble.stacking import Stacking
 from rvnn.model.features.bands import Band, Bands
 from rvnn.model.features.cells import Cells
@@ -88,6 +88,7 @@ STAGES: dict[str, type] = {
     "sums": Sums,
     "stacking": Stacking,
     "intervals": Intervals,
+    "class sets": ClassSets,
 }
 
 

@@ -4,7 +4,7 @@ import base64
 import io
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -13,13 +13,23 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from rvnn.report.plots import BLUE, GREY, MOST_NAMES, ORANGE, name_ticks, plain
-from rvnn.workflows.scores import RATES, Verdict
+from rvnn.workflows.scores import RATES
 
 
 @dataclass(frozen=True)
 class Picture:
     caption: str
     png: str  # in base 64
+
+
+@dataclass
+class Section:
+    title: str
+    summary: list[str] = field(default_factory=list)  # for the top of the page
+    warnings: list[str] = field(default_factory=list)
+    text: str = ""
+    pictures: list[Picture] = field(default_factory=list)
+    table: list[list[str]] = field(default_factory=list)  # its caption, its header, then its rows
 
 
 def picture(caption: str, draw: Callable[[Axes], object], height: float = 3.6) -> Picture:
@@ -29,27 +39,6 @@ def picture(caption: str, draw: Callable[[Axes], object], height: float = 3.6) -
         draw(figure.add_subplot())
         figure.savefig(file, format="png", dpi=150)
     return Picture(caption, base64.b64encode(file.getvalue()).decode())
-
-
-def confusion(ax: Axes, verdict: Verdict, classes: np.ndarray) -> None:
-    counts, known = np.zeros((len(classes),) * 2, int), verdict.truth >= 0
-    np.add.at(counts, (verdict.truth[known], verdict.predicted[known]), 1)
-    fractions = counts / counts.sum(1, keepdims=True).clip(min=1)
-    ax.imshow(fractions, "Blues", vmin=0, vmax=1, interpolation="nearest")
-    ax.set(xlabel="predicted", ylabel="true")
-    if len(classes) <= MOST_NAMES:
-        ax.set_xticks(range(len(classes)), plain(classes, 14), rotation=45, ha="right", rotation_mode="anchor")
-        ax.set_yticks(range(len(classes)), plain(classes, 14))
-        ax.tick_params(labelsize=9 if len(classes) < 14 else 6)
-    for row, column in np.argwhere(counts) if len(classes) <= 12 else []:
-        colour = "white" if fractions[row, column] > 0.5 else "black"
-        ax.text(column, row, counts[row, column], ha="center", va="center", size=8, color=colour)
-
-
-def against_truth(ax: Axes, verdict: Verdict) -> None:
-    ax.scatter(verdict.truth, verdict.predicted, 8, BLUE, alpha=0.5, linewidths=0)
-    ax.axline((verdict.truth.mean(),) * 2, slope=1, color=GREY, linestyle=":")
-    ax.set(xlabel="true", ylabel="predicted")
 
 
 def damage_curves(ax: Axes, curves: dict[str, list[float]], baseline: float, metric: str) -> None:

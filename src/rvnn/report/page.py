@@ -1,6 +1,5 @@
 """The report: one HTML page that needs no other file, and runs no script."""
 
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -10,64 +9,10 @@ import numpy as np
 from rvnn import __version__
 from rvnn.disk import replacing
 from rvnn.report import figures
-from rvnn.report.figures import Picture, picture
+from rvnn.report.figures import Picture, Section, picture
 from rvnn.report.plots import draw_responses, plot_damage, plot_matrix
-from rvnn.workflows.report import Findings, Results
-
-
-@dataclass
-class Section:
-    title: str
-    summary: list[str] = field(default_factory=list)  # for the top of the page
-    warnings: list[str] = field(default_factory=list)
-    text: str = ""
-    pictures: list[Picture] = field(default_factory=list)
-    table: list[list[str]] = field(default_factory=list)  # its caption, its header, then its rows
-
-
-def _words(findings: Findings) -> tuple[str, str, str]:
-    """For the cases, the score, and the trivial answer."""
-    unit = "windows" if findings.model.inputs.n_times else "rows"
-    classify = findings.model.targets.classify
-    return (unit, "Accuracy", "the commonest class") if classify else (unit, "R²", "the mean")
-
-
-def _quality(findings: Findings, results: Results) -> Section:
-    (unit, metric, trivial), verdict, model = _words(findings), results.verdict, findings.model
-    section = Section("How good the model is")
-    section.summary.append(
-        f"{metric} is {verdict.score:.3f} on {len(verdict.truth):,} {'held-out ' * results.held_out}{unit}. "
-        f"Always answering {trivial} gives {verdict.baseline:.3f}."
-    )
-    if results.by_class:
-        text = "The classes are unbalanced. Balanced accuracy is {balanced_accuracy:.3f}, and the AUC {auc:.3f}."
-        section.summary.append(text.format(**results.by_class))
-    if verdict.score <= verdict.baseline + 0.01 and results.by_class.get("auc", 0) < 0.6:
-        section.warnings.append("The model is no better than that trivial baseline. Do not rely on it.")
-    if results.held_out:
-        section.text = f"These {unit} are training data. Each is scored by a part of the model that never saw it."
-        if not (model.reading or {}).get("group"):
-            section.text += " If one subject gave several of them, fit with --group to score on new subjects."
-    elif results.fraction_seen:
-        score = model.training.held_out_score
-        section.warnings.append(
-            f"The model was trained on about {results.fraction_seen:.0%} of these {unit}, so the score flatters it."
-            + ("" if score is None else f" Held out, it scored {score:.3f}.")
-        )
-    if model.targets.classify:
-        draw = partial(figures.confusion, verdict=verdict, classes=model.targets.labels)
-        section.pictures.append(picture("Each true class, and what it was taken for.", draw))
-    else:
-        section.pictures.append(picture("Predicted against true.", partial(figures.against_truth, verdict=verdict)))
-    return section
-
-
-def _more_damage(findings: Findings, results: Results) -> Picture:
-    unit, metric, _ = _words(findings)
-    return picture(
-        f"The score as damage is added to what is already there, on {results.n_probed:,} {unit}.",
-        partial(figures.damage_curves, curves=results.curves, baseline=results.verdict.baseline, metric=metric),
-    )
+from rvnn.report.quality import quality_section
+from rvnn.workflows.report import Findings
 
 
 def _used(findings: Findings) -> Section:
@@ -164,11 +109,7 @@ def _inside(findings: Findings) -> Section:
 
 
 def write_report(path: Path, findings: Findings) -> None:
-    quality = Section("", ["The data has no target, so this page shows no score."])
-    if results := findings.results:
-        quality = _quality(findings, results)
-        quality.pictures.append(_more_damage(findings, results))
-    sections = [quality, _damage(findings), _used(findings), _sensors(findings), _inside(findings)]
+    sections = [quality_section(findings), _damage(findings), _used(findings), _sensors(findings), _inside(findings)]
     templates = jinja2.Environment(loader=jinja2.PackageLoader("rvnn", "report"), autoescape=True, trim_blocks=True)
     page = templates.get_template("page.html").render(files=findings.files, sections=sections, version=__version__)
     with replacing(path) as scratch, scratch.open("a", encoding="utf-8", errors="replace") as file:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -16,8 +17,42 @@ from rvnn.files.tables.table import Table
 from rvnn.messages import notice
 from rvnn.model.fitted import Answers, Model
 from rvnn.model.repair.inspection import inspect
+from rvnn.model.targets import Classes
 from rvnn.monitoring.shapley import explain
 from rvnn.workflows.service import Watch
+
+
+def _class_columns(
+    model: Model, answers: Answers, interval: float | None, threshold: float | None
+) -> dict[str, np.ndarray]:
+    labels, probabilities = cast(Classes, model.targets).labels, answers.outputs
+    chosen = probabilities.argmax(1) if threshold is None else (probabilities[:, 1] >= threshold).astype(int)
+    columns = {"prediction": labels[chosen]}
+    columns |= {f"probability_{label}": column for label, column in zip(labels, probabilities.T, strict=True)}
+    if interval is not None:
+        sets = model.class_sets(answers, interval)
+        columns["set"] = np.array(["; ".join(map(str, labels[each])) for each in sets], object)
+    return columns
+
+
+def answer_columns(
+    model: Model, answers: Answers, interval: float | None = None, threshold: float | None = None
+) -> dict[str, np.ndarray]:
+    """Return the predictions, with their probabilities, and with intervals or sets of the coverage `interval`.
+
+    Of two classes, the second is predicted where its probability reaches the `threshold`.
+    """
+    if model.targets.classify:
+        return _class_columns(model, answers, interval, threshold)
+    parts = {"prediction": model.targets.values(answers.outputs)}
+    if interval is not None:
+        ends = model.interval(answers, interval)
+        parts |= {"lower": ends[..., 0], "upper": ends[..., 1]}
+    return {
+        name if answers.outputs.shape[1] == 1 else f"{name}_{index + 1}": column
+        for name, part in parts.items()
+        for index, column in enumerate(part.reshape(len(part), -1).T)
+    }
 
 
 @dataclass(frozen=True)
@@ -32,24 +67,10 @@ class Job:
     device: str
     n_reasons: int | None = None  # how many of the largest Shapley values in each answer to add
     flags: bool = False  # whether to add the names of the distrusted cells
+    threshold: float | None = None
 
     def reader(self, table: Table, later: Iterable[Table] = ()) -> Reader:
         return Reader(table, self.layout, labelled=False, carry=self.carry, lost_ok=self.lost_ok, later=later)
-
-    def _columns(self, answers: Answers) -> dict[str, np.ndarray]:
-        targets, outputs = self.model.targets, answers.outputs
-        if targets.classify:
-            each = {f"probability_{label}": column for label, column in zip(targets.labels, outputs.T, strict=True)}
-            return {"prediction": targets.labels[outputs.argmax(1)], **each}
-        parts = {"prediction": targets.values(outputs)}
-        if self.interval is not None:
-            ends = self.model.interval(answers, self.interval)
-            parts |= {"lower": ends[..., 0], "upper": ends[..., 1]}
-        return {
-            name if outputs.shape[1] == 1 else f"{name}_{index + 1}": column
-            for name, part in parts.items()
-            for index, column in enumerate(part.reshape(len(outputs), -1).T)
-        }
 
     def _reasons(self, model: Model, X: Observations) -> dict[str, np.ndarray]:
         shapley, columns = explain(model, X).shapley, {}
@@ -59,7 +80,8 @@ class Job:
         return columns
 
     def _answer_columns(self, model: Model, X: Observations, answers: Answers) -> pd.DataFrame:
-        columns = self._columns(answers) | (self._reasons(model, X) if self.n_reasons else {})
+        columns = answer_columns(self.model, answers, self.interval, self.threshold)
+        columns |= self._reasons(model, X) if self.n_reasons else {}
         if self.flags:
             flagged = inspect(model.predictor.repair, X).flagged.reshape(*X.shape[:2], -1).any(2)
             nodes = np.array(model.inputs.nodes, object)

@@ -2,16 +2,16 @@
 
 from rvnn.devices import placed_model
 from rvnn.messages import notice
-from rvnn.workflows.reading import Use, open_model, read_examples
+from rvnn.workflows.reading import Use, open_model, read_for_scoring
 from rvnn.workflows.scores import Summary, fraction_trained_on, judge, summarise
 from rvnn.workflows.service import note_health
 
 
 def evaluate(use: Use) -> Summary:
     model = open_model(use)
-    examples = read_examples(model, use, need_target=True)
-    if seen := fraction_trained_on(model, examples.X):
+    examples, clues = read_for_scoring(model, use, need_target=True)
+    if (seen := fraction_trained_on(model, examples.X) or 0) > 0.005:
         notice(f"The model was trained on about {seen:.0%} of this data, so the score flatters it.")
     note_health(model, examples.X, examples.about["first_row"].to_numpy())
-    verdict = judge(placed_model(model, use.device), examples.X, examples.about["y"].to_numpy(), warn=True)
-    return summarise(model, examples.X, verdict.score, verdict.baseline, verdict.outputs, verdict.truth)
+    verdict = judge(placed_model(model, use.device), examples.X, examples.about["y"].to_numpy(), clues, warn=True)
+    return summarise(model, examples.X, verdict.scores, verdict.dependence)

@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import numpy as np
-
 from rvnn.devices import resolve_device
 from rvnn.estimators.classifier import RVNNClassifier
 from rvnn.estimators.loading import Estimator
@@ -18,10 +16,12 @@ from rvnn.files.opening import common_rate, open_tables, window_of
 from rvnn.files.recordings.source import SUBJECT, Labelling, RecordingSource
 from rvnn.files.tables.sources import ReadOptions
 from rvnn.files.tables.table import Table
-from rvnn.files.tables.writing import check_outputs
-from rvnn.fitting.splits.groups import find_grouping
-from rvnn.messages import InputError
-from rvnn.workflows.report import Findings, examine
+from rvnn.files.tables.writing import check_outputs, check_table_destination
+from rvnn.fitting.splits.dependence import Clues
+from rvnn.messages import InputError, notice
+from rvnn.workflows.clues import file_clues, in_stretches, other_columns
+from rvnn.workflows.held_out import write_held_out
+from rvnn.workflows.report import Findings, examine_fit
 from rvnn.workflows.scores import Summary, summarise
 
 
@@ -34,6 +34,7 @@ class FitRequest:
     output: Path
     options: ReadOptions = field(default_factory=ReadOptions)
     group: str | None = None
+    time: str | None = None
     drop: list[str] | None = None
     keep: list[str] | None = None
     task: str | None = None
@@ -48,6 +49,7 @@ class FitRequest:
     published: bool = False
     max_rows: int | None = None
     report: Path | None = None
+    held_out: Path | None = None
     seed: int = 0
     device: str = "cpu"
     verbose: bool = False
@@ -56,7 +58,6 @@ class FitRequest:
 @dataclass(frozen=True)
 class Fitted:
     summary: Summary
-    held_out: str  # what was held out: rows, files, groups of a column...
     target: str  # as the file spells it
     n_outputs: int
     findings: Findings | None  # if a report was asked for
@@ -92,6 +93,10 @@ def _cut(tables: list[Table], given: FitRequest) -> tuple[float | None, int | No
     return rate, round((stop - start) * rate), round(start * rate)
 
 
+def _dropped(tables: list[Table], given: FitRequest) -> list[str]:
+    return [tables[0].names.require(name, "--drop") for name in given.drop or []]
+
+
 def _layout(tables: list[Table], given: FitRequest) -> Layout:
     names, (rate, window, event_offset) = tables[0].names, _cut(tables, given)
     target = names.require(given.target, "--target")
@@ -101,8 +106,13 @@ def _layout(tables: list[Table], given: FitRequest) -> Layout:
         group = table.names.require(str(group), "--group")
     if group == target:
         raise InputError("--group and --target name the same column. Group by subject, site or batch.")
-    leave = [target, *filter(None, [group]), *(names.require(name, "--drop") for name in given.drop or [])]
     keep = [names.require(name, "--keep") for name in given.keep or []]
+    time = None
+    for table in reversed(tables) if given.time else ():
+        time = table.names.require(str(given.time), "--time")
+    if time == target:
+        raise InputError("--time and --target name the same column. --time names the column of dates or times.")
+    leave = [target, *filter(None, [group, None if time in keep else time]), *_dropped(tables, given)]
     features, text = choose_features(tables, leave, keep, log=bool(window))
     labels = [*text, target] if given.epoch else text  # An event's code is a name, whatever its number.
     notation = choose_notation(tables, [*features, target], labels, target=True, log=bool(window))
@@ -120,6 +130,7 @@ def _layout(tables: list[Table], given: FitRequest) -> Layout:
         skip_labels=given.skip_label or [],
         unlabelled=given.unlabelled,
         group=group,
+        time=time,
         window=window,
         step=given.step,
         rate=rate,
@@ -129,25 +140,21 @@ def _layout(tables: list[Table], given: FitRequest) -> Layout:
     )
 
 
-def _other_columns(tables: list[Table], layout: Layout) -> list[str]:
-    """Those of a lone table that are neither features nor the target. One may turn out to be the group."""
-    used = {*layout.features, layout.target}
-    return [] if len(tables) > 1 or layout.window else [name for name in tables[0].columns if name not in used][:20]
-
-
-def _read(tables: list[Table], layout: Layout, given: FitRequest) -> tuple[DataSet, np.ndarray | None, str]:
-    """The examples to train on, the groups to hold out whole, and a name for those."""
-    readers = [Reader(table, layout, labelled=True, carry=_other_columns(tables, layout)) for table in tables]
+def _read(tables: list[Table], layout: Layout, given: FitRequest) -> tuple[DataSet, Clues]:
+    """Return the examples to train on, and the clues to how they depend on each other."""
+    others = other_columns(tables, layout)
+    readers = [Reader(table, layout, labelled=True, carry=others) for table in tables]
     examples = tidy_labels(gather(readers, given.max_rows, given.seed, labelled=True), layout)
     if not layout.classify and examples.about["y"].nunique() < 2:
         raise InputError(f"{layout.target!r} has only one value, so there is nothing to learn.")
-    log = bool(layout.window and not tables[0].source.case_length)
-    unit, events = "cases" if layout.window else "rows", layout.event_offset is not None
-    found = find_grouping(examples.about, layout.group, unit, classify=layout.classify, log=log, events=events)
-    examples = examples if found.kept.all() else examples.take(found.kept)
+    if layout.group and examples.about["group"].isna().any():
+        notice(f"Rows with no {layout.group!r} count as one more group.")
+    clues = file_clues(examples, layout, others, _dropped(tables, given))
+    if layout.window and not tables[0].source.case_length:
+        examples, clues = in_stretches(examples, layout, clues)
     if len(examples.X) < 2:
         raise InputError(f"There is only one {'window' if layout.window else 'row'} to learn from. More are needed.")
-    return examples, found.groups, found.name
+    return examples, clues
 
 
 def _estimator(layout: Layout, given: FitRequest) -> Estimator:
@@ -164,32 +171,26 @@ def _estimator(layout: Layout, given: FitRequest) -> Estimator:
 
 
 def fit(given: FitRequest) -> Fitted:
-    check_outputs([given.output, given.report], given.data)
+    outputs = [given.output, given.report, given.held_out]
+    check_outputs(outputs, given.data)
+    check_table_destination(given.held_out)
     resolve_device(given.device)
-    wanted = [given.target, *filter(None, [given.group]), *(given.drop or [])]
+    wanted = [given.target, *filter(None, [given.group, given.time]), *(given.drop or [])]
     labelling = Labelling(given.target, given.unlabelled, bool(given.epoch))
     tables = open_tables(given.data, lambda _: given.options, wanted, labelling)
-    check_outputs([given.output, given.report], [table.path for table in tables])
+    check_outputs(outputs, [table.path for table in tables])
     layout = _layout(tables, given)
     estimator = _estimator(layout, given)
-    examples, groups, held_out = _read(tables, layout, given)
+    examples, clues = _read(tables, layout, given)
 
-    names = _other_columns(tables, layout)
-    others = examples.about[[f"id {index}" for index in range(len(names))]].set_axis(names, axis=1) if names else None
-    found = fit_model(
-        estimator,
-        examples.X,
-        examples.y,
-        None,
-        groups,
-        layout.features if layout.window else None,
-        others,
-        layout.notation,
-    )
+    channels = layout.features if layout.window else None
+    found = fit_model(estimator, examples.X, examples.y, channels=channels, clues=clues, notation=layout.notation)
     inputs = replace(found.model.inputs, sampling_rate=layout.rate)
     model = estimator.model_ = replace(found.model, inputs=inputs, reading=layout.to_dict())
-    judge = replace(model, predictor=found.tested)
-    findings = examine(judge, found.X, examples.about, given.device, found.tester) if given.report else None
+    held_out = found.held_out
+    findings = examine_fit(model, found.X, examples.about, given.device, held_out) if given.report else None
     estimator.set_params(verbose=False).save(given.output)
-    summary = summarise(model, found.X, model.training.held_out_score, model.training.baseline_score, *found.held_out)
-    return Fitted(summary, held_out, str(layout.target), len(model.targets.prior), findings)
+    if given.held_out and held_out:
+        write_held_out(given.held_out, model, found.X, examples.about, held_out)
+    summary = summarise(model, found.X, *((held_out.scores, held_out.dependence) if held_out else (None, None)))
+    return Fitted(summary, str(layout.target), len(model.targets.prior), findings)

@@ -9,7 +9,8 @@ import pandas as pd
 from rvnn.files.piping import piped_tables
 from rvnn.files.tables.records import STDIN
 from rvnn.files.tables.writing import check_outputs, check_table_destination, table_writer
-from rvnn.messages import InputError
+from rvnn.messages import InputError, notice
+from rvnn.model.fitted import Model
 from rvnn.progress import progress_bar
 from rvnn.workflows.answers import Job
 from rvnn.workflows.cluster import on_cluster
@@ -30,6 +31,7 @@ class PredictRequest:
     verbose: bool = False
     n_reasons: int | None = None
     flags: bool = False
+    threshold: float | None = None
 
 
 @dataclass(frozen=True)
@@ -37,19 +39,37 @@ class Predicted:
     n_rows: int
 
 
+def _check_threshold(model: Model, threshold: float) -> None:
+    if not model.targets.classify or len(model.targets.labels) != 2:
+        has = f"has {len(model.targets.prior)}" if model.targets.classify else "predicts a quantity"
+        raise InputError(f"--threshold is for a model of two classes, and this one {has}. See --interval.")
+    if not 0 <= threshold <= 1:
+        raise InputError(f"--threshold is a probability between 0 and 1, as in 0.3, not {threshold:g}.")
+    other, positive = model.targets.labels.tolist()
+    notice(f"Predicting {positive!r} where its probability is at least {threshold:g}, and {other!r} elsewhere.")
+
+
 def _job(request: PredictRequest) -> Job:
     use = request.use
     model = open_model(replace(use, device="cpu") if request.scheduler else use)
     layout = layout_of(model)
-    if request.interval is not None and layout.classify:
-        raise InputError("--interval is for quantities. A classifier gives probabilities instead.")
+    if request.threshold is not None:
+        _check_threshold(model, request.threshold)
     if request.step and layout.event_offset is not None:
         raise InputError("--step is the distance between windows, but this model predicts one trial for each event.")
     if request.step and not layout.window:
         raise InputError("--step is the distance between windows, but this model was trained on a table.")
     layout = replace(layout, step=request.step or layout.step)
     return Job(
-        model, layout, request.carry, request.interval, use.absent_as_lost, use.device, request.n_reasons, request.flags
+        model,
+        layout,
+        carry=request.carry,
+        interval=request.interval,
+        lost_ok=use.absent_as_lost,
+        device=use.device,
+        n_reasons=request.n_reasons,
+        flags=request.flags,
+        threshold=request.threshold,
     )
 
 

@@ -13,10 +13,12 @@ from rvnn.files.examples import DataSet, gather
 from rvnn.files.layout import Layout
 from rvnn.files.tables.sources import ReadOptions
 from rvnn.files.tables.table import Table
+from rvnn.fitting.splits.dependence import Clues
 from rvnn.messages import InputError, notice
 from rvnn.model.fitted import Model
 from rvnn.model.targets import Classes
 from rvnn.persist import read_model
+from rvnn.workflows.clues import file_clues, other_columns
 
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
@@ -114,8 +116,10 @@ def _without_new_codes(examples: DataSet, model: Model, *, drop: bool) -> DataSe
     )
 
 
-def read_examples(model: Model, use: Use, *, need_target: bool, ignore_target: bool = False) -> DataSet:
-    """The nodes' values, with the labels spelled as the model spells them. Without a target, y is NaN."""
+def _read(
+    model: Model, use: Use, *, need_target: bool, ignore_target: bool, carry: bool
+) -> tuple[DataSet, Layout, list[str]]:
+    """Return the examples in the model's columns, how they were read, and the `other_columns` that they `carry`."""
     layout = layout_of(model)
     layout = replace(layout, target=use.target or layout.target)
     if need_target and not layout.target:
@@ -124,11 +128,24 @@ def read_examples(model: Model, use: Use, *, need_target: bool, ignore_target: b
     labelled = not ignore_target and (need_target or bool(use.target) or _has_targets(tables, layout.target))
     if labelled and not layout.classify and len(model.targets.prior) > 1:
         raise InputError("This model predicts several targets, and --target names one. Score it in Python.")
-    readers = [Reader(table, layout, labelled=labelled, lost_ok=use.absent_as_lost) for table in tables]
+    others = other_columns(tables, layout) if carry else []
+    readers = [Reader(table, layout, labelled=labelled, carry=others, lost_ok=use.absent_as_lost) for table in tables]
     examples = gather(readers, None, 0, labelled=need_target)
     if labelled and not layout.classify:
         examples = _without_new_codes(examples, model, drop=need_target)
     about = examples.about.copy()
     if labelled and model.targets.classify:
         about["y"] = _as_classes(about["y"], model.targets, layout)
-    return DataSet(model.inputs.encode(examples.X), about)
+    return DataSet(examples.X, about), layout, others
+
+
+def read_examples(model: Model, use: Use, *, ignore_target: bool) -> DataSet:
+    """Return the nodes' values, with the labels spelled as the model spells them. Without a target, y is NaN."""
+    examples = _read(model, use, need_target=False, ignore_target=ignore_target, carry=False)[0]
+    return DataSet(model.inputs.encode(examples.X), examples.about)
+
+
+def read_for_scoring(model: Model, use: Use, *, need_target: bool) -> tuple[DataSet, Clues]:
+    """Return the same, with the clues to how the rows depend on each other."""
+    examples, layout, others = _read(model, use, need_target=need_target, ignore_target=False, carry=True)
+    return DataSet(model.inputs.encode(examples.X), examples.about), file_clues(examples, layout, others)

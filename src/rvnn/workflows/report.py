@@ -1,8 +1,9 @@
 """Work out everything that the report shows."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -11,15 +12,20 @@ from scipy.cluster.hierarchy import leaves_list, linkage
 from rvnn.data.observations import Observations
 from rvnn.devices import placed_model
 from rvnn.files.tables.writing import check_outputs
+from rvnn.fitting.splits.dependence import Clues
 from rvnn.model.arrays import finite_or_nan, spread_over
 from rvnn.model.fitted import Model
 from rvnn.model.reference import as_rows, residual_signs
 from rvnn.monitoring.diagnostics import FrequencyResponse, filter_responses, matrices
+from rvnn.monitoring.scores import LEVEL
 from rvnn.monitoring.shapley import ranking
 from rvnn.workflows.damage import Damage
-from rvnn.workflows.reading import Use, open_model, read_examples
-from rvnn.workflows.scores import Verdict, class_scores, fraction_trained_on, judge, under_damage
+from rvnn.workflows.reading import Use, open_model, read_for_scoring
+from rvnn.workflows.scores import Verdict, fraction_trained_on, judge, under_damage
 from rvnn.workflows.service import Checked, check_rows
+
+if TYPE_CHECKING:
+    from rvnn.estimators.held_out import HeldOut
 
 SHOWN_CELLS, PROBED_CELLS = 2_000_000, 16_000  # The second is for what predicts the same rows many times.
 FEWEST_PROBED, FEWEST_RANKED = 100, 20
@@ -34,7 +40,6 @@ class Results:
     fraction_seen: float | None  # Otherwise, the fraction of them that the model was trained on.
     n_probed: int  # rows behind the curves
     curves: dict[str, list[float]]
-    by_class: dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -69,21 +74,30 @@ def _few(X: Observations, rows: np.ndarray, cells: int) -> np.ndarray:
     return rows[spread_over(len(rows), max(FEWEST_PROBED, cells // X.row_size))]
 
 
-def _results(model: Model, X: Observations, y: np.ndarray, member: np.ndarray | None) -> Results | None:
-    def part(cells: int) -> tuple[Observations, np.ndarray, np.ndarray | None]:
-        rows = _few(X, usable, cells)
-        return X[rows], y[rows], None if member is None else member[rows]
-
-    if not len(usable := np.flatnonzero(pd.notna(y) & (member is None or member >= 0))):
+def _new_results(model: Model, X: Observations, y: np.ndarray, clues: Clues) -> Results | None:
+    if not len(labelled := np.flatnonzero(pd.notna(y))):
         return None
-    probed, verdict = part(PROBED_CELLS), judge(model, *part(SHOWN_CELLS))
+    shown, probed = (_few(X, labelled, cells) for cells in (SHOWN_CELLS, PROBED_CELLS))
     return Results(
-        verdict=verdict,
-        held_out=member is not None,
-        fraction_seen=fraction_trained_on(model, X) if member is None else None,
-        n_probed=len(probed[0]),
-        curves=under_damage(model, *probed),
-        by_class=class_scores(model, verdict.outputs, verdict.truth),
+        verdict=judge(model, X[shown], y[shown], clues.take(shown)),
+        held_out=False,
+        fraction_seen=fraction_trained_on(model, X),
+        n_probed=len(probed),
+        curves=under_damage(model, X[probed], y[probed], None),
+    )
+
+
+def _held_out_results(tested: Model, X: Observations, y: np.ndarray, held_out: "HeldOut") -> Results:
+    """Return the fit's own scores. `tested` is the model with the members that gave them."""
+    rows, found, probed = held_out.rows, held_out.predictions, _few(X, held_out.rows, PROBED_CELLS)
+    if not tested.targets.classify:
+        found = replace(found, covered=tested.covers(tested.answer(X[rows], held_out.tester[rows]), found.truth, LEVEL))
+    return Results(
+        verdict=Verdict(found, held_out.scores, held_out.dependence, held_out.times),
+        held_out=True,
+        fraction_seen=None,
+        n_probed=len(probed),
+        curves=under_damage(tested, X[probed], y[probed], held_out.tester[probed]),
     )
 
 
@@ -139,10 +153,7 @@ def _drift(model: Model, X: Observations, first_rows: np.ndarray) -> pd.DataFram
     return pd.DataFrame([residuals.iloc[part].mean() for part in parts], [first_rows[cases[part[0]]] for part in parts])
 
 
-def examine(
-    model: Model, X: Observations, about: pd.DataFrame, device: str, member: np.ndarray | None = None
-) -> Findings:
-    """`about` has each row's y, file and first_row. `member` comes from the fit, if these rows were its data."""
+def _examine(model: Model, X: Observations, about: pd.DataFrame, device: str, results: Results | None) -> Findings:
     shown, working = _few(X, np.arange(len(X)), SHOWN_CELLS), placed_model(model, device)
     damage = Damage.of(X[shown], working.predictor.repair)
     views = _views_used(model)
@@ -151,7 +162,7 @@ def examine(
         model=model,
         files=[file.name for file in about["file"].unique()],
         n_rows=len(X),
-        results=_results(working, X, about["y"].to_numpy(), member),
+        results=results,
         damage=damage,
         about=about.iloc[shown],
         ranking=ranking(working, X[spread_over(len(X), max(FEWEST_RANKED, PROBED_CELLS // X.row_size // 2))]),
@@ -163,9 +174,21 @@ def examine(
     )
 
 
+def examine_fit(
+    model: Model, X: Observations, about: pd.DataFrame, device: str, held_out: "HeldOut | None"
+) -> Findings:
+    """Examine a model on its training data. `about` has each row's y, file and first_row."""
+    results = None
+    if held_out:
+        tested = placed_model(replace(model, predictor=held_out.tested), device)
+        results = _held_out_results(tested, X, about["y"].to_numpy(), held_out)
+    return _examine(model, X, about, device, results)
+
+
 def report(use: Use, output: Path) -> Findings:
     """`output` is only checked here, before any work is spent."""
     check_outputs([output], [use.model, *use.data])
     model = open_model(use)
-    examples = read_examples(model, use, need_target=False)
-    return examine(model, examples.X, examples.about, use.device)
+    examples, clues = read_for_scoring(model, use, need_target=False)
+    results = _new_results(placed_model(model, use.device), examples.X, examples.about["y"].to_numpy(), clues)
+    return _examine(model, examples.X, examples.about, use.device, results)

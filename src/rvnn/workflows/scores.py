@@ -8,12 +8,13 @@ import pandas as pd
 from rvnn.data.fingerprint import fraction_seen, row_hashes
 from rvnn.data.observations import Observations
 from rvnn.datasets import damage_recordings, damage_table
-from rvnn.messages import InputError
+from rvnn.fitting.splits.dependence import Clues, Dependence, find_dependence
+from rvnn.messages import InputError, collected_notices
 from rvnn.model.arrays import row_chunks
 from rvnn.model.fitted import Model
+from rvnn.monitoring.scores import LEVEL, Predictions, Scores, score_predictions
 
 RATES = (0.0, 0.1, 0.2, 0.35, 0.5)
-UNBALANCED = 1.5  # the largest class over the smallest
 _TABLE_DAMAGE = {
     "cells hidden": lambda X, rate: damage_table(X, missing=rate, random_state=0),
     "cells made outliers": lambda X, rate: damage_table(X, missing=0, outliers=rate, random_state=0),
@@ -29,69 +30,73 @@ class Summary:
     """What `fit` and `evaluate` report."""
 
     classify: bool
-    score: float | None  # accuracy or R²
-    baseline: float | None  # of the training set's commonest class, or its mean
     shape: tuple[int, ...]  # rows and features, or windows, channels and samples
     missing: float  # the fraction of the values
-    by_class: dict[str, float]  # balanced_accuracy and auc, if the classes are unbalanced
+    scores: Scores | None  # None if nothing was held out
+    dependence: Dependence | None  # of the rows behind the scores
 
 
 @dataclass(frozen=True)
 class Verdict:
-    score: float
-    baseline: float
-    truth: np.ndarray  # places among the classes (-1 for an unknown label), or values
-    predicted: np.ndarray
-    outputs: np.ndarray  # probabilities or standardised targets
+    predictions: Predictions
+    scores: Scores
+    dependence: Dependence
+    times: np.ndarray | None  # of the predictions' rows, if they follow each other in time
 
 
-def class_scores(model: Model, outputs: np.ndarray, codes: np.ndarray) -> dict[str, float]:
-    """With unbalanced classes, the means over the classes of the recall and of the AUC against the rest."""
-    if not model.targets.classify or len(present := np.unique(codes[codes >= 0])) < 2:
-        return {}
-    counts, prior = np.bincount(codes[codes >= 0])[present], model.targets.prior
-    if counts.max() < UNBALANCED * counts.min() and prior.max() < UNBALANCED * prior.min():
-        return {}
-    ranks, recalls, areas = pd.DataFrame(outputs).rank().to_numpy(), [], []
-    for index, count in zip(present, counts, strict=True):
-        recalls.append(np.mean(outputs[codes == index].argmax(1) == index))
-        areas.append((ranks[codes == index, index].mean() - (count + 1) / 2) / (len(codes) - count))  # Mann-Whitney
-    return {"balanced_accuracy": float(np.mean(recalls)), "auc": float(np.mean(areas))}
-
-
-def summarise(
-    model: Model, X: Observations, score: float | None, baseline: float | None, outputs: np.ndarray, truth: np.ndarray
-) -> Summary:
-    shape, classify = (len(X), model.inputs.n_features, *X.shape[2:]), model.targets.classify
-    missing = float(np.isnan(X.substituted).mean())
-    return Summary(classify, score, baseline, shape, missing, class_scores(model, outputs, truth))
+def summarise(model: Model, X: Observations, scores: Scores | None, dependence: Dependence | None) -> Summary:
+    shape = len(X), model.inputs.n_features, *X.shape[2:]
+    return Summary(model.targets.classify, shape, float(np.isnan(X.substituted).mean()), scores, dependence)
 
 
 def fraction_trained_on(model: Model, X: Observations) -> float | None:
-    return fraction_seen(np.concatenate([row_hashes(X.values[rows]) for rows in row_chunks(X)]), model.training.seen)
+    hashes = np.concatenate([row_hashes(X.values[rows])[~X[rows].empty] for rows in row_chunks(X)])
+    return fraction_seen(hashes, model.training.seen, model.training.n_rows)
 
 
-def judge(
-    model: Model, X: Observations, y: np.ndarray, member: np.ndarray | None = None, *, warn: bool = False
-) -> Verdict:
-    """Given `member`, each row goes to the member that never saw it."""
-    targets, outputs = model.targets, model.answer(X, member, warn=warn).outputs
-    coded, prior = targets.encode(y), np.tile(targets.prior, (len(X), 1))
-    scores = targets.score(outputs, coded), targets.score(prior, coded)
-    if targets.classify:
-        return Verdict(*scores, coded, outputs.argmax(1), outputs)
-    if len(y) < 2 or np.ptp(y) == 0:
+def _dependence(X: Observations, truth: np.ndarray, clues: Clues) -> Dependence:
+    """Find what a bootstrap must draw whole. Unlike a fit, it can use groups that each hold a class of their own."""
+    for codes, name in (clues.groups, clues.group_name), (clues.files, "files"):
+        if codes is not None and 1 < codes.max() + 1 < len(codes):
+            return Dependence(name, "", codes)
+    with collected_notices():
+        targets = pd.factorize(truth)[0] if truth.ndim == 1 else truth
+        return find_dependence(X.values, np.arange(len(X)), targets, replace(clues, groups=None, files=None))
+
+
+def judge(model: Model, X: Observations, y: np.ndarray, clues: Clues, *, warn: bool = False) -> Verdict:
+    """Score the model's answers to X against y."""
+    if not model.targets.classify and np.ptp(y) == 0:
         raise InputError("R2 needs at least two different values of the target. Give more rows.")
-    return Verdict(*scores, y.astype(float), targets.values(outputs).ravel(), outputs)
+    answers, truth = model.answer(X, warn=warn), model.targets.encode(y)
+    dependence = _dependence(X, truth, clues)
+    found = Predictions(
+        outputs=answers.outputs,
+        truth=truth,
+        trivial=np.tile(model.targets.prior, (len(X), 1)),
+        units=dependence.units(np.arange(len(X))),
+        weights=np.ones(len(X)),
+        covered=model.covers(answers, truth, LEVEL),
+    )
+    return Verdict(found, score_predictions(model.targets, found), dependence, dependence.times)
 
 
 def under_damage(model: Model, X: Observations, y: np.ndarray, member: np.ndarray | None) -> dict[str, list[float]]:
-    """The score at each of `RATES`, for two kinds of damage added to what is there."""
+    """Return the score at each of `RATES`, for two kinds of damage added to what is there.
+
+    Given `member`, each row goes to the member that never saw it.
+    """
     kinds = _TABLE_DAMAGE if X.ndim == 2 else _RECORDING_DAMAGE
-    before, start = np.where(X.censored, np.nan_to_num(X.substituted), X.values), judge(model, X, y, member).score
+    before, truth = np.where(X.censored, np.nan_to_num(X.substituted), X.values), model.targets.encode(y)
 
-    def score(after: np.ndarray) -> float:
+    def score(damaged: Observations) -> float:
+        return model.targets.score(model.answer(damaged, member).outputs, truth)
+
+    def hit_by(after: np.ndarray) -> Observations:
         hit = after != before
-        return judge(model, replace(X.without(hit), values=np.where(hit, after, X.values)), y, member).score
+        return replace(X.without(hit), values=np.where(hit, after, X.values))
 
-    return {name: [start, *(score(damage(before, rate)) for rate in RATES[1:])] for name, damage in kinds.items()}
+    start = score(X)
+    return {
+        name: [start, *(score(hit_by(damage(before, rate))) for rate in RATES[1:])] for name, damage in kinds.items()
+    }

@@ -95,7 +95,7 @@ class Watch:
 
 def check(use: Use) -> Checked:
     model = open_model(use)
-    examples = read_examples(model, replace(use, absent_as_lost=True), need_target=False, ignore_target=True)
+    examples = read_examples(model, replace(use, absent_as_lost=True), ignore_target=True)
     return check_rows(model, examples.X, examples.about["first_row"].to_numpy())
 
 
@@ -106,7 +106,7 @@ def update(use: Use, output: Path, memory: float | None, *, use_targets: bool) -
     check_outputs([output], [use.model, *use.data])
     saved = read_model(use.model)
     model, screens = saved.model, saved.parameters["screen_targets"]
-    examples = read_examples(model, use, need_target=False, ignore_target=not use_targets)
+    examples = read_examples(model, use, ignore_target=not use_targets)
     labelled = examples.about["y"].notna().to_numpy()
     if not labelled.all():
         model = updated(model, examples.X[~labelled], None, memory, screen_targets=screens)

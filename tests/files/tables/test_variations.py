@@ -78,7 +78,7 @@ def clean(sheet, tmp_path_factory):
 
 @pytest.mark.parametrize("variation", VARIATIONS)
 def test_an_ordinary_variation_gives_the_clean_result(rvnn, clean, sheet, variation, monkeypatch):
-    def refuse(estimator, X, y, *rest):
+    def refuse(estimator, X, y, **rest):
         given.append(X.values.assign(label=y).reset_index(drop=True))
         raise InputError("Enough.")
 

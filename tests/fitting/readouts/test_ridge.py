@@ -18,7 +18,7 @@ def test_with_no_ridge_a_readout_of_classes_is_linear_discriminant_analysis():
         torch.tensor(X),
         TrainingSet(X, np.arange(900), torch.tensor(y), torch.ones(900).double(), Splits(train, ~train), None, 3),
     )
-    readout = discriminant(fit_ridge(0, x, data, [0.0]), x, data)
+    readout = discriminant(fit_ridge(0, x, data, [0.0])[0], x, data)
     for rows, outputs in zip(train, readout.outputs(View(x[:, :, None], 0 * x)), strict=True):
         oracle = LinearDiscriminantAnalysis(solver="lsqr").fit(X[rows], y[rows])
         np.testing.assert_allclose(softmax(outputs.numpy(), 1), oracle.predict_proba(X), atol=5e-3)

@@ -1,11 +1,11 @@
-"""Fit conformal intervals to held-out errors."""
+"""Fit conformal intervals and sets to held-out answers."""
 
 from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import nnls
 
-from rvnn.model.ensemble.conformal import Intervals, variance_terms
+from rvnn.model.ensemble.conformal import ClassSets, Intervals, class_scores, variance_terms
 
 MOST_SCORES = 1000  # So many quantiles resolve a coverage to a thousandth.
 GROWTH_ROUNDS = 3  # of reweighted least squares
@@ -30,20 +30,38 @@ def thinned(scores: np.ndarray) -> np.ndarray:
     return np.sort(scores, 0)[ranks - 1]
 
 
-def fit_intervals(errors: np.ndarray, variance: np.ndarray, usual_novelty: float) -> Intervals:
+def fit_intervals(errors: np.ndarray, variance: np.ndarray) -> Intervals:
     """Fit to held-out errors, (n_copies, n_rows, n_outputs), and the rows' posterior variances, (n_copies, n_rows).
 
     The damaged copies teach how the error grows. Only the rows as they came set the quantiles.
     """
     terms = variance_terms(variance.ravel())
     growth = np.column_stack([_fit_growth(each**2, terms) for each in errors.reshape(len(terms), -1).T])
-    return Intervals(growth, thinned(np.abs(errors[0]) / np.sqrt(variance_terms(variance[0]) @ growth)), usual_novelty)
+    return Intervals(growth, thinned(np.abs(errors[0]) / np.sqrt(variance_terms(variance[0]) @ growth)))
+
+
+def fit_sets(probabilities: np.ndarray, classes: np.ndarray) -> ClassSets:
+    """Fit to held-out probabilities, (n_rows, n_classes), and the rows' true class codes."""
+    return ClassSets([thinned(each[classes == index]) for index, each in enumerate(class_scores(probabilities).T)])
+
+
+def _mixed(old: np.ndarray, new: np.ndarray, weight: float) -> np.ndarray:
+    """Mix in, with at least this `weight`, the nonconformity scores of rows that were predicted unseen."""
+    if not (len(old) and len(new)):
+        return thinned(np.concatenate([old, new]))
+    n_new = round(MOST_SCORES * max(weight, len(new) / (len(new) + EVIDENCE_ROWS)))
+    parts = (old, MOST_SCORES - n_new), (new, n_new)
+    mixed = np.concatenate([np.quantile(each, (np.arange(n) + 1) / (n + 1), 0, method="weibull") for each, n in parts])
+    kept = np.linspace(0, len(mixed) - 1, min(MOST_SCORES, len(old) + len(new))).round().astype(int)
+    return thinned(np.sort(mixed, 0)[kept])
 
 
 def update_intervals(intervals: Intervals, scores: np.ndarray, weight: float) -> Intervals:
-    """Mix in, with at least this `weight`, the nonconformity scores of rows that were predicted unseen."""
-    n_new = round(MOST_SCORES * max(weight, len(scores) / (len(scores) + EVIDENCE_ROWS)))
-    parts = (intervals.scores, MOST_SCORES - n_new), (scores, n_new)
-    mixed = np.concatenate([np.quantile(each, (np.arange(n) + 1) / (n + 1), 0, method="weibull") for each, n in parts])
-    kept = np.linspace(0, len(mixed) - 1, min(MOST_SCORES, len(intervals.scores) + len(scores))).round().astype(int)
-    return replace(intervals, scores=thinned(np.sort(mixed, 0)[kept]))
+    """Learn from the nonconformity scores of new rows, which have this fraction of all the weight."""
+    return replace(intervals, scores=_mixed(intervals.scores, scores, weight))
+
+
+def update_sets(sets: ClassSets, probabilities: np.ndarray, classes: np.ndarray, weight: float) -> ClassSets:
+    """Learn likewise from the probabilities that new rows got, within each class."""
+    pairs = zip(sets.scores, fit_sets(probabilities, classes).scores, strict=True)
+    return ClassSets([_mixed(old, new, weight) for old, new in pairs])

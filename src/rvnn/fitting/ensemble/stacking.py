@@ -49,9 +49,12 @@ def fit_stacking(
     """Return the stacking with the least squared error, from the held-out outputs, each (n_copies, n_rows, n_outputs).
 
     A readout that would get very little weight gets none, and costs no time at prediction, unless it is to be kept.
+    With no rows, all weigh the same.
     """
-    if not outputs:
-        return Stacking([1.0], None if targets.is_floating_point() else [1.0])
+    if not len(targets):
+        return Stacking(
+            [1 / len(outputs)] * len(outputs), None if targets.is_floating_point() else [1.0] * len(outputs)
+        )
     n_copies, inverse_temperatures = len(outputs[0]), None
     outputs, targets = [each.flatten(0, 1) for each in outputs], torch.cat([targets] * n_copies)
 

@@ -35,6 +35,12 @@ class Candidate:
     tested: Readout  # likewise, but with one member for each of the splits, which has not seen its test rows
     gammas: tuple[float, float] | None = None  # γ_s and γ_l for each row, if it has corrections
     history: dict[str, list[float]] = field(default_factory=dict)
+    advised: Readout | None = None  # `tested`, with settings that each member's test rows did not choose, if others
+
+    @property
+    def scored(self) -> Readout:
+        """The members that give the held-out score."""
+        return self.advised or self.tested
 
 
 @dataclass(frozen=True)

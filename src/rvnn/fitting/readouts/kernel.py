@@ -112,26 +112,36 @@ def _member(
 
 def _fit_members(
     blank: KernelReadout, metric: Metric, x: Tensor, y: Tensor, data: TrainingSet, secret: torch.Generator
-) -> tuple[KernelReadout, float, Tensor]:
-    """Return the members at the best of `RIDGE_FACTORS`, that factor, and each output's mean squared test error."""
+) -> tuple[KernelReadout, Tensor | None, float, Tensor]:
+    """Return the members at the best of `RIDGE_FACTORS`, and their weights at their advisers' best if any differs.
+
+    Also returns the best factor, and each output's mean squared test error with it.
+    """
     count, members, solutions = min(MOST_CENTRES, int(data.train.sum(1).min())), [], []
-    errors = x.new_zeros(len(RIDGE_FACTORS), y.shape[1])
-    for index, (rows, held) in enumerate(zip(data.train, data.test, strict=True)):
+    errors = x.new_zeros(len(data.splits), len(RIDGE_FACTORS), y.shape[1])
+    for index, (rows, held) in enumerate(zip(data.train, data.tuning, strict=True)):
         readout, *ridges = _member(blank, metric, index, x[rows], count, secret)
         weighted = weighted_rows(readout, x[rows], y[rows], data.weights[rows])
         prior = penalty(readout.centres[0], *ridges)
         moments = weighted.T @ weighted
         members.append(readout)
         solutions.append(torch.stack([solve(moments, factor * prior) for factor in RIDGE_FACTORS]))
-        errors += ((readout.features(x[held]) @ solutions[-1] - y[held]).square() * data.weights[held, None]).sum(1)
-    best = int(errors.sum(1).nan_to_num(torch.inf).argmin())
+        residuals = readout.features(x[held]) @ solutions[-1] - y[held]
+        errors[index] = (residuals.square() * data.weights[held, None]).sum(1).nan_to_num(1e100)
+    best, advised = int(errors.sum((0, 2)).argmin()), data.advice(errors.sum(2)).argmin(1)
     together = replace(
         blank,
         filter=torch.cat([each.filter for each in members]),
         centres=torch.cat([each.centres for each in members]),
         weights=torch.stack(solutions)[:, best],
     )
-    return together, RIDGE_FACTORS[best], errors[best] / (data.test * data.weights).sum()
+    own = torch.stack([each[level] for each, level in zip(solutions, advised, strict=True)])
+    return (
+        together,
+        own if (advised != best).any() else None,
+        RIDGE_FACTORS[best],
+        errors[:, best].sum(0) / (data.tuning * data.weights).sum(),
+    )
 
 
 def _fit_final(
@@ -173,11 +183,12 @@ def _fit_kernel(problem: Problem, front_end: int, secret: torch.Generator) -> Ca
     metric = fit_metric(centred, y, data.train, covariance, gammas, problem.generator)
 
     blank, pooled = KernelReadout(front_end, origin, basis, None, None, data.classify), metric.pooled()
-    tested, factor, error = _fit_members(blank, metric, x, y, data, secret)
+    tested, advised, factor, error = _fit_members(blank, metric, x, y, data, secret)
     final = _fit_final(blank, pooled, x, y, data.weights, factor, secret)
     graph, warp = pooled.graph() if min(gammas) < math.inf else None, warp and replace(warp, variance=error)
     final, tested = (replace(each, target_warp=warp, graph=graph) for each in (final, tested))
-    return Candidate(final, tested, (gammas[0] / len(data), gammas[1] / len(data)) if graph else None)
+    by_row = (gammas[0] / len(data), gammas[1] / len(data)) if graph else None
+    return Candidate(final, tested, by_row, advised=None if advised is None else replace(tested, weights=advised))
 
 
 def fit_kernel_readouts(problem: Problem) -> list[Candidate]:

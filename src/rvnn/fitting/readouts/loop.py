@@ -47,9 +47,9 @@ def losses(outputs: Tensor, targets: Tensor, smoothing: float = 0.0) -> Tensor:
 
 @torch.no_grad()
 def held_out_loss(model: RVNN, examples: Examples) -> float:
-    """Return the mean weighted loss of an even sample of the test rows, each under the member that is tested on it."""
+    """Return the mean weighted loss of an even sample of the tuning rows, each under the member tested on it."""
     data, signals, parts = examples.data, examples.signals[0], []
-    tester, rows = torch.from_numpy(data.splits.tester).to(signals.device), data.test.any(0).nonzero()[:, 0]
+    tester, rows = torch.from_numpy(data.splits.tester).to(signals.device), data.tuning.any(0).nonzero()[:, 0]
     rows = rows[:: 1 + len(rows) // MOST_CHECKED]
     for part in rows.split(max(16, 2**14 // signals.shape[2])):
         outputs = model(signals[0, part].transpose(0, 1))

@@ -56,7 +56,8 @@ def _train_with_gammas(
 
     An ensemble's automatic corrections stay at zero: its members would share them, so no row could judge them.
     """
-    n_nodes, rows, first_test = examples.signals[0].shape[2], examples.data.train, examples.data.test[0]
+    n_nodes, rows = examples.signals[0].shape[2], examples.data.train
+    first_test = torch.from_numpy(examples.data.splits.test[0]).to(rows)
     if settings.shares_corrections and (rows & ~first_test).any(1).all():
         rows = rows & ~first_test
     start = generator.get_state()

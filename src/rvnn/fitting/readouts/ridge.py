@@ -31,24 +31,31 @@ def fit_ridge(
     ridges: Sequence[float] = VIEW_RIDGES,
     tolerance: float = VIEW_TOLERANCE,
     inputs: Tensor | None = None,
-) -> RidgeReadout:
+) -> tuple[RidgeReadout, RidgeReadout]:
     """Regress the data's targets on x, (n_rows, n_inputs), with an intercept that is not shrunk.
 
-    Each member learns from its training rows, and from its `inputs`, (members, n_inputs). All
-    take the strongest of the `ridges` whose error on their test rows is within `tolerance` of the least.
+    Each member learns from its training rows, and from its `inputs`, (members, n_inputs). It takes the strongest of
+    the `ridges` whose error is within `tolerance` of the least: on all the tuning rows in the readout to keep, which
+    comes first, and on its advisers' in the one to score.
     """
     y, weights = data.responses.to(x), data.weights.to(x)
     paths, intercepts = [], []
-    errors = x.new_zeros(len(ridges), dtype=torch.float64)
-    for member, (rows, held) in enumerate(zip(data.train, data.test, strict=True)):
+    errors = x.new_zeros(len(data.splits), len(ridges), dtype=torch.float64)
+    for member, (rows, held) in enumerate(zip(data.train, data.tuning, strict=True)):
         weight = weights[rows, None] / weights[rows].sum()
         x_mean, y_mean = ((weight * each[rows]).sum(0, keepdim=True) for each in (x, y))
         centred = (x[rows] - x_mean) * weight.sqrt() * (1 if inputs is None else inputs[member])
         paths.append(ridge_path(centred, (y[rows] - y_mean) * weight.sqrt(), ridges))
         intercepts.append(y_mean - x_mean.double() @ paths[-1])
-        errors += (x[held].double() @ paths[-1] + intercepts[-1] - y[held]).square().sum(2) @ weights[held].double()
-    level = int((errors <= tolerance * errors.min()).nonzero().max())
-    return RidgeReadout(front_end, torch.stack(paths)[:, level], torch.stack(intercepts)[:, level])
+        residuals = x[held].double() @ paths[-1] + intercepts[-1] - y[held]
+        errors[member] = residuals.square().sum(2) @ weights[held].double()
+
+    def chosen_by(seen: Tensor) -> RidgeReadout:
+        good = seen <= tolerance * seen.amin(1, keepdim=True)
+        index = torch.arange(len(seen)).to(seen.device), good.cumsum(1).argmax(1)
+        return RidgeReadout(front_end, torch.stack(paths)[index], torch.stack(intercepts)[index])
+
+    return chosen_by(errors.sum(0).expand_as(errors)), chosen_by(data.advice(errors))
 
 
 def discriminant(readout: RidgeReadout, x: Tensor, data: TrainingSet) -> RidgeReadout:
@@ -70,7 +77,7 @@ def discriminant(readout: RidgeReadout, x: Tensor, data: TrainingSet) -> RidgeRe
     return RidgeReadout(readout.front_end, *(each - each.mean(2, keepdim=True) for each in (slopes, intercept)))
 
 
-def _fit_first_view(examples: Examples) -> RidgeReadout:
+def _fit_first_view(examples: Examples) -> Candidate:
     """Fit to the damaged copies too, on the view's leading principal components."""
     rows, signals = spread_over(len(examples.data), MOST_EXAMPLES), examples.signals[0]
     n_copies = min(len(signals), max(1, min(MOST_EXAMPLES, MOST_NUMBERS // signals[0, 0].numel()) // len(rows)))
@@ -79,19 +86,19 @@ def _fit_first_view(examples: Examples) -> RidgeReadout:
     if x.shape[1] > MOST_COMPONENTS:
         basis = leading_axes(x[:: 1 + len(x) // COMPONENT_EXAMPLES] - x.mean(0), MOST_COMPONENTS)[1]
     x = (x @ basis).double()
-    readout = fit_ridge(0, x, data, SUMMARY_RIDGES, tolerance=1)
-    if data.classify:
-        readout = discriminant(readout, x, data)
-    return replace(readout, weights=basis.double() @ readout.weights)
+    pair = [discriminant(each, x, data) if data.classify else each for each in fit_ridge(0, x, data, SUMMARY_RIDGES, 1)]
+    kept, advised = (replace(each, weights=basis.double() @ each.weights) for each in pair)
+    return Candidate(kept, kept, advised=advised)
 
 
 def fit_ridge_readouts(problem: Problem) -> list[Candidate]:
     """Fit a readout to each linear view of recordings, and with `closed_form` to their first view."""
     recordings = problem.examples.data.X.ndim == 3
-    readouts = [_fit_first_view(problem.examples)] if problem.settings.closed_form and recordings else []
+    candidates = [_fit_first_view(problem.examples)] if problem.settings.closed_form and recordings else []
     for index, each in enumerate(problem.features):
         if each.linear:
             view = problem.validation.view(index)
             inputs = None if each.nodes is None else each.nodes.repeat_interleave(view.values.shape[2], 1)
-            readouts.append(fit_ridge(index, view.flat, problem.validation.data, inputs=inputs))
-    return [Candidate(each, each) for each in readouts]
+            kept, advised = fit_ridge(index, view.flat, problem.validation.data, inputs=inputs)
+            candidates.append(Candidate(kept, kept, advised=advised))
+    return candidates

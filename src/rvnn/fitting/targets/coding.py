@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_array, column_or_1d
 
 from rvnn.data.limits import MAX_CLASSES
 from rvnn.data.names import listed
+from rvnn.fitting.targets.bounds import bounds
 from rvnn.messages import InputError, checking_input
 from rvnn.model.targets import Classes, Quantities
 
@@ -44,11 +45,12 @@ def class_factors(choice: Any, classes: Classes) -> np.ndarray:
 
 
 def fit_quantities(y: Any, weights: np.ndarray) -> Quantities:
-    """Return each target's weighted mean and standard deviation, and its floor."""
+    """Return each target's weighted mean and standard deviation, its floor and its ceiling."""
     with checking_input():
         y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
     mean = np.asarray(np.average(y, 0, weights))
     reach = np.abs(y - mean)[weights > 0].max(0)
     centred = ((y - mean) / np.where(reach > 0, reach, 1)).clip(-1, 1)  # So that no square overflows.
     spread = np.asarray(np.sqrt(np.average(centred**2, 0, weights)) * reach)
-    return Quantities(mean, spread, np.where(y[weights > 0].min(0) >= 0, 0, -np.inf))
+    ends = np.array([bounds(each) for each in y[weights > 0].reshape(-1, mean.size).T])
+    return Quantities(mean, spread, ends[:, 0].reshape(mean.shape), ends[:, 1].reshape(mean.shape))

@@ -1,4 +1,4 @@
-"""Split conformal prediction intervals, normalised by how damaged each row is (Lei et al., 2018)."""
+"""Split conformal prediction: intervals for quantities, and sets for classes."""
 
 import math
 from dataclasses import dataclass
@@ -13,9 +13,21 @@ def variance_terms(variance: np.ndarray) -> np.ndarray:
     return np.stack([np.ones_like(variance), variance, variance**2], 1)
 
 
+def class_scores(probabilities: np.ndarray) -> np.ndarray:
+    """Return the nonconformity score of each class: minus the log of its probability."""
+    return -np.log(probabilities + 1e-300)
+
+
+def _rank(n_scores: int, coverage: float) -> int:
+    return max(1, math.ceil((n_scores + 1) * coverage - 1e-9))
+
+
 @dataclass(frozen=True)
 class Intervals:
-    """A row's squared error is modelled as a + b v + c v², where v is the mean posterior variance of its cells."""
+    """Intervals that are normalised by how damaged each row is (Lei et al., 2018).
+
+    A row's squared error is modelled as a + b v + c v², where v is the mean posterior variance of its cells.
+    """
 
     growth: np.ndarray  # a, b and c: (3, n_outputs)
     scores: np.ndarray  # held-out absolute errors over the modelled size, sorted: (n_scores, n_outputs)
@@ -26,10 +38,29 @@ class Intervals:
         unlike = (novelty / self.usual_novelty).clip(min=1)[:, None]
         return np.sqrt(variance_terms(variance) @ self.growth * unlike)
 
+    def supports(self, coverage: float) -> bool:
+        """Whether there are enough scores for this coverage."""
+        return _rank(len(self.scores), coverage) <= len(self.scores)
+
     def half_width(self, variance: np.ndarray, novelty: np.ndarray, coverage: float) -> np.ndarray:
         """Return that size times the ⌈(n + 1) coverage⌉-th of the n scores: (n_rows, n_outputs)."""
-        rank = math.ceil((len(self.scores) + 1) * coverage - 1e-9)
-        if rank > len(self.scores):
+        if not self.supports(coverage):
             most = math.floor(1000 * len(self.scores) / (len(self.scores) + 1)) / 1000
             raise InputError(f"The model's held-out rows support a coverage of at most {most}, not {coverage}.")
-        return self.size(variance, novelty) * self.scores[max(rank, 1) - 1]
+        return self.size(variance, novelty) * self.scores[_rank(len(self.scores), coverage) - 1]
+
+
+@dataclass(frozen=True)
+class ClassSets:
+    """Conformal sets of classes that hold within each class (Vovk, 2012; Sadinle, Lei and Wasserman, 2019)."""
+
+    scores: list[np.ndarray]  # for each class, -log of the probability that its held-out rows got for it, sorted
+
+    def contain(self, probabilities: np.ndarray, coverage: float) -> np.ndarray:
+        """Mark the classes whose score is within the ⌈(n + 1) coverage⌉-th of their n: (n_rows, n_classes).
+
+        A class with too few scores to have that one is always in the set.
+        """
+        ranks = [_rank(len(each), coverage) for each in self.scores]
+        limits = [np.append(each, np.inf)[rank - 1] for each, rank in zip(self.scores, ranks, strict=True)]
+        return class_scores(probabilities) <= np.array(limits)

@@ -1,0 +1,117 @@
+"""Find a table's clock: the column, or the few columns together, that tell when each row was measured."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from rvnn.data.cells import read_cells
+from rvnn.data.identifiers import CLOCK, is_timestamp, names_rows
+from rvnn.data.names import fold
+from rvnn.data.time.dates import DAY, HOUR, read_dates, read_times_of_day
+from rvnn.messages import InputError, notice
+
+LEAST_DATED = 0.5  # A column that dates a smaller fraction of the rows is no clock.
+CALENDAR = {"year": 372 * DAY, "month": 31 * DAY, "day": DAY}  # These seconds keep the order, which is all that counts.
+TIME_OF_DAY = {"hour": HOUR, "minute": 60, "second": 1}
+_SHORT_NAMES = {"yr": "year", "mo": "month", "mnth": "month", "hr": "hour"}
+_OTHER_EVENT = re.compile(r"(?i)birth|born|(\b|_)dob(\b|_)|expir|(\b|_)due(\b|_)|built|death")
+_PERIOD = re.compile(r"(?i)(\b|_)(time\w*|date|day|week|month|year|hour|minute|second|step|cycle|period|frame)s?(\b|_)")
+
+
+@dataclass(frozen=True)
+class Clock:
+    columns: list[str]
+    times: np.ndarray  # (n_rows,), in any unit; NaN where a row has none
+    certain: bool  # Otherwise it may be a duration or a date of birth, and the rows must show that they follow it.
+    remark: str = ""  # for the user, if this clock is used
+
+
+def _numbers(column: pd.Series) -> np.ndarray:
+    cells = read_cells(column.to_frame())
+    values = cells.values(cells.comma_votes > 0)[:, 0]
+    return np.where(np.isfinite(values), values, np.nan)
+
+
+def _sum_of(frame: pd.DataFrame, units: dict[str, int]) -> Clock | None:
+    """Add up the columns named as the `units`, such as hour and minute, for as long as the frame has the next."""
+    named = {_SHORT_NAMES.get(fold(name), fold(name)): name for name in frame.columns}
+    columns, times = [], np.zeros(len(frame))
+    for unit, seconds in units.items():
+        if unit not in named or np.isnan(values := _numbers(frame[named[unit]])).all():
+            break
+        columns.append(named[unit])
+        times = times + seconds * values
+    return Clock(columns, times, certain=len(columns) == len(units)) if columns else None
+
+
+def _times_of_day(frame: pd.DataFrame) -> list[Clock]:
+    text = [name for name, dtype in frame.dtypes.items() if not pd.api.types.is_numeric_dtype(dtype)]
+    found = {name: read_times_of_day(frame[name]) for name in text}
+    return [Clock([name], times, certain=False) for name, times in found.items() if times is not None]
+
+
+def _with_time_of_day(clock: Clock, frame: pd.DataFrame) -> Clock:
+    """Add the nearest column of times to a clock of whole days."""
+    if np.nan_to_num(clock.times % DAY).any():
+        return clock
+    index, offered = frame.columns.get_loc, _times_of_day(frame)
+    offered.sort(key=lambda each: abs(index(each.columns[0]) - index(clock.columns[-1]) - 0.1))
+    if not (time := offered[0] if offered else _sum_of(frame, TIME_OF_DAY)):
+        return clock
+    return replace(clock, columns=clock.columns + time.columns, times=clock.times + np.nan_to_num(time.times))
+
+
+def _date_clock(frame: pd.DataFrame, name: str) -> Clock | None:
+    column = frame[name]
+    if pd.api.types.is_numeric_dtype(column.dtype):
+        if not _PERIOD.search(name) or (np.nan_to_num(values := _numbers(column)) % 1).any():
+            return None
+        column = pd.Series([f"{value:.0f}" for value in values], name=name)  # as in 20240131
+    if not (dates := read_dates(column)):
+        return None
+    return _with_time_of_day(Clock([name], dates.seconds, not _OTHER_EVENT.search(name), dates.remark), frame)
+
+
+def _number_clock(frame: pd.DataFrame, name: str) -> Clock:
+    values = _numbers(frame[name])
+    runs = bool(CLOCK.search(name)) and (names_rows(name, values) or names_rows(name, values[::-1]))
+    return Clock([name], values, certain=runs or is_timestamp(name, values))
+
+
+def _candidates(frame: pd.DataFrame) -> Iterator[Clock | None]:
+    for name in sorted(frame.columns, key=lambda name: not CLOCK.search(name)):
+        try:
+            yield _date_clock(frame, name)
+        except InputError as error:
+            notice(f"{error} Until then it is not used as the clock.")
+    if calendar := _sum_of(frame, CALENDAR):
+        yield _with_time_of_day(calendar, frame) if calendar.certain else calendar
+    yield from _times_of_day(frame)
+    yield from (_number_clock(frame, name) for name in frame.columns if CLOCK.search(name) or _PERIOD.search(name))
+
+
+def find_clocks(frame: pd.DataFrame, dropped: Sequence[str] = ()) -> list[Clock]:
+    """Return what may be the clock of a frame with distinct names, the likeliest first.
+
+    A column that the user has `dropped` is never certain.
+    """
+    clocks = [
+        replace(each, certain=each.certain and each.columns[0] not in dropped)
+        for each in filter(None, _candidates(frame))
+        if np.isfinite(each.times).mean() >= LEAST_DATED
+    ]
+    return sorted(clocks, key=lambda each: not each.certain)
+
+
+def named_clock(frame: pd.DataFrame, name: str) -> Clock:
+    """Return the clock that the user names by one of its columns, or raise an `InputError` that says why it is none."""
+    clock = _date_clock(frame, name) or next((each for each in find_clocks(frame) if name in each.columns), None)
+    clock = clock or _number_clock(frame, name)
+    if np.isfinite(clock.times).mean() < LEAST_DATED:
+        unread = frame[name][np.isnan(clock.times)].dropna()
+        cause = f"{str(unread.iloc[0])[:40]!r} is neither" if len(unread) else "most of its cells are empty"
+        raise InputError(f"--time {name!r} must hold dates or numbers, but {cause}. Write dates as 2024-01-31 18:00.")
+    return replace(clock, certain=True)
