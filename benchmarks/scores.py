@@ -11,6 +11,7 @@ from benchmarks.ablation import ablation, recording_ablation
 from benchmarks.faults import FAULTS
 from benchmarks.scoreboard import FOLDER, best_peers, error_ratio, fit, main, our_score, part, peer_score, show
 from benchmarks.suites import field, fill, service, trials
+from benchmarks.validation import coverage, dependence, flattery
 from rvnn import CovarianceRepair
 from rvnn.datasets import damage_table, make_low_rank_regression
 
@@ -99,6 +100,9 @@ if __name__ == "__main__":
             recordings,
             repair,
             calibration,
+            flattery,
+            dependence,
+            coverage,
             faults,
             ablation,
             recording_ablation,

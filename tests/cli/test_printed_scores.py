@@ -31,7 +31,7 @@ def test_a_shuffled_log_is_validated_forward_and_each_score_follows_from_the_ans
         "fit", "log.csv", "--target", "y", "-o", "model", "--held-out", "held.csv", "--json", "--report", "r.html"
     )
     printed, held = json.loads(fitted.out), pd.read_csv("held.csv")
-    assert "'Date', 'Time'" in printed["validation"] and held["row"].tolist() == list(range(1, 151))
+    assert "'Date' with 'Time'" in printed["validation"] and held["row"].tolist() == list(range(1, 151))
     assert held["prediction"].notna().tolist() == (frame.index >= 50).tolist() and held[
         "truth"
     ].tolist() == pytest.approx(frame.y)
@@ -40,7 +40,7 @@ def test_a_shuffled_log_is_validated_forward_and_each_score_follows_from_the_ans
     page = Path("r.html").read_text("utf-8")
     assert low < printed["score"] < high and f"{low:.3f} to {high:.3f}" in page and "intervals held the truth" in page
 
-    with pytest.warns(UserWarning, match="Held out each later stretch|Left out"):
+    with pytest.warns(UserWarning, match="Held out later rows|Left out"):
         model = RVNNRegressor(random_state=0).fit(frame.drop(columns="y"), frame.y)
     assert model.held_out_interval_ == pytest.approx((low, high)) and model.validation_ == load("model").validation_
 
@@ -56,7 +56,8 @@ def test_a_named_clock_is_no_feature_and_must_hold_times(rvnn, assay):
     frame, y = assay(60)
     frame.assign(run=np.arange(60)[::-1], who="x", y=y).to_csv("data.csv", index=False)
     said = rvnn("fit", "data.csv", "--target", "y", "-o", "model", "--time", "RUN").out
-    assert "run" not in load("model").feature_names_in_ and "'run' is a clock" in said and "held-out later rows" in said
+    assert "run" not in load("model").feature_names_in_
+    assert "the clock is 'run'" in said and "held-out later rows" in said
     assert "'x' is neither" in rvnn("fit", "data.csv", "--target", "y", "-o", "model", "--time", "who", status=2).err
 
 

@@ -13,10 +13,10 @@ _NAME = re.compile(
     rf"(?i:(^|[\W_])(id|index|code|barcode|zip|zipcode|postcode)$|^(id|no|nr|row)\W*$|^id[\W_]|^unnamed"
     rf"|^({_THINGS})[\W_]?(id|no|nr|num|number)?\W*$)|[a-z](ID|Id)$"
 )
-SUBJECT = re.compile(  # what several rows may be measurements of
-    rf"(?i:(^|[\W_])({_THINGS}|subj|person|donor|individual|rat|id)([\W_]?(id|no|nr|num|number|name|code))?\W*$)"
-    r"|[a-z](ID|Id)$"
-)
+_INDIVIDUALS = "subject|subj|patient|participant|person|individual|donor|animal|mouse|rat|specimen|sample"
+_SUFFIX = r"([\W_]?(id|no|nr|num|number|name|code))?\W*$"
+INDIVIDUAL = re.compile(rf"(?i)^({_INDIVIDUALS}){_SUFFIX}")
+SUBJECT = re.compile(rf"(?i:^({_THINGS}|{_INDIVIDUALS}){_SUFFIX}|(^|[\W_])id\W*$)|[a-z](ID|Id)$")  # or a site, a lot...
 _COUNTER = re.compile(  # These names make a row number only of a column that counts up by one.
     r"(?i)^[\W\d]*$|^(n|x|i|idx|obs\w*|seq\w*|count(er)?|line|item|entry|row\w*|nº|n°)\W*$|(^|[\W_])(no|nr|num|number)\W*$"
 )

@@ -8,20 +8,11 @@ import pandas as pd
 
 from rvnn.files.examples import DataSet
 from rvnn.files.layout import Layout
-from rvnn.files.tables.table import Table
 from rvnn.fitting.splits.dependence import Clues, usable_clues
 from rvnn.fitting.splits.windows import apart, window_stretches
 from rvnn.messages import notice
-
-MOST_OTHERS = 20
-
-
-def other_columns(tables: list[Table], layout: Layout) -> list[str]:
-    """Return the columns of all these tables that are neither features nor the target, with text before numbers."""
-    first, used = tables[0], {tables[0].names.find(name) for name in [*layout.features, layout.target or ""]}
-    names = [name for name in first.columns if name not in used and all(table.names.find(name) for table in tables)]
-    names.sort(key=lambda name: (name != layout.time, not first.counts.at[name, "words"]))
-    return [] if layout.window else names[:MOST_OTHERS]
+from rvnn.model.fitted import Model
+from rvnn.workflows.reading import Use, read_columns
 
 
 def file_clues(examples: DataSet, layout: Layout, others: list[str], dropped: Sequence[str] = ()) -> Clues:
@@ -38,6 +29,12 @@ def file_clues(examples: DataSet, layout: Layout, others: list[str], dropped: Se
     carried = about[[f"id {index}" for index in range(len(others))]].set_axis(others, axis=1)
     frame = pd.concat([carried, features.reset_index(drop=True)], axis=1)
     return replace(clues, frame=frame, time=layout.time if layout.time in frame else None, dropped=dropped)
+
+
+def read_for_scoring(model: Model, use: Use, *, need_target: bool) -> tuple[DataSet, Clues]:
+    """Return the nodes' values in some files, with the clues to how their rows depend on each other."""
+    examples, layout, others = read_columns(model, use, need_target=need_target, carry=True)
+    return DataSet(model.inputs.encode(examples.X), examples.about), file_clues(examples, layout, others)
 
 
 def in_stretches(examples: DataSet, layout: Layout, clues: Clues) -> tuple[DataSet, Clues]:

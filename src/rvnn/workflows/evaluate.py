@@ -2,7 +2,8 @@
 
 from rvnn.devices import placed_model
 from rvnn.messages import notice
-from rvnn.workflows.reading import Use, open_model, read_for_scoring
+from rvnn.workflows.clues import read_for_scoring
+from rvnn.workflows.reading import Use, open_model
 from rvnn.workflows.scores import Summary, fraction_trained_on, judge, summarise
 from rvnn.workflows.service import note_health
 

@@ -19,8 +19,9 @@ from rvnn.files.tables.table import Table
 from rvnn.files.tables.writing import check_outputs, check_table_destination
 from rvnn.fitting.splits.dependence import Clues
 from rvnn.messages import InputError, notice
-from rvnn.workflows.clues import file_clues, in_stretches, other_columns
+from rvnn.workflows.clues import file_clues, in_stretches
 from rvnn.workflows.held_out import write_held_out
+from rvnn.workflows.reading import other_columns
 from rvnn.workflows.report import Findings, examine_fit
 from rvnn.workflows.scores import Summary, summarise
 

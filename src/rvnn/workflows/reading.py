@@ -13,13 +13,12 @@ from rvnn.files.examples import DataSet, gather
 from rvnn.files.layout import Layout
 from rvnn.files.tables.sources import ReadOptions
 from rvnn.files.tables.table import Table
-from rvnn.fitting.splits.dependence import Clues
 from rvnn.messages import InputError, notice
 from rvnn.model.fitted import Model
 from rvnn.model.targets import Classes
 from rvnn.persist import read_model
-from rvnn.workflows.clues import file_clues, other_columns
 
+MOST_OTHERS = 20  # columns that are searched for a clock or an identifier
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
@@ -116,8 +115,16 @@ def _without_new_codes(examples: DataSet, model: Model, *, drop: bool) -> DataSe
     )
 
 
-def _read(
-    model: Model, use: Use, *, need_target: bool, ignore_target: bool, carry: bool
+def other_columns(tables: list[Table], layout: Layout) -> list[str]:
+    """Return the columns of all these tables that are neither features nor the target, with text before numbers."""
+    first, used = tables[0], {tables[0].names.find(name) for name in [*layout.features, layout.target or ""]}
+    names = [name for name in first.columns if name not in used and all(table.names.find(name) for table in tables)]
+    names.sort(key=lambda name: (name != layout.time, not first.counts.at[name, "words"]))
+    return [] if layout.window else names[:MOST_OTHERS]
+
+
+def read_columns(
+    model: Model, use: Use, *, need_target: bool, ignore_target: bool = False, carry: bool = False
 ) -> tuple[DataSet, Layout, list[str]]:
     """Return the examples in the model's columns, how they were read, and the `other_columns` that they `carry`."""
     layout = layout_of(model)
@@ -141,11 +148,5 @@ def _read(
 
 def read_examples(model: Model, use: Use, *, ignore_target: bool) -> DataSet:
     """Return the nodes' values, with the labels spelled as the model spells them. Without a target, y is NaN."""
-    examples = _read(model, use, need_target=False, ignore_target=ignore_target, carry=False)[0]
+    examples = read_columns(model, use, need_target=False, ignore_target=ignore_target)[0]
     return DataSet(model.inputs.encode(examples.X), examples.about)
-
-
-def read_for_scoring(model: Model, use: Use, *, need_target: bool) -> tuple[DataSet, Clues]:
-    """Return the same, with the clues to how the rows depend on each other."""
-    examples, layout, others = _read(model, use, need_target=need_target, ignore_target=False, carry=True)
-    return DataSet(model.inputs.encode(examples.X), examples.about), file_clues(examples, layout, others)

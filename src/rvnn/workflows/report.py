@@ -19,8 +19,9 @@ from rvnn.model.reference import as_rows, residual_signs
 from rvnn.monitoring.diagnostics import FrequencyResponse, filter_responses, matrices
 from rvnn.monitoring.scores import LEVEL
 from rvnn.monitoring.shapley import ranking
+from rvnn.workflows.clues import read_for_scoring
 from rvnn.workflows.damage import Damage
-from rvnn.workflows.reading import Use, open_model, read_for_scoring
+from rvnn.workflows.reading import Use, open_model
 from rvnn.workflows.scores import Verdict, fraction_trained_on, judge, under_damage
 from rvnn.workflows.service import Checked, check_rows
 

@@ -71,6 +71,14 @@ def test_scattered_replicates_are_found(replicates, n_each):
         assert found.name == "replicates" and adjusted_rand_score(subject, found.groups) > 0.6
 
 
+@pytest.mark.parametrize(("n_kinds", "n_each"), [(6, 40), (10, 25), (30, 8)])
+def test_well_parted_classes_and_a_few_clusters_are_no_replicates(n_kinds, n_each):
+    rng = np.random.default_rng(0)
+    kind = rng.permutation(np.arange(n_kinds).repeat(n_each))
+    X = 2 * rng.normal(size=(n_kinds, 20))[kind] + rng.normal(size=(len(kind), 20))
+    assert search(X, kind).name == "rows" and (search(X, X[:, 0]).name == "rows") == (n_kinds < 8)
+
+
 def test_rows_outside_the_sample_join_their_replicates(replicates, monkeypatch):
     monkeypatch.setattr(dependence, "MOST_ROWS", 450)
     X, y, subject = replicates(n_each=20)
@@ -84,6 +92,12 @@ def test_an_identifier_gives_replicates_that_the_distances_alone_do_not(replicat
     )
     found = search(X, y + np.random.default_rng(0).normal(size=250), frame=frame)
     assert "the start of 'sample_id'" in found.sentence and adjusted_rand_score(subject, found.groups) == 1
+
+
+def test_a_repeated_patient_needs_no_other_evidence(factors):
+    X, y = factors(100, 4)
+    frame = pd.DataFrame({"cost per patient": np.arange(100) % 10, "Patient ID": np.arange(100) % 20})
+    assert search(X, y, frame=frame).groups.tolist() == frame["Patient ID"].tolist()
 
 
 def test_a_few_copied_rows_stay_with_their_originals(factors):

@@ -11,7 +11,8 @@ from rvnn.data.time.clocks import Clock, find_clocks, named_clock
 from rvnn.fitting.splits import LEAST_TESTED, Splits, can_hold_out
 from rvnn.fitting.splits.normal_scores import NormalScores, as_table
 from rvnn.fitting.splits.ordered import forward_splits, positions, stretches
-from rvnn.fitting.splits.replicates import Replicates, find_copies, find_replicates
+from rvnn.fitting.splits.replicates import find_copies, find_replicates
+from rvnn.fitting.splits.replicates.identifiers import Replicates
 from rvnn.fitting.splits.serial import neighbours_are_alike, wanders
 from rvnn.messages import notice
 
@@ -99,7 +100,7 @@ class _Search:
     def replicates(self) -> Replicates | None:
         found = find_replicates(self.table, self.targets, self.sample, self.scores, self.frame)
         if not found and self.values[0].size * len(self.rows) <= MOST_CELLS:
-            found = find_copies(self.table(np.arange(len(self.rows))))
+            found = find_copies(self.table(np.arange(len(self.rows))), self.targets)
         return found if found and can_hold_out(found.sets, self.classes) else None
 
     def _alike(self, order: np.ndarray, sets: np.ndarray | None, key: np.ndarray | None) -> bool:
@@ -135,10 +136,9 @@ def _in_time(
         splits, by_class = forward_splits(times, search.classes, sets)
         if splits.test.any(0).mean() < LEAST_TESTED / 2:
             return None
-    what = (
-        f"each later stretch of {search.unit} from those before it" if forward else f"whole stretches of {search.unit}"
-    )
-    what += ", within each class" if by_class else ""
+    what = f"later {search.unit}" if forward else f"whole stretches of {search.unit}"
+    what += " within each class" if by_class else ""
+    what += ", each stretch predicted from those before it" if forward else ""
     usable, sentence = can_hold_out(groups, search.classes), f"Held out {what}, because {reason}."
     if not (usable or forward):
         return None
@@ -148,7 +148,7 @@ def _in_time(
 def _by_clock(search: _Search, clock: Clock, sets: np.ndarray | None) -> Dependence | None:
     """Validate forward in time. No set of replicates is both learned and tested, unless the sets are long series."""
     name = f"later {search.unit}"
-    reason = f"{listed(clock.columns)} {'is' if len(clock.columns) == 1 else 'are'} a clock"
+    reason = f"the clock is {' with '.join(listed([name]) for name in clock.columns)}"
     found = _in_time(search, clock.times, sets, name, reason, forward=True)
     if not found and sets is not None and len(sets) >= SERIES_ROWS * (sets.max() + 1):
         found = _in_time(search, clock.times, None, name, reason, forward=True)
