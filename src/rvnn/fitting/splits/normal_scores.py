@@ -10,7 +10,7 @@ from scipy.special import ndtri
 from rvnn.model.arrays import finite_or_nan, quantiles, spread_over
 
 MOST_COLUMNS = 200
-OUTLYING = 4.0  # A cell counts as missing if it lies this many robust standard deviations from its column's median.
+OUTLYING = 3.0  # A cell counts as missing if it lies this many robust standard deviations from its column's median.
 FILL_ROUNDS, FILL_NOISE = 8, 0.5  # Gaps are filled by the Wiener filter C (C + noise I)⁻¹, so many times over.
 RANK_JITTER = 1.0  # Ranks are evenly spaced, where independent draws are not. Noise of this many ranks undoes that.
 

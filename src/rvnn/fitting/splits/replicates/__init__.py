@@ -30,13 +30,15 @@ from rvnn.model.readouts.kernel import distances
 FEWEST_ROWS, MOST_TESTED, MOST_AXES = 24, 1000, 30
 FEW_VALUES = 10  # Columns with no more values than this are left out, if three others remain.
 AXIS_POWER = 0.6  # A principal axis counts by this power of its size, so that no common factor hides the rest.
+MANY_GAPS = 0.1  # With this fraction of the cells missing or outlying, the targets are asked too.
+AXIS_NOISE = 0.2  # Where cells are missing, an axis counts as if it had this much more variance.
 TARGET_LEEWAY, USUAL_QUANTILE = 6.0, 0.8  # Replicates may differ so many times more than this quantile of them does.
 MOST_DISTANCES = 2**22  # at a time
 SETS_A_CLASS = 2.5  # Sets that are larger than this allows are the classes themselves.
 
 
 def find_copies(table: np.ndarray, targets: np.ndarray) -> Replicates | None:
-    """Find rows that stand twice with their targets, as after oversampling. Rows that are mostly empty agree by chance."""
+    """Find rows that stand twice with their targets, as after oversampling. Mostly empty rows agree by chance."""
     own = np.arange(len(table))
     copies = np.where(np.isfinite(table).mean(1) > 0.5, first_copies(np.column_stack([table, targets])), own)
     if (n_copies := np.count_nonzero(copies != own)) < LEAST_REPEATED * len(table):
@@ -50,7 +52,8 @@ class _Embedding:
 
     scores: NormalScores
     used: np.ndarray  # marks the columns of the scores that count
-    axes: np.ndarray
+    axes: np.ndarray  # (n_used, n_axes)
+    whitener: np.ndarray  # (n_used, n_used): weighs the axes likewise, but gives back the columns
 
     @classmethod
     def of(cls, scores: NormalScores, z: np.ndarray) -> "_Embedding":
@@ -58,15 +61,21 @@ class _Embedding:
         used = continuous | (continuous.sum() < 3)
         filled = scores.filled(z)[:, used]
         variances, axes = np.linalg.eigh(filled.T @ filled / len(z))
-        return cls(scores, used, (axes * variances.clip(min=1e-3) ** ((AXIS_POWER - 1) / 2))[:, -MOST_AXES:])
+        whitener = axes * (variances + AXIS_NOISE) ** ((AXIS_POWER - 1) / 2) @ axes.T
+        axes = axes * variances.clip(min=1e-3) ** ((AXIS_POWER - 1) / 2)
+        return cls(scores, used, axes[:, -MOST_AXES:], whitener / (filled @ whitener).std())
 
     def __call__(self, z: np.ndarray) -> np.ndarray:
         return self.scores.filled(z)[:, self.used] @ self.axes
 
+    def nearest(self, z: np.ndarray, rows: np.ndarray) -> Neighbours:
+        """Find the neighbours of some rows by the observed cells alone."""
+        cells = np.where(np.isnan(z[:, self.used]), np.nan, self.scores.filled(z)[:, self.used] @ self.whitener)
+        return Neighbours.of(shared_distances(cells[rows], cells), rows)
+
     def with_mates(self, z: np.ndarray, n_mates: int) -> np.ndarray:
         """Embed rows whose gaps are first filled with the mean of their nearest neighbours, where they can be."""
-        between = shared_distances(z[:, self.used], z[:, self.used])
-        mates = z[Neighbours.of(between, np.arange(len(z))).indices[:, : n_mates // 2 + 1]]
+        mates = z[self.nearest(z, np.arange(len(z))).indices[:, : n_mates // 2 + 1]]
         return self(np.where(np.isnan(z), np.nansum(mates, 1) / np.isfinite(mates).sum(1), z))
 
 
@@ -80,10 +89,12 @@ class _Evidence:
 
     @classmethod
     def of(cls, z: np.ndarray, embedding: _Embedding, y: np.ndarray) -> "_Evidence":
-        tested, x, cells = spread_over(len(z), MOST_TESTED), embedding(z), z[:, embedding.used]
-        near = Neighbours.of(shared_distances(cells[tested], cells), tested)
+        tested, x = spread_over(len(z), MOST_TESTED), embedding(z)
+        near = embedding.nearest(z, tested)
         differences = np.take_along_axis(distances(y[tested], y), near.indices, 1) ** 2
-        n_mates = mates_by_bump(Neighbours.of(distances(x[tested], x), tested)) or mates_by_jump(near, differences)
+        n_mates = mates_by_bump(Neighbours.of(distances(x[tested], x), tested))
+        if not n_mates and np.isnan(z[:, embedding.used]).mean() > MANY_GAPS:
+            n_mates = mates_by_jump(near, differences)
         tolerance = TARGET_LEEWAY * np.quantile(differences[:, within(n_mates)], USUAL_QUANTILE) + TARGET_NOISE
         return cls(n_mates, np.stack([tested, near.indices[:, 0]]), float(tolerance))
 

@@ -16,7 +16,7 @@ import numpy as np
 MOST_NEIGHBOURS = 120  # Sets of up to half as many rows are found.
 LARGEST_SPACING = 8.0  # as a multiple of the row's mean one, so that a few rows cannot make the bump
 LEAST_BUMP, BUMP_ERRORS = 1.5, 4.0  # the mean spacing near a set's edge over that beyond it; and in standard errors
-LEAST_JUMP, MOST_JUMP_MATES = 1.6, 15  # how much faster than the distances the targets must grow, by which neighbour
+LEAST_JUMP, MOST_JUMP_MATES = 1.5, 15  # how much faster than the distances the targets must grow, by which neighbour
 NEAR_PEAK = 0.75  # The set's edge is the last neighbour at which the jump has this fraction of its height.
 LEAST_BEYOND = 0.35  # Past the edge, the targets must differ by this fraction of what any two rows' do.
 TARGET_NOISE = 0.1  # Squared differences of `target_scores` that are smaller than this count as none.
@@ -49,7 +49,7 @@ def shared_distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Return the root mean square differences between the rows of a and of b, over the cells that both have."""
     (seen_a, seen_b), (a, b) = (np.isfinite(each).astype(np.float32) for each in (a, b)), map(np.nan_to_num, (a, b))
     squares = np.c_[a**2, seen_a, -2 * a].astype(np.float32) @ np.c_[seen_b, b**2, b].astype(np.float32).T
-    least = 2 * PRIOR_CELLS / (a.shape[1] + PRIOR_CELLS)  # Less this, complete rows have their Euclidean distance.
+    least = 2 * PRIOR_CELLS / (a.shape[1] + PRIOR_CELLS) * seen_b.all(1).mean()  # So complete rows are Euclidean.
     return np.sqrt(abs((squares + 2 * PRIOR_CELLS) / (seen_a @ seen_b.T + PRIOR_CELLS) - least))
 
 
