@@ -51,7 +51,7 @@ def test_quantity_scores_match_scikit_learn():
     assert [scores.others[name].value for name in ("rmse", "mae", "bias")] == pytest.approx(oracles)
 
 
-@pytest.mark.parametrize("n_units", [6, 40])
+@pytest.mark.parametrize("n_units", [3, 8, 40])
 def test_an_interval_over_whole_units_holds_the_true_bias(n_units):
     """The rows of a unit have one error, so resampling rows would hold it in about 40% of the trials."""
     rng, units, held = np.random.default_rng(0), np.arange(n_units).repeat(10), []

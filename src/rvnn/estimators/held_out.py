@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rvnn.fitting.fit import Chain
-from rvnn.fitting.splits import NEVER, Splits
+from rvnn.fitting.splits import NEVER
 from rvnn.fitting.splits.dependence import Dependence
 from rvnn.fitting.training_set import TrainingSet
 from rvnn.model.arrays import row_chunks, to_numpy
@@ -25,9 +25,9 @@ class HeldOut:
     scores: Scores
 
 
-def _trivial_outputs(data: TrainingSet, splits: Splits, weights: np.ndarray) -> np.ndarray:
+def _trivial_outputs(data: TrainingSet, weights: np.ndarray) -> np.ndarray:
     """Return the class frequencies or the mean of each member's training rows, (members, n_outputs)."""
-    own = splits.train * weights
+    own = data.splits.train * weights
     return own @ to_numpy(data.responses) / own.sum(1, keepdims=True)
 
 
@@ -36,14 +36,14 @@ def held_out_results(
 ) -> HeldOut | None:
     """Score the chain's held-out answers, if it has any. `weights` are those of X's rows, without the classes'.
 
-    In time, the baseline too knows only the rows that a member has learned from.
+    The data has the splits that were tested. In time, the baseline too knows only what a member has learned.
     """
     validation, weights = chain.validation, weights[data.rows]
     if not len(scored := validation.scored):
         return None
     trivial, times = np.tile(coding.prior, (len(scored), 1)), dependence.times
     if times is not None:
-        trivial = _trivial_outputs(data, dependence.forward or data.splits, weights)[validation.tester[scored]]
+        trivial = _trivial_outputs(data, weights)[validation.tester[scored]]
     empty = np.concatenate([data.cases(scored[part]).empty for part in row_chunks(data.X, len(scored))])
     outputs = np.where(empty[:, None], trivial, validation.outputs)
     found = Predictions(outputs, to_numpy(data.targets)[scored], trivial, dependence.units(scored), weights[scored])

@@ -148,25 +148,28 @@ def _record(chain: Chain, data: TrainingSet, X: Observations, held_out: HeldOut 
     )
 
 
-def _split(
+@dataclass(frozen=True)
+class _Design:
+    dependence: Dependence
+    folds: Splits  # of the members that are kept
+    trial: Splits | None = None  # of those that are tested, if they are others
+
+
+def _design(
     X: Observations, rows: np.ndarray, targets: np.ndarray, clues: Clues, settings: Settings, rng: np.random.Generator
-) -> tuple[Splits, Dependence]:
+) -> _Design:
     """Split these `rows` of X as their dependence demands. The coded `targets` and the `clues` are theirs."""
     if not settings.holds_out:
-        return Splits.none(len(rows)), Dependence("nothing", "Nothing was held out.", clues.groups)
+        return _Design(Dependence("nothing", "Nothing was held out.", clues.groups), Splits.none(len(rows)))
     dependence, classes = find_dependence(X.values, rows, targets, clues), targets if targets.ndim == 1 else None
-
-    def for_members(splits: Splits) -> Splits:
-        return splits if settings.ensemble else splits.first()
-
-    def with_reserve(splits: Splits) -> Splits:
-        once = settings.chooses_once or len(splits) == 1
-        return splits.reserving(dependence.units(np.arange(len(rows))), classes) if once else splits
-
-    folds = for_members(ensemble_splits(len(rows), classes, dependence.groups, rng))
-    if dependence.forward:
-        return folds, replace(dependence, forward=with_reserve(for_members(dependence.forward)))
-    return with_reserve(folds), dependence
+    folds = ensemble_splits(len(rows), classes, dependence.groups, rng)
+    tested = dependence.forward or folds
+    tested = tested if settings.members_can_judge else tested.first()
+    if settings.early_stopping or len(tested) == 1:  # One choice then serves all the test rows.
+        tested = tested.reserving(dependence.units(np.arange(len(rows))), classes)
+    if dependence.forward or (settings.ensemble and not settings.members_can_judge):
+        return _Design(dependence, folds if settings.ensemble else folds.first(), tested)
+    return _Design(dependence, tested)
 
 
 def _training_set(
@@ -178,13 +181,14 @@ def _training_set(
     coding: Classes | Quantities,
     settings: Settings,
     rng: np.random.Generator,
-) -> tuple[TrainingSet, Dependence]:
+) -> tuple[TrainingSet, _Design]:
     """Gather these `rows` of X. The coded `targets`, the `weights` and the `clues` are those of all X's rows."""
     targets = targets[rows].astype(np.int64 if coding.classify else np.float32)
-    splits, dependence = _split(X, rows, targets, clues.take(rows), settings, rng)
+    design = _design(X, rows, targets, clues.take(rows), settings, rng)
     y, weight = (torch.from_numpy(each).to(settings.device) for each in (targets, weights[rows] / weights[rows].mean()))
-    named = None if dependence.found else dependence.groups
-    return TrainingSet(X, rows, y, weight, splits, named, len(coding.prior)), dependence
+    # A repair that was calibrated on groups that the search found flagged more true values in the field tables.
+    named = None if design.dependence.found else design.dependence.groups
+    return TrainingSet(X, rows, y, weight, design.folds, named, len(coding.prior)), design
 
 
 def _read(
@@ -244,15 +248,17 @@ def fit_model(
         warn_of_leakage(nodes.values[some], coded[some], inputs.nodes, inputs.columns)
 
     clues = clues or Clues(_group_codes(groups), frame=frame)
-    data, dependence = _training_set(nodes, rows, coded, weights, clues, coding, settings, rng)
+    data, design = _training_set(nodes, rows, coded, weights, clues, coding, settings, rng)
     seed = int(rng.integers(2**63))
     if coding.classify:
         data = replace(data, X=replace(nodes, values=with_lone_classes_swapped(nodes.values, rows, coded[rows], seed)))
     with progress_bar(parameters["verbose"]) as progress:
-        chain = fit_chain(data, dependence.forward, settings, torch.Generator().manual_seed(seed), progress)
+        chain = fit_chain(data, design.trial, settings, torch.Generator().manual_seed(seed), progress)
     note_odd_columns(chain.predictor.repair.scaling, inputs)
 
-    held_out = held_out_results(chain, data, dependence, coding, given)
+    held_out = held_out_results(
+        chain, replace(data, splits=design.trial or data.splits), design.dependence, coding, given
+    )
     training = replace(_record(chain, data, nodes, held_out), suspect_rows=suspects)
     reference, validation = learn_reference(chain.predictor.repair, nodes), chain.validation
     model = Model(inputs, coding, chain.predictor, validation.intervals, training, reference, sets=validation.sets)

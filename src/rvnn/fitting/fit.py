@@ -112,22 +112,20 @@ def _fit_stages(
 
 @naming_exhaustion()
 def fit_chain(
-    data: TrainingSet, forward: Splits | None, settings: Settings, generator: torch.Generator, progress: Progress
+    data: TrainingSet, trial: Splits | None, settings: Settings, generator: torch.Generator, progress: Progress
 ) -> Chain:
     """Fit the repair, the front ends, the readouts, the stacking and the intervals, in that order.
 
-    The members of `forward` splits have not learned the latest rows, so they are only tested. The readouts to keep
-    are then fitted again, under the data's own splits.
+    With `trial` splits, such as forward ones, the readouts are fitted twice. Those of the trial are only tested, since
+    they have not learned every row, and those of the data's own splits are kept.
     """
     check_memory((len(data), *data.X.shape[1:]), len(data.splits), settings)
     progress("Estimating the covariance", 0)
     repair, covariance = _fit_repair(_sample(data, settings), settings)
-    stages = _fit_stages(
-        replace(data, splits=forward or data.splits), repair, covariance, settings, generator, progress
-    )
+    stages = _fit_stages(replace(data, splits=trial or data.splits), repair, covariance, settings, generator, progress)
     validation = validate(stages.problem, stages.candidates)
     tested = stages.predictor([each.scored for each in stages.candidates], validation.cross_fitted)
-    if forward:
+    if trial:
         del stages  # Its examples are as large as the data.
         stages = _fit_stages(data, repair, covariance, settings, generator, progress)
 

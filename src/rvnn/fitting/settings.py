@@ -6,6 +6,8 @@ from typing import Literal
 
 from rvnn.fitting.repair.given_covariance import CovarianceRule
 
+FEW_TAPS = 8  # for each input channel. So few cannot carry a row's target from one member to another.
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -44,16 +46,13 @@ class Settings:
         return self.gamma_sparse is None or self.gamma_low_rank is None
 
     @property
-    def shares_corrections(self) -> bool:
-        """Whether an ensemble's members train one correction together. Only a fold that all leave out can judge it."""
-        return self.ensemble and any(
-            gamma not in (None, math.inf) for gamma in (self.gamma_sparse, self.gamma_low_rank)
-        )
+    def members_can_judge(self) -> bool:
+        """Whether each member can be tested on its own fold.
 
-    @property
-    def chooses_once(self) -> bool:
-        """Whether one choice must serve all the test rows, so that other rows must be reserved for the score."""
-        return self.early_stopping or self.shares_corrections or not self.ensemble
+        Members share their filters and corrections, through which each could learn its fold from the others.
+        """
+        corrects = any(gamma not in (None, math.inf) for gamma in (self.gamma_sparse, self.gamma_low_rank))
+        return self.ensemble and not corrects and sum(self.hidden) * (self.order + 1) <= FEW_TAPS
 
     @property
     def holds_out(self) -> bool:

@@ -45,7 +45,7 @@ def _held_out_outputs(readout: Readout, examples: Examples, rows: np.ndarray) ->
 def validate(problem: Problem, candidates: list[Candidate]) -> Validation:
     """Pass the test rows of the validation sample through the members that are tested on them."""
     data, examples, settings = problem.examples.data, problem.validation, problem.settings
-    tester = (data.splits.first() if settings.shares_corrections else data.splits).tester
+    tester = data.splits.tester
     sample = spread_over(len(data), problem.plan.validation_rows)
     rows = np.flatnonzero(tester[sample] != NEVER)
     judged, outputs = examples.data.take(rows), [_held_out_outputs(each.tested, examples, rows) for each in candidates]
@@ -55,7 +55,12 @@ def validate(problem: Problem, candidates: list[Candidate]) -> Validation:
     stacking = fit_stacking(outputs, judged.targets, judged.weights, **options)
     for index, each in enumerate(candidates):
         outputs[index] = _held_out_outputs(each.advised, examples, rows) if each.advised else outputs[index]
-    cross_fitted = cross_fit_stacking(outputs, judged, **options)
+
+    def advice(member: int) -> list[Tensor]:
+        pairs = zip(candidates, outputs, strict=True)
+        return [_held_out_outputs(each.nested[member], examples, rows) if each.nested else own for each, own in pairs]
+
+    cross_fitted = cross_fit_stacking(map(advice, range(len(data.splits))), judged, **options)
     answers, truth = to_numpy(cross_fitted.by_tester(outputs, judged.splits.tester)), to_numpy(judged.targets)
 
     intervals = sets = None

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
-from scipy.special import ndtr, stdtrit
+from scipy.special import ndtri, stdtrit
 
 from rvnn.model.targets import Classes, Quantities
 
@@ -93,18 +93,22 @@ class Bootstrap:
         among = np.ones(values.shape, bool) if among is None else among
         return self.sum(values * among) / self.sum(among)
 
-    def estimate(self, draws: np.ndarray) -> Estimate:
-        """Return the expanded percentile interval (Hesterberg, 2015), which allows for few units as t does."""
+    def estimate(self, draws: np.ndarray, least: float = -math.inf, most: float = math.inf) -> Estimate:
+        """Return the percentile interval, within the score's range.
+
+        Few units understate the variance, so each side is stretched as Student's interval is longer than a Gaussian's.
+        """
         value, resampled, n = float(draws[0]), draws[1:][np.isfinite(draws[1:])], self.n_units
         if n < 2 or not len(resampled):
-            return Estimate(value, np.nan, np.nan)
-        tail = ndtr((n / (n - 1)) ** 0.5 * stdtrit(n - 1, (1 - LEVEL) / 2))
-        low, high = np.quantile(resampled, [tail, 1 - tail]).tolist()
+            return Estimate(value, math.nan, math.nan)
+        tail = (1 - LEVEL) / 2
+        stretch = (n / (n - 1)) ** 0.5 * stdtrit(n - 1, tail) / ndtri(tail)
+        low, high = (value + stretch * (np.quantile(resampled, [tail, 1 - tail]) - value)).clip(least, most).tolist()
         return Estimate(value, min(low, value), max(high, value))
 
     def fraction(self, hits: np.ndarray, among: np.ndarray | None = None) -> Estimate:
         """Estimate a fraction of the rows. Resampling cannot vary 0 or 1, so those get the binomial's exact limit."""
-        found = self.estimate(self.mean(hits, among))
+        found = self.estimate(self.mean(hits, among), 0, 1)
         if found.value not in (0, 1):
             return found
         n_units = np.count_nonzero(self.members @ (np.ones(len(hits)) if among is None else among.astype(float)))
@@ -133,7 +137,9 @@ def _balanced(bootstrap: Bootstrap, classes: Classes, found: Predictions, own: n
         "balanced_accuracy": bootstrap.mean(right, own[:, present]),
         "auc": _areas(bootstrap, found.outputs[:, present], own[:, present]),
     }
-    return {name: bootstrap.estimate(pd.DataFrame(each).mean(axis=1).to_numpy()) for name, each in each_class.items()}
+    return {
+        name: bootstrap.estimate(pd.DataFrame(each).mean(axis=1).to_numpy(), 0, 1) for name, each in each_class.items()
+    }
 
 
 def _class_scores(bootstrap: Bootstrap, classes: Classes, found: Predictions) -> Scores:
@@ -141,7 +147,7 @@ def _class_scores(bootstrap: Bootstrap, classes: Classes, found: Predictions) ->
     right, own = chosen == found.truth, found.truth[:, None] == indices
     losses = -np.log(found.outputs[np.arange(len(chosen)), found.truth] + 1e-15)
     others = _balanced(bootstrap, classes, found, own)
-    others["log_loss"] = bootstrap.estimate(bootstrap.mean(losses, found.truth >= 0))
+    others["log_loss"] = bootstrap.estimate(bootstrap.mean(losses, found.truth >= 0), 0)
     by_class = {}
     for index, label in enumerate(classes.labels.tolist()):
         by_class[str(label)] = {
@@ -159,9 +165,12 @@ def _quantity_scores(bootstrap: Bootstrap, quantities: Quantities, found: Predic
     squared, variance = bootstrap.mean(errors**2), bootstrap.mean(centred**2) - bootstrap.mean(centred) ** 2
     explained = 1 - np.divide(squared, variance, out=np.ones_like(squared), where=variance > 1e-12)
     in_units = {"rmse": squared**0.5, "mae": bootstrap.mean(abs(errors)), "bias": bootstrap.mean(errors)}
-    others = {name: bootstrap.estimate(each[:, 0] * quantities.spread.flat[0]) for name, each in in_units.items()}
+    others = {
+        name: bootstrap.estimate(each[:, 0] * quantities.spread.flat[0], -math.inf if name == "bias" else 0)
+        for name, each in in_units.items()
+    }
     baseline = quantities.score(found.trivial, found.truth, found.weights)
-    return Scores(bootstrap.estimate(explained.mean(1)), baseline, others if errors.shape[1] == 1 else {})
+    return Scores(bootstrap.estimate(explained.mean(1), most=1), baseline, others if errors.shape[1] == 1 else {})
 
 
 @np.errstate(invalid="ignore", divide="ignore")

@@ -79,6 +79,8 @@ def test_both_orders_in_one_column_are_refused():
         {"Date": spelt("%d/%m/%Y"), "Time": spelt("%H.%M.%S")},
         {"at": [each.time() for each in MOMENTS], "day": [each.date() for each in MOMENTS]},
         {"Datum": spelt("%d.%m.%y"), "Zeit": spelt("%H.%M.%S")},
+        {"at": pd.array(MOMENTS, "timestamp[ns, tz=UTC][pyarrow]")},
+        {"term": [f"{2000 + k // 4}Q{k % 4 + 1}" for k in range(40)]},
         {"Timestamp": SECONDS * 1000},
         {"date": spelt("%Y%m%d").astype(int), "hour": spelt("%H").astype(int)},
         {name: [getattr(each, name.lower()) for each in MOMENTS] for name in ("Year", "Month", "Day", "Hour")},

@@ -47,6 +47,6 @@ def test_choosing_among_readouts_of_noise_earns_no_score():
         truth, outputs = torch.arange(40) % 2, list(torch.from_numpy(rng.normal(size=(30, 1, 40, 2))))
         splits = ensemble_splits(40, truth.numpy(), None, rng)
         data = TrainingSet(None, np.arange(40), truth, torch.ones(40).double(), splits, None, 2)
-        stacked = cross_fit_stacking(outputs, data, calibrate=True).by_tester(outputs, splits.tester)
+        stacked = cross_fit_stacking([outputs] * 5, data, calibrate=True).by_tester(outputs, splits.tester)
         right.append((stacked[0].argmax(1) == truth).double().mean())
     assert np.mean(right) < 0.58

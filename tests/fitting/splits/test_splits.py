@@ -58,16 +58,16 @@ def test_repairs_inner_folds_keep_groups_whole(factors, rhythms, monkeypatch, re
 
 
 @pytest.mark.usefixtures("quick")
-def test_shared_corrections_never_see_the_targets_that_judge_them(factors):
+@pytest.mark.parametrize("shared", [{"gamma_sparse": 0, "gamma_low_rank": 0}, {"hidden": (8, 8)}])
+def test_what_members_share_never_sees_the_targets_that_score_it(factors, shared):
     X, y = factors(100, 6)
-    estimator = RVNNRegressor(gamma_sparse=0, gamma_low_rank=0, max_epochs=5, random_state=0)
+    estimator = RVNNRegressor(**shared, kernel=False, max_epochs=5, random_state=0)
     first = fit_model(estimator, X, y)
-    judged = np.flatnonzero(first.held_out.tester >= 0)
-    y = y.copy()
-    y[judged] = y[judged[::-1]]
-    before, after = (fit.model.network.graph.sparse for fit in (first, fit_model(estimator, X, y)))
-    assert len(judged) == 10 and before.any()
-    np.testing.assert_allclose(after, before, atol=1e-5)
+    scored, y = first.held_out.rows, y.copy()
+    y[scored] = y[scored[::-1]]
+    second = fit_model(estimator, X, y)
+    np.testing.assert_allclose(second.held_out.predictions.outputs, first.held_out.predictions.outputs, atol=1e-4)
+    assert len(scored) == 10 and not np.allclose(second.model.network.taps[0], first.model.network.taps[0], atol=1e-4)
 
 
 @pytest.mark.usefixtures("quick")

@@ -14,8 +14,10 @@ from rvnn.data.time.dates import DAY, HOUR, read_dates, read_times_of_day
 from rvnn.messages import InputError, notice
 
 LEAST_DATED = 0.5  # A column that dates a smaller fraction of the rows is no clock.
+MOST_PERIODS = 12  # If more columns are named after a period, as day_1 to day_30 are, they are measurements.
 CALENDAR = {"year": 372 * DAY, "month": 31 * DAY, "day": DAY}  # These seconds keep the order, which is all that counts.
 TIME_OF_DAY = {"hour": HOUR, "minute": 60, "second": 1}
+COMPACT_DATE = 20000101  # Whole numbers near this may be dates.
 _SHORT_NAMES = {"yr": "year", "mo": "month", "mnth": "month", "hr": "hour"}
 _OTHER_EVENT = re.compile(r"(?i)birth|born|(\b|_)dob(\b|_)|expir|(\b|_)due(\b|_)|built|death")
 _PERIOD = re.compile(r"(?i)(\b|_)(time\w*|date|day|week|month|year|hour|minute|second|step|cycle|period|frame)s?(\b|_)")
@@ -35,6 +37,10 @@ def _numbers(column: pd.Series) -> np.ndarray:
     return np.where(np.isfinite(values), values, np.nan)
 
 
+def _not_numbers(frame: pd.DataFrame) -> list[str]:
+    return [name for name, dtype in frame.dtypes.items() if not pd.api.types.is_numeric_dtype(dtype)]
+
+
 def _sum_of(frame: pd.DataFrame, units: dict[str, int]) -> Clock | None:
     """Add up the columns named as the `units`, such as hour and minute, for as long as the frame has the next."""
     named = {_SHORT_NAMES.get(fold(name), fold(name)): name for name in frame.columns}
@@ -47,10 +53,14 @@ def _sum_of(frame: pd.DataFrame, units: dict[str, int]) -> Clock | None:
     return Clock(columns, times, certain=len(columns) == len(units)) if columns else None
 
 
+def _runs(name: str, times: np.ndarray) -> bool:
+    """Whether a column is named as a clock, and rises or falls from row to row."""
+    return bool(CLOCK.search(name)) and (names_rows(name, times) or names_rows(name, times[::-1]))
+
+
 def _times_of_day(frame: pd.DataFrame) -> list[Clock]:
-    text = [name for name, dtype in frame.dtypes.items() if not pd.api.types.is_numeric_dtype(dtype)]
-    found = {name: read_times_of_day(frame[name]) for name in text}
-    return [Clock([name], times, certain=False) for name, times in found.items() if times is not None]
+    found = {name: read_times_of_day(frame[name]) for name in _not_numbers(frame)}
+    return [Clock([name], times, _runs(name, times)) for name, times in found.items() if times is not None]
 
 
 def _with_time_of_day(clock: Clock, frame: pd.DataFrame) -> Clock:
@@ -67,9 +77,10 @@ def _with_time_of_day(clock: Clock, frame: pd.DataFrame) -> Clock:
 def _date_clock(frame: pd.DataFrame, name: str) -> Clock | None:
     column = frame[name]
     if pd.api.types.is_numeric_dtype(column.dtype):
-        if not _PERIOD.search(name) or (np.nan_to_num(values := _numbers(column)) % 1).any():
+        values = _numbers(column)
+        if (np.nan_to_num(values) % 1).any() or not (abs(values - COMPACT_DATE) < COMPACT_DATE / 10).any():
             return None
-        column = pd.Series([f"{value:.0f}" for value in values], name=name)  # as in 20240131
+        column = pd.Series([f"{value:.0f}" for value in values], name=name)
     if not (dates := read_dates(column)):
         return None
     return _with_time_of_day(Clock([name], dates.seconds, not _OTHER_EVENT.search(name), dates.remark), frame)
@@ -77,12 +88,13 @@ def _date_clock(frame: pd.DataFrame, name: str) -> Clock | None:
 
 def _number_clock(frame: pd.DataFrame, name: str) -> Clock:
     values = _numbers(frame[name])
-    runs = bool(CLOCK.search(name)) and (names_rows(name, values) or names_rows(name, values[::-1]))
-    return Clock([name], values, certain=runs or is_timestamp(name, values))
+    return Clock([name], values, certain=_runs(name, values) or is_timestamp(name, values))
 
 
 def _candidates(frame: pd.DataFrame) -> Iterator[Clock | None]:
-    for name in sorted(frame.columns, key=lambda name: not CLOCK.search(name)):
+    periods = list(filter(_PERIOD.search, frame.columns))
+    named = [*filter(CLOCK.search, frame.columns), *(periods if len(periods) <= MOST_PERIODS else [])]
+    for name in dict.fromkeys([*named, *_not_numbers(frame)]):
         try:
             yield _date_clock(frame, name)
         except InputError as error:
@@ -90,7 +102,7 @@ def _candidates(frame: pd.DataFrame) -> Iterator[Clock | None]:
     if calendar := _sum_of(frame, CALENDAR):
         yield _with_time_of_day(calendar, frame) if calendar.certain else calendar
     yield from _times_of_day(frame)
-    yield from (_number_clock(frame, name) for name in frame.columns if CLOCK.search(name) or _PERIOD.search(name))
+    yield from (_number_clock(frame, name) for name in dict.fromkeys(named))
 
 
 def find_clocks(frame: pd.DataFrame, dropped: Sequence[str] = ()) -> list[Clock]:

@@ -42,7 +42,8 @@ class Dates:
 
 
 def _since_1970(stamps: pd.Series) -> np.ndarray:
-    return (pd.to_datetime(stamps, utc=True) - pd.Timestamp(0, unit="s", tz="UTC")).dt.total_seconds().to_numpy(float)
+    moments = pd.DatetimeIndex(pd.to_datetime(stamps, utc=True)).as_unit("us")
+    return np.where(moments.isna(), np.nan, moments.asi8 / 1e6)
 
 
 def _parts(column: pd.Series, form: re.Pattern[str]) -> pd.DataFrame | None:
@@ -128,8 +129,9 @@ def read_dates(column: pd.Series) -> Dates | None:
         return None
     codes, distinct = pd.factorize(parts["date"], use_na_sentinel=False)
     dates = pd.Series(distinct, dtype=object).fillna("")
+    dates = dates.str.replace(r"-?[qQ]([1-4])$", lambda quarter: f"-{3 * int(quarter[1]) - 2:02}", regex=True)
     numeric = dates.str.fullmatch(_NUMERIC).to_numpy(bool)
-    midnights = _since_1970(pd.to_datetime(dates.mask(numeric), format="mixed", errors="coerce")).copy()
+    midnights = _since_1970(pd.to_datetime(dates.mask(numeric), format="mixed", errors="coerce"))
     ordered = _numeric_dates(dates[numeric], str(column.name))
     midnights[numeric] = ordered.seconds
     return Dates(midnights[codes] + _time_of_day(parts), ordered.remark)

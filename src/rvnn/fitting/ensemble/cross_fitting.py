@@ -1,5 +1,6 @@
 """Stack each member's readouts by weights that its own test rows did not choose."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -38,10 +39,13 @@ class CrossFittedStacking(Stacking):
         return answers
 
 
-def cross_fit_stacking(outputs: list[Tensor], data: TrainingSet, **options: bool) -> CrossFittedStacking:
-    """Fit each member's stacking to the held-out outputs for its advisers' rows. `options` are `fit_stacking`'s."""
+def cross_fit_stacking(advice: Iterable[list[Tensor]], data: TrainingSet, **options: bool) -> CrossFittedStacking:
+    """Fit each member's stacking to its advisers' rows. `options` are those of `fit_stacking`.
+
+    The `advice` has, for each member, every readout's held-out outputs for all the rows.
+    """
     members = []
-    for advisers in data.splits.advisers:
+    for outputs, advisers in zip(advice, data.splits.advisers, strict=True):
         rows = np.flatnonzero(data.splits.tuning[advisers].any(0))
         members.append(
             fit_stacking([each[:, rows] for each in outputs], data.targets[rows], data.weights[rows], **options)

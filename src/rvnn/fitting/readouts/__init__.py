@@ -1,5 +1,6 @@
 """Fit and update the readouts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import torch
@@ -36,6 +37,7 @@ class Candidate:
     gammas: tuple[float, float] | None = None  # γ_s and γ_l for each row, if it has corrections
     history: dict[str, list[float]] = field(default_factory=dict)
     advised: Readout | None = None  # `tested`, with settings that each member's test rows did not choose, if others
+    nested: Sequence[Readout] | None = None  # for each member, `tested` as fitted without that member's test rows
 
     @property
     def scored(self) -> Readout:

@@ -57,9 +57,6 @@ def _train_with_gammas(
     An ensemble's automatic corrections stay at zero: its members would share them, so no row could judge them.
     """
     n_nodes, rows = examples.signals[0].shape[2], examples.data.train
-    first_test = torch.from_numpy(examples.data.splits.test[0]).to(rows)
-    if settings.shares_corrections and (rows & ~first_test).any(1).all():
-        rows = rows & ~first_test
     start = generator.get_state()
 
     def trial(level: float) -> _Trial:
@@ -69,7 +66,7 @@ def _train_with_gammas(
         history = train(model, examples, rows, schedule, penalties, generator.set_state(start), progress)
         return _Trial(model, sparse, low_rank, history)
 
-    if not settings.searches_gamma or not settings.order or len(rows) > 1:
+    if not settings.searches_gamma or not settings.order or settings.ensemble:
         return trial(math.inf)
     return min(map(trial, (math.inf, *PATH)), key=lambda each: held_out_loss(each.model, examples))
 

@@ -91,14 +91,23 @@ def _fit_first_view(examples: Examples) -> Candidate:
     return Candidate(kept, kept, advised=advised)
 
 
+def _fit_linear_view(problem: Problem, front_end: int) -> Candidate:
+    """Fit a view's readout. The stacking chooses among many of these, so they need nested cross-validation.
+
+    A readout that fits the other folds by luck tends to fit a member's own fold too, if it has learned from that fold.
+    """
+    view, data, nodes = problem.validation.view(front_end), problem.validation.data, problem.features[front_end].nodes
+    inputs = None if nodes is None else nodes.repeat_interleave(view.values.shape[2], 1)
+    kept, advised = fit_ridge(front_end, view.flat, data, inputs=inputs)
+    if data.splits.reserved is not None:
+        return Candidate(kept, kept, advised=advised)
+    inner = [replace(data, splits=data.splits.without(member)) for member in range(len(data.splits))]
+    nested = [fit_ridge(front_end, view.flat, each, inputs=inputs)[0] for each in inner]
+    return Candidate(kept, kept, advised=advised, nested=nested)
+
+
 def fit_ridge_readouts(problem: Problem) -> list[Candidate]:
     """Fit a readout to each linear view of recordings, and with `closed_form` to their first view."""
     recordings = problem.examples.data.X.ndim == 3
     candidates = [_fit_first_view(problem.examples)] if problem.settings.closed_form and recordings else []
-    for index, each in enumerate(problem.features):
-        if each.linear:
-            view = problem.validation.view(index)
-            inputs = None if each.nodes is None else each.nodes.repeat_interleave(view.values.shape[2], 1)
-            kept, advised = fit_ridge(index, view.flat, problem.validation.data, inputs=inputs)
-            candidates.append(Candidate(kept, kept, advised=advised))
-    return candidates
+    return candidates + [_fit_linear_view(problem, index) for index, each in enumerate(problem.features) if each.linear]

@@ -45,6 +45,10 @@ class Splits:
         """Return the first member alone."""
         return Splits(self.train[:1], self.test[:1], self.reserved)
 
+    def without(self, member: int) -> "Splits":
+        """Return the inner splits of a nested cross-validation: no member sees this one's test rows."""
+        return Splits(self.train & ~self.test[member], self.test & ~self.test[member], self.reserved)
+
     def take(self, rows: Any) -> "Splits":
         return Splits(self.train[:, rows], self.test[:, rows], None if self.reserved is None else self.reserved[rows])
 

@@ -10,7 +10,7 @@ from rvnn.data.names import listed
 from rvnn.data.time.clocks import Clock, find_clocks, named_clock
 from rvnn.fitting.splits import LEAST_TESTED, Splits, can_hold_out
 from rvnn.fitting.splits.normal_scores import NormalScores, as_table
-from rvnn.fitting.splits.ordered import forward_splits, positions, stretches
+from rvnn.fitting.splits.ordered import forward_splits, stretches
 from rvnn.fitting.splits.replicates import find_copies, find_replicates
 from rvnn.fitting.splits.replicates.identifiers import Replicates
 from rvnn.fitting.splits.serial import neighbours_are_alike, wanders
@@ -59,7 +59,7 @@ class Dependence:
     def units(self, rows: np.ndarray) -> np.ndarray:
         """Return a code for each of these rows. Those of one code are drawn together by a bootstrap."""
         if self.times is not None:
-            return (np.nan_to_num(positions(self.times[rows])) * N_BLOCKS).astype(int)
+            return self.times[rows].argsort(kind="stable").argsort() * N_BLOCKS // len(rows)
         return rows if self.groups is None else self.groups[rows]
 
 
@@ -92,10 +92,11 @@ class _Search:
         self.unit = "rows" if values.ndim == 2 else "windows"
         self.frame = None if clues.frame is None else _columns(clues.frame)
         self.sample = _sample(np.arange(len(rows)), values[0].size)
-        self.scores = NormalScores.of(self.table(self.sample))
+        self.sampled = as_table(values[rows[self.sample]])
+        self.scores = NormalScores.of(self.sampled)
 
     def table(self, index: np.ndarray) -> np.ndarray:
-        return as_table(self.values[self.rows[index]])
+        return self.sampled if np.array_equal(index, self.sample) else as_table(self.values[self.rows[index]])
 
     def replicates(self) -> Replicates | None:
         found = find_replicates(self.table, self.targets, self.sample, self.scores, self.frame)
@@ -180,8 +181,11 @@ def _follow_each_other(files: np.ndarray, times: np.ndarray) -> bool:
 
 def _by_files(search: _Search, files: np.ndarray, clock: Clock | None) -> Dependence:
     """Hold out whole files: forward in time if they follow each other, and across them if the user names the clock."""
-    in_turn = clock and _follow_each_other(files, clock.times)
-    if clock and (in_turn or search.clues.time) and (found := _by_clock(search, clock, files if in_turn else None)):
+    if clock and _follow_each_other(files, clock.times):
+        clock = replace(clock, times=pd.Series(clock.times).groupby(files).transform("min").to_numpy())
+    elif not search.clues.time:
+        clock = None
+    if clock and (found := _by_clock(search, clock, None)):
         return found
     return Dependence("files", f"Held out whole files, because the {search.unit} of one may be alike.", files)
 

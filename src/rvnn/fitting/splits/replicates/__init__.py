@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics import pairwise_distances_argmin
 
 from rvnn.data.rarity import first_copies
 from rvnn.fitting.splits.normal_scores import NormalScores, target_scores
@@ -32,9 +33,8 @@ FEW_VALUES = 10  # Columns with no more values than this are left out, if three 
 AXIS_POWER = 0.6  # A principal axis counts by this power of its size, so that no common factor hides the rest.
 MANY_GAPS = 0.1  # With this fraction of the cells missing or outlying, the targets are asked too.
 AXIS_NOISE = 0.2  # Where cells are missing, an axis counts as if it had this much more variance.
+SETS_A_CLASS = 2.5  # With fewer sets than this in a class, the sets are the classes themselves.
 TARGET_LEEWAY, USUAL_QUANTILE = 6.0, 0.8  # Replicates may differ so many times more than this quantile of them does.
-MOST_DISTANCES = 2**22  # at a time
-SETS_A_CLASS = 2.5  # Sets that are larger than this allows are the classes themselves.
 
 
 def find_copies(table: np.ndarray, targets: np.ndarray) -> Replicates | None:
@@ -136,7 +136,7 @@ def find_replicates(
     if not _are_subjects(sets[sample], targets[sample]):
         return None
     others = np.setdiff1d(np.arange(len(targets)), sample)
-    for part in chunks(len(others), len(sample), MOST_DISTANCES):
+    for part in chunks(len(others), z.shape[1]):
         placed = embedding(scores.for_distances(table(others[part]), rng))
-        sets[others[part]] = sets[sample[distances(placed @ metric, x @ metric).argmin(1)]]
+        sets[others[part]] = sets[sample[pairwise_distances_argmin(placed @ metric, x @ metric)]]
     return Replicates(sets, "many rows have near duplicates")
