@@ -120,20 +120,25 @@ def _test_error(model: rvnn.RVNNClassifier | rvnn.RVNNRegressor, X: np.ndarray, 
     return (np.square(answers - y)[rows].mean(1) / y[rows].var(1)).std()
 
 
+def _agreement(model: rvnn.RVNNClassifier | rvnn.RVNNRegressor, X: np.ndarray, y: np.ndarray) -> dict[str, float]:
+    """Return where the test score lies, and the chance that the two sampling errors allow it to lie inside."""
+    (low, high), score = model.held_out_interval_, model.score(X, y)
+    half = (high - low) / 2
+    allowed = 2 * norm.cdf(half / np.hypot(half / norm.ppf(0.95), _test_error(model, X, y))) - 1
+    places = {"below": score < low, "held": low <= score <= high, "above": score > high}
+    return {"fits": 1, **places, "allowed": allowed, "excess": score - model.held_out_score_}
+
+
 def coverage() -> None:
     """On three folds of each field table: whether the interval holds the test score, and the sets' coverage."""
     fits, classes = [], []
     for name, task in part("field").load(part("field").FOLDER).items():
         for fold in part("tasks").folds(type(task)(task.X, task.y, None, task.classify), "clean"):
             model, X, y = fit(task, fold), fold.X_test, fold.y_test
-            (low, high), score = model.held_out_interval_, model.score(X, y)
-            half = (high - low) / 2  # Both scores vary, so the interval holds the test score in under 90% of the fits.
-            allowed = 2 * norm.cdf(half / np.hypot(half / norm.ppf(0.95), _test_error(model, X, y))) - 1
-            fits.append(
-                {"table": name, "fits": 1, "held": low <= score <= high, "allowed": allowed, "below": score < low}
-            )
+            fits.append({"held out": model.validation_.partition(",")[0], "table": name} | _agreement(model, X, y))
             if task.classify:
                 classes.append(pd.DataFrame({"table": name, "class": y, "covered": _covered(model, X, y)}))
-    table = pd.DataFrame(fits).groupby("table").sum()
-    show(pd.concat([table, table.sum().to_frame("all").T]))
+    table = pd.DataFrame(fits).groupby(["held out", "table"]).sum()
+    for sums in table, table.groupby("held out").sum():
+        show(sums.assign(excess=sums["excess"] / sums["fits"]))
     show(pd.concat(classes).groupby(["table", "class"])["covered"].agg(["size", "mean"]).query(f"size >= {LEAST_ROWS}"))

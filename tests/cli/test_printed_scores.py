@@ -40,6 +40,7 @@ def test_a_shuffled_log_is_validated_forward_and_each_score_follows_from_the_ans
     page = Path("r.html").read_text("utf-8")
     assert low < printed["score"] < high and f"{low:.3f} to {high:.3f}" in page and "intervals held the truth" in page
 
+    assert json.loads(rvnn("fit", "log.csv", "--target", "y", "-o", "named", "--time", "Date", "--json").out) == printed
     with pytest.warns(UserWarning, match="Held out later rows|Left out"):
         model = RVNNRegressor(random_state=0).fit(frame.drop(columns="y"), frame.y)
     assert model.held_out_interval_ == pytest.approx((low, high)) and model.validation_ == load("model").validation_

@@ -7,6 +7,7 @@ import pandas as pd
 
 FEWEST_COUNTED = 10  # In fewer rows, any column may rise by chance.
 UNIX_TIMES = 3e8, 4.2e9  # the seconds from 1970 to about 1980, and to about 2100
+SERIAL_DATES = 29_000, 73_000  # the same years, in a spreadsheet's count of days from 1900
 
 _THINGS = "subject|patient|participant|sample|specimen|animal|mouse|batch|plate|site|lot|serial|accession|record|case"
 _NAME = re.compile(
@@ -34,10 +35,12 @@ def is_identifier(name: str, values: np.ndarray) -> bool:
 
 
 def is_timestamp(name: str, values: np.ndarray) -> bool:
-    """Whether a column of numbers is named like a clock, and counts from 1970 in seconds or in their thousandths."""
+    """Whether a column of numbers is named like a clock, and holds Unix times or a spreadsheet's serial dates."""
     values = values[np.isfinite(values)]
     if not (CLOCK.search(name) and len(values)):
         return False
+    if "date" in name.lower() and SERIAL_DATES[0] < values.min() <= values.max() < SERIAL_DATES[1]:
+        return True
     return any(
         UNIX_TIMES[0] < values.min() / unit <= values.max() / unit < UNIX_TIMES[1] for unit in 1e3 ** np.arange(4)
     )

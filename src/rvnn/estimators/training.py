@@ -187,7 +187,7 @@ def _training_set(
     design = _design(X, rows, targets, clues.take(rows), settings, rng)
     y, weight = (torch.from_numpy(each).to(settings.device) for each in (targets, weights[rows] / weights[rows].mean()))
     # A repair that was calibrated on groups that the search found flagged more true values in the field tables.
-    named = None if design.dependence.found else design.dependence.groups
+    named = None if design.dependence.found or design.dependence.times is not None else design.dependence.groups
     return TrainingSet(X, rows, y, weight, design.folds, named, len(coding.prior)), design
 
 

@@ -55,7 +55,7 @@ def choose_features(
     if log and unusable:
         notice(f"Left out {listed(unusable)}: channels hold numbers, and this is text.")
     else:
-        warn_left_out(unusable, " Use --drop to silence this." if unusable else "")
+        warn_left_out(unusable, " To silence this, use --time for a clock, --group for a subject, or --drop.")
     left = {*counters, *unusable}
     if not (features := [name for name in offered if name not in left]):
         raise InputError(

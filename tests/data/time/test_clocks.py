@@ -82,6 +82,7 @@ def test_both_orders_in_one_column_are_refused():
         {"at": pd.array(MOMENTS, "timestamp[ns, tz=UTC][pyarrow]")},
         {"term": [f"{2000 + k // 4}Q{k % 4 + 1}" for k in range(40)]},
         {"Timestamp": SECONDS * 1000},
+        {"Date": 25569 + np.array(SECONDS) / 86400},
         {"date": spelt("%Y%m%d").astype(int), "hour": spelt("%H").astype(int)},
         {name: [getattr(each, name.lower()) for each in MOMENTS] for name in ("Year", "Month", "Day", "Hour")},
         {"born": spelt("%Y-%m-%d")[::-1].to_numpy(), "seen": pd.to_datetime(MOMENTS).tz_convert("Asia/Tokyo")},
