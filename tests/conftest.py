@@ -1,3 +1,4 @@
+import gc
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,14 +9,18 @@ from hypothesis import HealthCheck, settings
 
 from rvnn import RVNNRegressor
 from rvnn.cli import run
-from rvnn.fitting import fit
-from rvnn.fitting.readouts import metric
-from rvnn.fitting.repair import covariance
+from rvnn.fitting import fit, plan
+from rvnn.fitting.readouts import kernel, metric, ridge
+from rvnn.fitting.repair import covariance, mixture
 
 settings.register_profile(
     "quick", derandomize=True, database=None, deadline=None, max_examples=30, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Otherwise every full collection walks all that torch, pandas and MNE have imported.
 
 
 def shorten_fits(monkeypatch):
@@ -31,10 +36,26 @@ def shorten_fits(monkeypatch):
     monkeypatch.setattr(covariance, "MOST_ROUNDS", 2 * covariance.CYCLE)
 
 
+def shrink_models(monkeypatch):
+    """The damaged copies, the kernels' centres and the mixtures are fewer."""
+    monkeypatch.setattr(plan, "MOST_COPIES", 3)
+    monkeypatch.setattr(kernel, "MOST_CENTRES", 80)
+    monkeypatch.setattr(kernel, "FEWEST_STAND_INS", 300)
+    monkeypatch.setattr(ridge, "MOST_COMPONENTS", 96)
+    monkeypatch.setattr(mixture, "SIZES", (3, 8))
+    monkeypatch.setattr(mixture, "ROUNDS", 1)
+
+
 @pytest.fixture
-def quick(monkeypatch):
-    """For a test that is not about learning."""
+def brief(monkeypatch):
+    """For a test of a model of full size that need not have learned much."""
     shorten_fits(monkeypatch)
+
+
+@pytest.fixture
+def quick(monkeypatch, brief):
+    """For a test that is not about learning."""
+    shrink_models(monkeypatch)
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +63,7 @@ def quick_module():
     """For a module whose tests compare their fits with those of its fixtures."""
     with pytest.MonkeyPatch.context() as monkeypatch:
         shorten_fits(monkeypatch)
+        shrink_models(monkeypatch)
         yield
 
 

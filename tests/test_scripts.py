@@ -4,6 +4,7 @@ import re
 import runpy
 import shlex
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,11 @@ BUILD = runpy.run_path(f"{ROOT}/docs/build.py")
 
 def test_a_tiny_reproduction_goes_on_where_it_stopped(tmp_path, monkeypatch, capsys, quick):
     monkeypatch.syspath_prepend(ROOT)
+    for name in "LEARNING_RATES", "GAMMAS", "RANKS":
+        monkeypatch.setattr(f"experiments.models.{name}", getattr(import_module("experiments.models"), name)[:1])
+    monkeypatch.setattr("experiments.models.Pursuit.MOST_ROWS", 150)
+    monkeypatch.setattr("experiments.bound.SIZES", [30, 1000])
+    monkeypatch.setattr("experiments.bound.SHARES", [0.1, 1.0])
     monkeypatch.setattr(sys, "argv", ["experiments", "--tiny", "--jobs", "1", "--results", str(tmp_path)])
 
     def reproduce():

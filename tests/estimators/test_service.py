@@ -88,7 +88,7 @@ def shapley(model, row):
 @pytest.mark.parametrize(("n_features", "tolerance"), [(4, 1e-8), (8, 0.2)])
 def test_explanations_are_shapley_values(factors, n_features, tolerance, monkeypatch):
     X, y = factors(300, n_features)
-    model, rows = RVNNRegressor(random_state=0).fit(X, y + 0.2 * X[:, 0] * X[:, 1]), X[:6]
+    model, rows = RVNNRegressor(max_epochs=10, random_state=0).fit(X, y + 0.2 * X[:, 0] * X[:, 1]), X[:6]
     exact, predicted, answer = np.array([shapley(model, row) for row in rows]), [], Model.answer
     monkeypatch.setattr(Model, "answer", lambda self, X: (predicted.append(len(X)), answer(self, X))[1])
     found = model.explain(rows)

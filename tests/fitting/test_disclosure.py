@@ -7,7 +7,7 @@ import pytest
 from rvnn import RVNNClassifier, RVNNRegressor, load
 from rvnn.model.readouts.kernel import KernelReadout
 
-pytestmark = pytest.mark.usefixtures("quick")
+pytestmark = pytest.mark.usefixtures("brief")
 
 N_ROWS, N_NUMBERS = 150, 6
 PERSON = np.array([1.3, -0.9, 0.7, 1.1, -1.4, 0.8])  # the values of the person whom the attacker is after

@@ -11,7 +11,7 @@ from rvnn import RVNNClassifier
 def test_a_rare_class_that_looks_like_an_outlier_is_found(factors, columns):
     X, rare = factors(2400, 10)[0], np.random.default_rng(1).random(2400) < 0.05
     X[np.ix_(rare, columns)] += 5.5 * X.std(0)[columns]
-    model = RVNNClassifier(random_state=0).fit(X[:800], rare[:800])
+    model = RVNNClassifier(max_epochs=10, random_state=0).fit(X[:800], rare[:800])
     assert recall_score(rare[800:], model.predict(X[800:])) >= 0.95 and model.score(X[800:], rare[800:]) > 0.99
 
 

@@ -47,7 +47,9 @@ def test_the_surrogate_has_the_gradient_of_the_marginal_likelihood(metric):
 def test_the_corrections_find_a_sharp_function_of_a_few_columns():
     X = np.random.default_rng(0).normal(size=(900, 12))
     y = np.sin(2.5 * X[:, 0]) * X[:, 1]
-    model, plain = (RVNNRegressor(correction=each, random_state=0).fit(X[:500], y[:500]) for each in (True, False))
+    model, plain = (
+        RVNNRegressor(correction=each, max_epochs=5, random_state=0).fit(X[:500], y[:500]) for each in (True, False)
+    )
     assert model.score(X[500:], y[500:]) > 0.85 > plain.score(X[500:], y[500:]) + 0.2
     assert set(model.sparse_correction_.diagonal().argsort()[:2]) == {0, 1} and model.gamma_sparse_ < np.inf
     assert not plain.sparse_correction_.any() and not plain.low_rank_correction_.any()

@@ -43,7 +43,7 @@ def test_two_sensors_that_agree_are_believed():
     rng = np.random.default_rng(0)
     z = rng.normal(size=(1500, 1))
     X = np.c_[z + 0.045 * rng.normal(size=(1500, 2)), rng.normal(size=(1500, 3))]
-    model = RVNNRegressor(random_state=0).fit(X, 3 * z[:, 0] + 0.3 * rng.normal(size=1500))
+    model = RVNNRegressor(max_epochs=10, random_state=0).fit(X, 3 * z[:, 0] + 0.3 * rng.normal(size=1500))
     rows = [[3, 3, 0, 0, 0], [4, 4, 0, 0, 0]]
     assert not model.repair_.flag(rows).any() and model.predict(rows) == pytest.approx([9, 12], rel=0.1)
 
