@@ -85,9 +85,8 @@ def test_regression(rvnn, sheet, extra):
     assert "Predicted against true" in page() and ("does not look for outliers" in page()) == bool(extra)
 
 
-def test_a_wide_table_is_summarised(rvnn, factors, monkeypatch):
-    monkeypatch.setattr("rvnn.workflows.report.MOST_DRAWN", 300)
-    X, y = factors(40, 400)
+def test_a_wide_table_is_summarised(rvnn, factors):
+    X, y = factors(40, 2100)
     pd.DataFrame(X).add_prefix("x").assign(y=y).to_parquet("wide.parquet")
     rvnn("fit", "wide.parquet", "--target", "y", "-o", "model", "--report", "page.html")
     assert len(page()) < 5e6 and re.search(r"rest most on x\d+", page())
