@@ -29,7 +29,7 @@ class Diagnostics(AcceptsGaps):
     gamma_sparse_ = _of_training("gamma_sparse", "The weight of ‖E_s‖₁; infinite where E_s was held at zero.")
     gamma_low_rank_ = _of_training("gamma_low_rank", "The weight of ‖E_l‖_*, likewise.")
     held_out_score_ = _of_training("held_out_score", "Accuracy or R² on held-out rows.")
-    held_out_interval_ = _of_training("held_out_interval", "Its 90% interval, by a bootstrap over what was held out.")
+    held_out_interval_ = _of_training("held_out_interval", "The 90% bootstrap interval of `held_out_score_`.")
     validation_ = _of_training("validation", "A sentence on what was held out, and why.")
     baseline_score_ = _of_training("baseline_score", "That of always answering the commonest class or the mean.")
     suspect_rows_ = _of_training("suspect_rows", "The indices of the rows whose targets were outliers.")

@@ -91,14 +91,14 @@ def _fit_repair(sample: TrainingSet, settings: Settings) -> tuple[Repair, Gaussi
 
 def _fit_stages(
     data: TrainingSet,
+    sample: TrainingSet,
     repair: Repair,
     covariance: Gaussian,
     settings: Settings,
     generator: torch.Generator,
     progress: Progress,
 ) -> _Stages:
-    """Fit the front ends and the readouts."""
-    sample = _sample(data, settings)
+    """Fit the front ends to the data's `_sample`, and the readouts to all of it."""
     features = fit_features(sample, len(data), repair, covariance, settings, generator)
 
     n_values = features[0].front_end.view(repair_for_training(repair, data.X[:1])).values.shape[2]
@@ -121,13 +121,15 @@ def fit_chain(
     """
     check_memory((len(data), *data.X.shape[1:]), len(data.splits), settings)
     progress("Estimating the covariance", 0)
-    repair, covariance = _fit_repair(_sample(data, settings), settings)
-    stages = _fit_stages(replace(data, splits=trial or data.splits), repair, covariance, settings, generator, progress)
+    judged = replace(data, splits=trial or data.splits)
+    sample = _sample(judged, settings)
+    repair, covariance = _fit_repair(sample, settings)
+    stages = _fit_stages(judged, sample, repair, covariance, settings, generator, progress)
     validation = validate(stages.problem, stages.candidates)
     tested = stages.predictor([each.scored for each in stages.candidates], validation.cross_fitted)
     if trial:
         del stages  # Its examples are as large as the data.
-        stages = _fit_stages(data, repair, covariance, settings, generator, progress)
+        stages = _fit_stages(data, _sample(data, settings), repair, covariance, settings, generator, progress)
 
     candidates, usual_novelty = stages.candidates, stages.usual_novelty()
     intervals = validation.intervals and replace(validation.intervals, usual_novelty=usual_novelty)

@@ -98,19 +98,22 @@ def _dropped(tables: list[Table], given: FitRequest) -> list[str]:
     return [tables[0].names.require(name, "--drop") for name in given.drop or []]
 
 
+def _common_column(tables: list[Table], name: str | None, option: str) -> str | None:
+    """Return the column that an option names, as the first table spells it. Every table must have it."""
+    for table in reversed(tables) if name else ():
+        name = table.names.require(str(name), option)
+    return name or None
+
+
 def _layout(tables: list[Table], given: FitRequest) -> Layout:
     names, (rate, window, event_offset) = tables[0].names, _cut(tables, given)
     target = names.require(given.target, "--target")
     listed_subjects = all(table.source.rate and SUBJECT in table.columns for table in tables)
-    group = given.group or (SUBJECT if listed_subjects else None)
-    for table in reversed(tables) if group else ():
-        group = table.names.require(str(group), "--group")
+    group = _common_column(tables, given.group or (SUBJECT if listed_subjects else None), "--group")
     if group == target:
         raise InputError("--group and --target name the same column. Group by subject, site or batch.")
     keep = [names.require(name, "--keep") for name in given.keep or []]
-    time = None
-    for table in reversed(tables) if given.time else ():
-        time = table.names.require(str(given.time), "--time")
+    time = _common_column(tables, given.time, "--time")
     if time == target:
         raise InputError("--time and --target name the same column. --time names the column of dates or times.")
     leave = [target, *filter(None, [group, None if time in keep else time]), *_dropped(tables, given)]

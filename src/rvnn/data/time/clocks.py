@@ -63,18 +63,20 @@ def _times_of_day(frame: pd.DataFrame) -> list[Clock]:
     return [Clock([name], times, _runs(name, times)) for name, times in found.items() if times is not None]
 
 
-def _with_time_of_day(clock: Clock, frame: pd.DataFrame) -> Clock:
-    """Add the nearest column of times to a clock of whole days."""
+def _with_time_of_day(clock: Clock, frame: pd.DataFrame, times_of_day: list[Clock]) -> Clock:
+    """Add the nearest of the frame's `times_of_day` to a clock of whole days."""
     if np.nan_to_num(clock.times % DAY).any():
         return clock
-    index, offered = frame.columns.get_loc, _times_of_day(frame)
-    offered.sort(key=lambda each: abs(index(each.columns[0]) - index(clock.columns[-1]) - 0.1))
-    if not (time := offered[0] if offered else _sum_of(frame, TIME_OF_DAY)):
+    index = frame.columns.get_loc
+    nearest = min(
+        times_of_day, key=lambda each: abs(index(each.columns[0]) - index(clock.columns[-1]) - 0.1), default=None
+    )
+    if not (time := nearest or _sum_of(frame, TIME_OF_DAY)):
         return clock
     return replace(clock, columns=clock.columns + time.columns, times=clock.times + np.nan_to_num(time.times))
 
 
-def _date_clock(frame: pd.DataFrame, name: str) -> Clock | None:
+def _date_clock(frame: pd.DataFrame, name: str, times_of_day: list[Clock]) -> Clock | None:
     column = frame[name]
     if pd.api.types.is_numeric_dtype(column.dtype):
         values = _numbers(column)
@@ -83,7 +85,8 @@ def _date_clock(frame: pd.DataFrame, name: str) -> Clock | None:
         column = pd.Series([f"{value:.0f}" for value in values], name=name)
     if not (dates := read_dates(column)):
         return None
-    return _with_time_of_day(Clock([name], dates.seconds, not _OTHER_EVENT.search(name), dates.remark), frame)
+    clock = Clock([name], dates.seconds, not _OTHER_EVENT.search(name), dates.remark)
+    return _with_time_of_day(clock, frame, times_of_day)
 
 
 def _number_clock(frame: pd.DataFrame, name: str) -> Clock:
@@ -94,14 +97,15 @@ def _number_clock(frame: pd.DataFrame, name: str) -> Clock:
 def _candidates(frame: pd.DataFrame) -> Iterator[Clock | None]:
     periods = list(filter(_PERIOD.search, frame.columns))
     named = [*filter(CLOCK.search, frame.columns), *(periods if len(periods) <= MOST_PERIODS else [])]
+    times_of_day = _times_of_day(frame)
     for name in dict.fromkeys([*named, *_not_numbers(frame)]):
         try:
-            yield _date_clock(frame, name)
+            yield _date_clock(frame, name, times_of_day)
         except InputError as error:
             notice(f"{error} Until then it is not used as the clock.")
     if calendar := _sum_of(frame, CALENDAR):
-        yield _with_time_of_day(calendar, frame) if calendar.certain else calendar
-    yield from _times_of_day(frame)
+        yield _with_time_of_day(calendar, frame, times_of_day) if calendar.certain else calendar
+    yield from times_of_day
     yield from (_number_clock(frame, name) for name in dict.fromkeys(named))
 
 
@@ -120,7 +124,8 @@ def find_clocks(frame: pd.DataFrame, dropped: Sequence[str] = ()) -> list[Clock]
 
 def named_clock(frame: pd.DataFrame, name: str) -> Clock:
     """Return the clock that the user names by one of its columns, or raise an `InputError` that says why it is none."""
-    clock = _date_clock(frame, name) or next((each for each in find_clocks(frame) if name in each.columns), None)
+    clock = _date_clock(frame, name, _times_of_day(frame))
+    clock = clock or next((each for each in find_clocks(frame) if name in each.columns), None)
     clock = clock or _number_clock(frame, name)
     if np.isfinite(clock.times).mean() < LEAST_DATED:
         unread = frame[name][np.isnan(clock.times)].dropna()
