@@ -8,8 +8,9 @@ from joblib import parallel_config
 
 from experiments.bound import stability
 from experiments.recordings import real_data
+from experiments.recovery import penalties
 from experiments.runner import Runner
-from experiments.synthetic import missing_data, penalties
+from experiments.synthetic import missing_data, principal_components
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -30,7 +31,7 @@ def main() -> None:
 
             stack.enter_context(Client(given.scheduler))
         stack.enter_context(parallel_config("dask" if given.scheduler else "loky", n_jobs=given.jobs))
-        for experiment in stability, missing_data, penalties, real_data:
+        for experiment in missing_data, penalties, real_data, stability, principal_components:
             experiment(runner)
 
 

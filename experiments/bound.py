@@ -3,11 +3,12 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from experiments.drawing import curves, save
+from experiments.drawing import save, with_error
 from experiments.runner import Runner
 from experiments.synthetic import N_FEATURES, N_TRAIN
 from rvnn import RVNNRegressor
 from rvnn.datasets import damage_table, make_low_rank_regression
+from rvnn.report.comparison import curves
 
 SIZES = [30, 100, 300, 1000, 3000, 10_000, 30_000]
 SHARES = [0.03, 0.06, 0.12, 0.25, 0.5, 1.0]  # of the damage to the covariance that is left uncorrected
@@ -45,9 +46,11 @@ def stability(runner: Runner) -> None:
         slopes[x] = measured.groupby("seed").apply(
             lambda each, x=x: np.polyfit(*np.log(each[[x, "error"]]).T.values, 1)[0]
         )
-        ax.set(xscale="log", yscale="log", title=f"measured slope {slopes[x].mean():.2f} ± {slopes[x].std():.2f}")
+        ax.set(xscale="log", yscale="log", title=f"measured slope {with_error(slopes[x])}")
         ax.set_xticks(ticks := part[x].unique(), [f"{tick:.2g}" if tick < 1 else f"{tick:,.0f}" for tick in ticks])
         ax.minorticks_off()
     save(runner, "bound", figure)
-    runner.table("bound", rows.groupby("curve").agg(error=("error", "mean"), holds=("holds", "mean")))
-    print(", ".join(f"slope in {x}: {each.mean():.2f} ± {each.std():.2f}" for x, each in slopes.items()))
+    errors = rows.pivot_table("error", "seed", "curve")
+    over_measured = errors.div(errors["measured"], axis=0).apply(with_error)
+    runner.table("bound", rows.groupby("curve")[["holds"]].mean().assign(over_measured=over_measured))
+    print(", ".join(f"slope in {x}: {with_error(each)}" for x, each in slopes.items()))

@@ -24,13 +24,13 @@ class Runner:
     results: Path
     figures: Path
     data: Path
-    tiny: bool  # a smoke test: one seed, the ends of each range, and one epoch
+    tiny: bool  # a smoke test: one seed, one epoch, and the ends of each range of numbers
 
     def sweep(self, trial: Trial, **ranges: list[Any]) -> pd.DataFrame:
         """The rows of a trial at every combination of the ranges, and every seed."""
         ranges |= {"seed": list(range(1 if self.tiny else 5)), "max_epochs": [1 if self.tiny else None]}
         if self.tiny:
-            ranges = {key: list(dict.fromkeys([values[0], values[-1]])) for key, values in ranges.items()}
+            ranges |= {key: [each[0], each[-1]] for key, each in ranges.items() if isinstance(each[0], float)}
         settings = [dict(zip(ranges, values, strict=True)) for values in product(*ranges.values())]
         named = {"_".join(Path(str(value)).name for value in each.values()) + ".json": each for each in settings}
         (folder := self.results / trial.__name__).mkdir(parents=True, exist_ok=True)
@@ -43,4 +43,4 @@ class Runner:
 
     def table(self, name: str, table: pd.DataFrame) -> None:
         table.to_csv(self.results / f"{name}.csv")
-        print(table.to_string(float_format="{:.3f}".format), end="\n\n", flush=True)
+        print(table.to_string(), end="\n\n", flush=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rvnn.fitting.repair.given_covariance import as_instants, gaussian_by_rule, sample_covariance
+from rvnn.fitting.repair.given_covariance import as_instants, covariance_rule, gaussian_by_rule
 from rvnn.fitting.repair.marginals import quantile_scaling
 from rvnn.fitting.stages import RepairFit
 from rvnn.model.arrays import like, namespace
@@ -42,7 +42,7 @@ class MeanRepair:
 
 def fit(X, options, groups):
     scaling = quantile_scaling(as_instants(X, options.device))
-    return MeanRepair(scaling, gaussian_by_rule(sample_covariance, X, scaling, options.device))
+    return MeanRepair(scaling, gaussian_by_rule(covariance_rule("sample"), X, scaling, options.device))
 
 
 def update(repair, X, weight):

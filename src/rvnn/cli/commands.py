@@ -1,17 +1,21 @@
 """The commands' signatures and help. Each imports its work when it runs, so that `--help` loads no PyTorch."""
 
 import sys
-import warnings
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit, Option, Typer
+from typer import Argument, Context, Exit, Option, Typer
 
 from rvnn import __version__
 from rvnn.cli import options as o
-from rvnn.cli.output import repair_summary, say, show_check, show_demo
+from rvnn.cli.output import repair_summary, say, show_check
 from rvnn.cli.scores import show_evaluation, show_fit
 from rvnn.disk import is_stream
+
+if TYPE_CHECKING:
+    from rvnn.workflows.training_files import TrainingFiles
+
+COMPARED_ROWS = 3000  # `compare` fits over a hundred models, so by default it takes a sample.
 
 app = Typer(
     no_args_is_help=True,
@@ -38,34 +42,43 @@ def rvnn(
 @app.command()
 def demo(seed: o.Seed = 0) -> None:
     """Damage a small data set, and compare the models on it."""
-    from rvnn.workflows.demo import MISSING, OUTLIERS, demo
+    from rvnn.cli.comparison import show_demo
 
-    with warnings.catch_warnings(action="ignore"):
-        show_demo(demo(seed), MISSING, OUTLIERS)
+    show_demo(seed)
+
+
+def _training_files(data: list[Path], context: Context) -> "TrainingFiles":
+    """Gather the options that `fit` and `compare` share. Each has the name of its field."""
+    from rvnn.workflows.reading import read_options
+    from rvnn.workflows.training_files import TrainingFiles
+
+    given = context.params
+    options = read_options(*(given[name] for name in ("na_value", "sep", "decimal", "header_row", "encoding", "sheet")))
+    shared = {name: given[name] for name in TrainingFiles.__dataclass_fields__.keys() - {"data", "options"}}
+    return TrainingFiles(data=data, options=options, **shared)
 
 
 @app.command()
 def fit(
+    context: Context,
     data: o.Data,
-    target: Annotated[str, Option(metavar="COL", help="The column to predict. For EEG files, any name.")],
+    target: o.Learned,
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
-    group: Annotated[str | None, Option(metavar="COL", help="Hold out whole groups, such as subjects.")] = None,
-    time: Annotated[str | None, Option(metavar="COL", help="The clock: validate forward in its order.")] = None,
+    group: o.Group = None,
+    time: o.Time = None,
     drop: o.Drop = None,
     keep: o.Keep = None,
-    task: Annotated[o.Task | None, Option(help="By default, chosen from the target's values.")] = None,
+    task: o.GivenTask = None,
     window: o.Window = None,
     step: o.Step = None,
-    epoch: Annotated[
-        tuple[float, float] | None, Option(metavar="START STOP", help="Cut one trial around each event, in seconds.")
-    ] = None,
-    rate: Annotated[float | None, Option(min=1e-9, metavar="HZ", help="A log's rows a second, for --epoch.")] = None,
-    unlabelled: Annotated[str | None, Option(metavar="LABEL", help="The label of EEG time with none.")] = None,
-    skip_label: Annotated[list[str] | None, o.repeated("--skip-label", "LABEL", "Leave out this label's rows.")] = None,
-    match_case: Annotated[bool, Option("--match-case", help="Labels such as Aa and AA differ.")] = False,
+    epoch: o.Epoch = None,
+    rate: o.Rate = None,
+    unlabelled: o.Unlabelled = None,
+    skip_label: o.SkipLabel = None,
+    match_case: o.MatchCase = False,
     balanced: Annotated[bool, Option("--balanced", help="Weigh rare classes as much as common ones.")] = False,
     published: Annotated[bool, Option("--published", help="Fit the method exactly as published.")] = False,
-    max_rows: Annotated[int | None, Option(min=10, metavar="N", help="Use about N rows or windows.")] = None,
+    max_rows: o.MaxRows = None,
     report: Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML report.")] = None,
     held_out: Annotated[Path | None, Option(metavar="FILE", help="Also write each row's held-out answer.")] = None,
     seed: o.Seed = 0,
@@ -80,31 +93,14 @@ def fit(
 ) -> None:
     """Train a model, print its held-out score, and save it."""
     from rvnn.workflows.fit import FitRequest, fit
-    from rvnn.workflows.reading import read_options
 
     request = FitRequest(
-        data,
-        target,
+        _training_files(data, context),
         output,
-        read_options(na_value, sep, decimal, header_row, encoding, sheet),
-        group=group,
-        time=time,
-        drop=drop,
-        keep=keep,
-        task=task,
-        window=window,
-        step=step,
-        epoch=epoch,
-        rate=rate,
-        unlabelled=unlabelled,
-        skip_label=skip_label,
-        match_case=match_case,
         balanced=balanced,
         published=published,
-        max_rows=max_rows,
         report=report,
         held_out=held_out,
-        seed=seed,
         device=device,
         verbose=sys.stderr.isatty(),
     )
@@ -118,6 +114,53 @@ def fit(
         chosen = f"classification into {fitted.n_outputs} classes" if fitted.summary.classify else "regression"
         say(f"Took {fitted.target!r} for {chosen}. Use --task to say otherwise.")
     say(f"Saved {' and '.join(str(path) for path in (output, report, held_out) if path)}.")
+
+
+@app.command()
+def compare(
+    context: Context,
+    data: o.Data,
+    target: o.Learned,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FIGURE", help="Also draw the scores, as PNG, PDF or SVG.")
+    ] = None,
+    damage: Annotated[o.Damage, Option(help="Hide values, or make them outliers.")] = o.Damage.missing,
+    level: Annotated[list[float] | None, o.repeated("--level", "P", "A fraction of the cells to damage.")] = None,
+    folds: Annotated[int, Option(min=2, max=5, metavar="N", help="Test on so many of the five folds.")] = 5,
+    jobs: Annotated[int | None, Option(min=1, metavar="N", help="Processes; by default, up to four.")] = None,
+    group: o.Group = None,
+    time: o.Time = None,
+    drop: o.Drop = None,
+    keep: o.Keep = None,
+    task: o.GivenTask = None,
+    window: o.Window = None,
+    step: o.Step = None,
+    epoch: o.Epoch = None,
+    rate: o.Rate = None,
+    unlabelled: o.Unlabelled = None,
+    skip_label: o.SkipLabel = None,
+    match_case: o.MatchCase = False,
+    max_rows: o.MaxRows = COMPARED_ROWS,
+    seed: o.Seed = 0,
+    json: o.Json = False,
+    na_value: o.NaValue = None,
+    sep: o.Sep = None,
+    decimal: o.Decimal = None,
+    header_row: o.HeaderRow = None,
+    encoding: o.Encoding = None,
+    sheet: o.Sheet = None,
+) -> None:
+    """Compare the published models and ours on your data, under rising damage. This takes some minutes."""
+    from rvnn.cli.comparison import show_comparison
+    from rvnn.report.comparison import write_figure
+    from rvnn.workflows.comparison.files import compare
+
+    files, verbose = _training_files(data, context), sys.stderr.isatty()
+    comparison = compare(files, output, damage=damage.value, rates=level, n_folds=folds, jobs=jobs, verbose=verbose)
+    show_comparison(comparison, as_json=json)
+    if output:
+        write_figure(output, comparison)
+        say(f"Saved {output}.")
 
 
 @app.command()

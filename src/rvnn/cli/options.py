@@ -12,6 +12,11 @@ class Task(StrEnum):
     regress = "regress"
 
 
+class Damage(StrEnum):
+    missing = "missing"
+    outliers = "outliers"
+
+
 def repeated(flag: str, metavar: str, text: str) -> Any:
     return Option(flag, metavar=metavar, help=f"{text} Repeatable.", show_default=False)
 
@@ -27,6 +32,18 @@ TableOutput = Annotated[
 Target = Annotated[
     str | None, Option(metavar="COL", help="The column of true values, if it is not named as in training.")
 ]
+Learned = Annotated[str, Option(metavar="COL", help="The column to predict. For EEG files, any name.")]
+Group = Annotated[str | None, Option(metavar="COL", help="Hold out whole groups, such as subjects.")]
+Time = Annotated[str | None, Option(metavar="COL", help="The clock: validate forward in its order.")]
+GivenTask = Annotated[Task | None, Option(help="By default, chosen from the target's values.")]
+Epoch = Annotated[
+    tuple[float, float] | None, Option(metavar="START STOP", help="Cut one trial around each event, in seconds.")
+]
+Rate = Annotated[float | None, Option(min=1e-9, metavar="HZ", help="A log's rows a second, for --epoch.")]
+Unlabelled = Annotated[str | None, Option(metavar="LABEL", help="The label of EEG time with none.")]
+SkipLabel = Annotated[list[str] | None, repeated("--skip-label", "LABEL", "Leave out this label's rows.")]
+MatchCase = Annotated[bool, Option("--match-case", help="Labels such as Aa and AA differ.")]
+MaxRows = Annotated[int | None, Option(min=10, metavar="N", help="Use about N rows or windows.")]
 Drop = Annotated[list[str] | None, repeated("--drop", "COL", "A column that is no feature.")]
 Keep = Annotated[list[str] | None, repeated("--keep", "COL", "Use a column of numbers that would be left out.")]
 Window = Annotated[int | None, Option(min=2, metavar="N", help="The rows are instants: cut them into windows of N.")]

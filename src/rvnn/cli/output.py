@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 from rvnn.messages import printable
 
 if TYPE_CHECKING:
-    from rvnn.workflows.demo import Demo
     from rvnn.workflows.repair import RepairSummary
     from rvnn.workflows.service import Checked
 
@@ -58,12 +57,3 @@ def show_check(checked: "Checked", *, as_json: bool) -> None:
     print(f"{len(failed)} of {len(sensors):,} sensors failed in {checked.n_rows:,} rows.")
     if checked.outside:
         print(checked.outside_text())
-
-
-def show_demo(demo: "Demo", missing: float, outliers: float) -> None:
-    print("scikit-learn's digits: {:,} rows of {} pixels.".format(*demo.shape))
-    print(f"{missing:.0%} of the cells are hidden, and {outliers:.0%} are made outliers.\n")
-    print(f"{'Model':<28}Accuracy on {demo.n_tested} test rows")
-    for name, score in demo.scores:
-        print(f"{name:<28}{score:.3f}", flush=True)
-    print("\nOn your own file: rvnn fit data.csv --target COLUMN -o model.rvnn --report report.html")

@@ -46,6 +46,15 @@ class Notation:
     def of(self, columns: slice | Sequence[int]) -> "Notation":
         return replace(self, percent=self.percent[columns], codes=self.codes[:, columns])
 
+    def followed_by(self, other: "Notation") -> "Notation":
+        """Return the notation of these columns, and then of the other's."""
+        n_codes = max(len(self.codes), len(other.codes))
+        codes = [
+            np.pad(each.codes, ((0, n_codes - len(each.codes)), (0, 0)), constant_values=np.nan)
+            for each in (self, other)
+        ]
+        return replace(self, percent=np.r_[self.percent, other.percent], codes=np.hstack(codes))
+
     @cached_property
     def _used_codes(self) -> np.ndarray:
         return self.codes[~np.isnan(self.codes).all(1)]

@@ -73,6 +73,11 @@ class Observations:
         """The number of cells in a row or a case."""
         return math.prod(self.shape[1:])
 
+    @property
+    def n_instants(self) -> int:
+        """The number of a table's rows, or of the instants in all the cases."""
+        return len(self) * math.prod(self.shape[2:])
+
     def without(self, cells: np.ndarray) -> "Observations":
         """Return a copy in which these cells are missing. The marks are broadcast to the data's shape."""
         return self.map(lambda each: np.where(cells, np.nan, each))

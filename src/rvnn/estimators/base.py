@@ -1,8 +1,9 @@
 """What the classifier and the regressor share."""
 
+from copy import copy
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +15,9 @@ from rvnn.messages import notice
 from rvnn.model.fitted import Answers
 from rvnn.persist import Saved, write_model
 
+if TYPE_CHECKING:
+    from rvnn.nn.fitted import FittedRVNN
+
 PARAMETERS = """
     X is (n_rows, n_features), as an array or a frame, or (n_cases, n_channels, n_times), as an array or
     `mne.Epochs`. NaN is missing, and infinity is an outlier. `published()` gives the method as its authors describe it.
@@ -23,9 +27,12 @@ PARAMETERS = """
     hidden : the channels of each layer of covariance filters
     order : the K of each filter
     correction : True, "sparse", "low_rank", or False for the plain VNN
-    gamma_sparse, gamma_low_rank : the weights of ‖E_s‖₁ and ‖E_l‖_*, or "auto". A single network then chooses them on
-        held-out rows. An ensemble leaves the corrections to the kernel readouts, at fixed weights
+    gamma_sparse, gamma_low_rank : the weights of ‖E_s‖₁ and ‖E_l‖_*, or "auto". A single network then takes, on
+        held-out rows, the simplest pair within one standard error of the best. An ensemble leaves the corrections to
+        the kernel readouts, at fixed weights
     covariance : "robust", "sample", a matrix in X's units, or a scikit-learn covariance estimator
+    shift : the matrix that the network's filters run on: "covariance"; "hard" or "soft", the covariance thresholded at
+        2 √(ln N / T); or "precision", the graphical lasso's estimate of its inverse
     repair : flag outliers, and fill them and the gaps from the rest of the row
     mixture : let repair warp skewed columns and use mixtures; otherwise it takes the rows for one Gaussian
     detection_limits : for a column's name or index, a limit; a value at or below it is known only to be there
@@ -67,6 +74,7 @@ class BaseRVNN(InService):
         gamma_sparse: float | str = "auto",
         gamma_low_rank: float | str = "auto",
         covariance: Any = "robust",
+        shift: str = "covariance",
         repair: bool = True,
         mixture: bool = True,
         detection_limits: dict[Any, float] | None = None,
@@ -130,6 +138,30 @@ class BaseRVNN(InService):
 
     def _answer(self, X: ArrayLike) -> Answers:
         return self._placed().answer(self._read(X), warn=True)
+
+    def transfer(self, X_new: ArrayLike, paired: ArrayLike | None = None) -> Self:
+        """Return a new fitted model for the columns of X_new, without any targets. This one stays as it is.
+
+        Without `paired`, the filters run on X_new's covariance. That needs a model which has learned nothing about
+        single columns, as `published(correction=False)`. Any model can move with `paired`, the same rows in its own
+        columns: it then stands behind a ridge regression from the new columns to the old.
+
+        The new model has no held-out score, intervals or sets, since the old errors no longer hold.
+        """
+        from rvnn.estimators.transfer import transferred
+
+        check_is_fitted(self)
+        return transferred(self, X_new, paired)  # type: ignore[no-any-return]
+
+    def to_torch(self) -> "FittedRVNN":
+        """Return copies of the fitted network and its corrected covariance, as one `rvnn.nn.FittedRVNN`.
+
+        For a published model, `module.answers(module(module.prepare(X)))` is its own answer to every row that has a
+        value. In a default model, the network is only one of the readouts.
+        """
+        from rvnn.nn.fitted import FittedRVNN
+
+        return FittedRVNN(self._fitted(), copy(self)._read)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model, whole or not at all, for `rvnn.load`. A covariance estimator is saved as its matrix."""

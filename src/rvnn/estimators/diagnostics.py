@@ -13,7 +13,7 @@ from rvnn.estimators.repair import CovarianceRepair, repair_of
 from rvnn.estimators.targets import missing_targets
 from rvnn.messages import InputError
 from rvnn.model.fitted import Model
-from rvnn.monitoring.diagnostics import FrequencyResponse, filter_responses, matrices
+from rvnn.monitoring.diagnostics import FrequencyResponse, corrected_matrix, estimated_covariance, filter_responses
 from rvnn.monitoring.stability import Stability, bootstrap_error, compare
 
 
@@ -49,29 +49,39 @@ class Diagnostics(AcceptsGaps):
     def _read(self, X: Any) -> Observations:
         return read_later(self, X, self._fitted().inputs)
 
-    def _matrices(self) -> list[np.ndarray]:
-        spread = self._fitted().predictor.repair.scaling.spread
-        return [part * np.outer(spread, spread) for part in matrices(self.model_)]
+    def _units(self) -> np.ndarray:
+        """Return what each entry of a covariance of z-scores is multiplied by, in X's units."""
+        spread = self._fitted().predictor.learned_repair.scaling.spread
+        return np.outer(spread, spread)
+
+    def _corrected_parts(self) -> list[np.ndarray]:
+        matrix = corrected_matrix(self._fitted())
+        units = 1 / self._units() if matrix.shift and matrix.shift.kind == "precision" else self._units()
+        return [part * units for part in matrix.parts()]
 
     @property
     def covariance_(self) -> np.ndarray:
         """Ĉ, (n_features, n_features), in X's units. Like the other matrices, it is built when asked for."""
-        return self._matrices()[0]
+        return estimated_covariance(self._fitted()) * self._units()
 
     @property
     def sparse_correction_(self) -> np.ndarray:
-        """E_s."""
-        return self._matrices()[1]
+        """E_s, of `corrected_covariance_`."""
+        return self._corrected_parts()[1]
 
     @property
     def low_rank_correction_(self) -> np.ndarray:
-        """E_l."""
-        return self._matrices()[2]
+        """E_l, of `corrected_covariance_`."""
+        return self._corrected_parts()[2]
 
     @property
     def corrected_covariance_(self) -> np.ndarray:
-        """Ĉ + E_s + E_l."""
-        base, sparse, low_rank = self._matrices()
+        """Ĉ + E_s + E_l: the one matrix that `frequency_response` and `stability` speak of too.
+
+        It is the network's, with the `shift` of Ĉ in place of Ĉ. But where only a kernel readout has corrections, as in
+        a default model of a table, it is that readout's, whose Ĉ stays the fit's through any `update`.
+        """
+        base, sparse, low_rank = self._corrected_parts()
         return base + sparse + low_rank
 
     @property
@@ -81,33 +91,34 @@ class Diagnostics(AcceptsGaps):
         return repair_of(model, self.covariance, self.device) if model.predictor.repair.gaussian else None
 
     def frequency_response(self) -> FrequencyResponse:
-        """Each filter's response over the spectrum, and its Lipschitz constant."""
+        """The response and the Lipschitz constant of each filter that runs on `corrected_covariance_`.
+
+        The result's `readout` says whose those are: the "network"'s, or the "kernel"'s one filter.
+        """
         return filter_responses(self._fitted())
 
     def stability(self, clean_covariance: ArrayLike | None = None, *, X_clean: ArrayLike | None = None) -> Stability:
-        """δ, and each filter's measured change beside its bounds, against a clean covariance.
+        """δ, and the measured change of each filter on `corrected_covariance_` beside its bounds, against a clean one.
 
         Give that covariance, (n_features, n_features) in X's units, or undamaged data, or both. The data also
         gives the sampling term of the published bound, as a bootstrap estimate.
         """
-        network = self._fitted().network
-        unit = self.model_.predictor.repair.scaling.spread * network.spectrum.largest**0.5
-        sampling_error = 0.0
+        matrix, units, sampling_error = corrected_matrix(self._fitted()), self._units(), 0.0
         if X_clean is not None:
-            rows = np.moveaxis(self._read(X_clean).values, 1, -1).reshape(-1, len(unit))
+            if self.model_.predictor.column_map:
+                raise InputError("This model's filters run on its old columns. Give their clean_covariance.")
+            rows = np.moveaxis(self._read(X_clean).values, 1, -1).reshape(-1, len(units))
             if not np.isfinite(rows).all():
                 raise InputError("X_clean has missing or infinite cells. Give only its complete rows.")
-            sampling_error = bootstrap_error(rows / unit)
+            sampling_error = bootstrap_error(rows / units.diagonal() ** 0.5, matrix.uncorrected)
             clean_covariance = (
                 np.atleast_2d(np.cov(rows.T, bias=True)) if clean_covariance is None else clean_covariance
             )
-        if np.shape(clean_covariance) != (len(unit),) * 2 or not np.isfinite(clean_covariance).all():  # type: ignore[arg-type]
-            raise InputError(f"Give X_clean, or a finite clean_covariance of shape ({len(unit)}, {len(unit)}).")
-        base, sparse, low_rank = network.graph.parts()
-        taps = np.concatenate([each.reshape(len(each), -1).T for each in network.taps])
-        return compare(
-            taps, base, base + sparse + low_rank, np.asarray(clean_covariance) / unit / unit[:, None], sampling_error
-        )
+        if np.shape(clean_covariance) != units.shape or not np.isfinite(clean_covariance).all():  # type: ignore[arg-type]
+            raise InputError(f"Give X_clean, or a finite clean_covariance of shape {units.shape}.")
+        (base, sparse, low_rank), clean = matrix.graph.parts(), matrix.uncorrected(np.asarray(clean_covariance) / units)
+        filters = [each for layer in matrix.layers for row in layer for each in row]
+        return compare(matrix.readout, filters, base, base + sparse + low_rank, clean, sampling_error)
 
     def feature_importance(self, X: ArrayLike, y: ArrayLike) -> np.ndarray:
         """How much the loss on these rows rises when each column or channel is lost: (n_features_in_,).

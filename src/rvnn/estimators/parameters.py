@@ -58,6 +58,10 @@ _RULES = {
     ),
     "gamma_sparse": ("'auto' or a number from 0", _is_gamma),
     "gamma_low_rank": ("'auto' or a number from 0", _is_gamma),
+    "shift": (
+        "'covariance', 'precision', 'hard' or 'soft'",
+        lambda value: _is_one_of(value, "covariance", "precision", "hard", "soft"),
+    ),
     "readout": ("'node' or 'mean'", lambda value: _is_one_of(value, "node", "mean")),
     "learning_rate": ("a positive number", lambda value: isinstance(value, Real) and 0 < float(value) < math.inf),
     "max_epochs": ("None or a positive integer", lambda value: value is None or _is_count(value)),

@@ -6,12 +6,14 @@ here change what such sums are computed from. docs/model-file.md states what tha
 """
 
 import hashlib
+from dataclasses import replace
 
 import numpy as np
 import torch
 from scipy.stats import rankdata
 from torch import Tensor
 
+from rvnn.data.observations import Observations
 from rvnn.data.rarity import FEWEST_MEMBERS, first_copies, n_members
 from rvnn.model.arrays import chunks, spread_over
 from rvnn.model.readouts.kernel import distances
@@ -50,6 +52,11 @@ def without_rare_values(X: np.ndarray) -> np.ndarray:
         ):
             column[others] = usual
     return X
+
+
+def without_rare_cells(X: Observations) -> Observations:
+    """Return a table's observations `without_rare_values`, and recordings as they are."""
+    return replace(X, values=without_rare_values(X.values)) if X.ndim == 2 else X
 
 
 def _leverages(x: np.ndarray) -> np.ndarray:

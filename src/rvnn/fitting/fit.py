@@ -1,12 +1,14 @@
 """One fit: each stage of the chain in turn."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
 
-from rvnn.fitting.disclosure import covariance_rows, without_rare_values
+from rvnn.data.observations import Observations
+from rvnn.fitting.disclosure import covariance_rows, without_rare_cells
 from rvnn.fitting.features.copies import repair_for_training
 from rvnn.fitting.features.views import fit_features, gather_examples
 from rvnn.fitting.memory import check_memory
@@ -40,7 +42,7 @@ class Chain:
     tested: Predictor  # the same, with a member for each of the splits in every readout
     validation: Validation
     usual_novelty: float
-    gammas: tuple[float, float]  # infinite where a correction was held at zero
+    gammas: tuple[float, float]  # of the first readout that has corrections; infinite where one was held at zero
     history: dict[str, list[float]]
 
 
@@ -65,25 +67,26 @@ class _Stages:
         return float(network.novelty(self.problem.validation.view(0)).quantile(USUAL_QUANTILE)) + 1e-9
 
 
-def _sample(data: TrainingSet, settings: Settings) -> TrainingSet:
-    """Return the rows behind the repair and the front ends, without the values that would give one person away."""
+def rows_to_sample(X: Observations, n_rows: int, settings: Settings) -> np.ndarray:
+    """Return the indices, among so many rows like X's, of those behind the repair and the front ends."""
     plain = settings.covariance and not settings.repair  # A covariance by rule is cheap, so it can use more rows.
-    sample = data.take(
-        spread_over(len(data), max(2, 4 * SAMPLE_CELLS // data.X.row_size) if plain else sample_size(data.X))
-    )
-    X = sample.cases()
-    X = replace(X, values=without_rare_values(X.values)) if X.ndim == 2 else X
-    return replace(sample, X=X, rows=np.arange(len(X)))
+    return spread_over(n_rows, max(2, 4 * SAMPLE_CELLS // X.row_size) if plain else sample_size(X))
 
 
-def _fit_repair(sample: TrainingSet, settings: Settings) -> tuple[Repair, Gaussian]:
-    """Return the repair, and the covariance that the filters run on."""
+def _sample(data: TrainingSet, settings: Settings) -> TrainingSet:
+    """Return the `rows_to_sample`, without the values that would give one person away."""
+    sample = data.take(rows_to_sample(data.X, len(data), settings))
+    return replace(sample, X=without_rare_cells(sample.cases()), rows=np.arange(len(sample)))
+
+
+def fit_covariance(X: Observations, groups: np.ndarray | None, settings: Settings) -> tuple[Repair, Gaussian]:
+    """Return the repair of a sample, and the covariance that the filters run on."""
     rule = settings.covariance
-    if sample.X.ndim == 2 and not rule:
-        sample = sample.take(covariance_rows(sample.X.values))
-    X = sample.cases()
+    if X.ndim == 2 and not rule:
+        rows = covariance_rows(X.values)
+        X, groups = X[rows], None if groups is None else groups[rows]
     options = RepairOptions(settings.device, rule, settings.mixture, READY_FRACTION, MIXTURE_WORK, settings.repair)
-    fitted = fit_repair(X, options, sample.groups)
+    fitted = fit_repair(X, options, groups)
     covariance = gaussian_by_rule(rule, X, fitted.scaling, settings.device) if rule else fitted.gaussian
     assert covariance, "With no rule, a repair estimates the covariance."
     return fitted if settings.repair else ZeroFill(fitted.scaling), covariance
@@ -106,7 +109,9 @@ def _fit_stages(
     examples, validation = gather_examples(data, repair, features, plan, generator, progress)
 
     progress("Solving the readouts", 0)
-    problem = Problem(features, covariance, examples, validation, plan, settings, generator, progress)
+    problem = Problem(
+        features, covariance, sample.X.n_instants, examples, validation, plan, settings, generator, progress
+    )
     return _Stages(repair, problem, fit_readouts(problem))
 
 
@@ -123,7 +128,7 @@ def fit_chain(
     progress("Estimating the covariance", 0)
     judged = replace(data, splits=trial or data.splits)
     sample = _sample(judged, settings)
-    repair, covariance = _fit_repair(sample, settings)
+    repair, covariance = fit_covariance(sample.X, sample.groups, settings)
     stages = _fit_stages(judged, sample, repair, covariance, settings, generator, progress)
     validation = validate(stages.problem, stages.candidates)
     tested = stages.predictor([each.scored for each in stages.candidates], validation.cross_fitted)
@@ -138,7 +143,7 @@ def fit_chain(
         tested=tested,
         validation=replace(validation, intervals=intervals),
         usual_novelty=usual_novelty,
-        gammas=[each.gammas for each in candidates if each.gammas][-1],
+        gammas=next((each.gammas for each in candidates if min(each.gammas) < math.inf), (math.inf, math.inf)),
         history=candidates[0].history,
     )
     return to_numpy(chain)

@@ -9,6 +9,8 @@ from rvnn.fitting.plan import n_copies_of
 from rvnn.fitting.repair.covariance import WIDE
 from rvnn.fitting.runtime import FEWER_ROWS
 from rvnn.fitting.settings import Settings
+from rvnn.messages import InputError
+from rvnn.model.linalg.shifts import MOST_PRECISION_NODES
 
 MOST_SUMMARIES = 120  # of one channel
 FLOAT = 4  # bytes
@@ -38,12 +40,14 @@ def _needs(shape: tuple[int, ...], members: int, settings: Settings) -> dict[str
     n_values = 1 if len(shape) == 2 else max(16, 2 * MOST_SUMMARIES // n_nodes) if settings.summarize else shape[2]
     row_size, width = n_nodes * (n_values + 1), sum(settings.hidden) * (settings.order + 2) + n_values
     examples = FLOAT * n_rows * row_size * n_copies_of(n_rows, row_size, settings)
-    matrices = MATRIX_BYTES * n_nodes**2 if settings.covariance is not None or n_nodes <= WIDE else 0
+    dense = settings.covariance is not None or settings.shift != "covariance" or n_nodes <= WIDE
+    matrices = MATRIX_BYTES * n_nodes**2 if dense else 0
+    factored = "covariance='robust'" if settings.shift == "covariance" else "covariance='robust' and shift='covariance'"
     activations = ACTIVATION_BYTES * members * min(settings.batch_size, 2 * n_rows) * n_nodes * width
     head = HEAD_BYTES * members * n_nodes * (n_values + settings.hidden[-1]) if settings.readout == "node" else 0
     return {
         FEWER_ROWS: examples,
-        "Leave out --published, or in Python use covariance='robust', which needs no matrix of that size": matrices,
+        f"Leave out --published, or in Python use {factored}, which needs no matrix of that size": matrices,
         "Use fewer columns, with --drop, or in Python lower batch_size or hidden": activations,
         "Use fewer columns, with --drop, or in Python fewer hidden channels or ensemble=False": head,
     }
@@ -51,6 +55,10 @@ def _needs(shape: tuple[int, ...], members: int, settings: Settings) -> dict[str
 
 def check_memory(shape: tuple[int, ...], members: int, settings: Settings) -> None:
     """Refuse a fit whose largest arrays would not fit, and name the setting behind the largest."""
+    if settings.shift == "precision" and shape[1] > MOST_PRECISION_NODES:
+        raise InputError(
+            f"shift='precision' takes at most {MOST_PRECISION_NODES:,} features, not {shape[1]:,}. Use another shift."
+        )
     needs, device = _needs(shape, members, settings), torch.device(settings.device)
     free = _free_on_gpu(device) if device.type == "cuda" else free_memory()
     if (total := sum(needs.values())) > free:

@@ -18,6 +18,7 @@ class Settings:
     gamma_sparse: float | None
     gamma_low_rank: float | None
     covariance: CovarianceRule | None  # None for the robust one
+    shift: Literal["covariance", "precision", "hard", "soft"]
     repair: bool
     mixture: bool
     readout: Literal["mean", "node"]

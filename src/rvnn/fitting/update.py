@@ -19,7 +19,6 @@ from rvnn.model.features import View
 from rvnn.model.fitted import Model
 from rvnn.model.predictor import Predictor
 from rvnn.model.reference import Reference, learn_reference
-from rvnn.model.repair.inspection import repair_observations
 from rvnn.monitoring.health import Fault
 
 MOST_LEARNED = 5000  # The readouts learn from so many rows of one update, which then stand for all of it.
@@ -43,10 +42,13 @@ def _mixed_reference(old: Reference, new: Reference, failed: list[int], weight: 
 
 
 def _with_new_covariance(model: Model, X: Observations, failed: list[int], weight: float) -> Model:
-    """Move the repair, the readouts that follow it and the sensors' reference towards X."""
+    """Move the repair, the readouts that follow it and the sensors' reference towards X.
+
+    Behind a map, the readouts' covariance is that of other columns, so it stays.
+    """
     repair = update_repair(model.predictor.repair, X[spread_over(len(X), sample_size(X))], weight)
     readouts = [
-        follow(each, repair, X, weight) if (follow := fit_of(each).follow) else each
+        follow(each, repair, X, weight) if (follow := fit_of(each).follow) and not model.predictor.column_map else each
         for each in model.predictor.readouts
     ]
     reference = _mixed_reference(model.reference, learn_reference(repair, X), failed, weight)
@@ -68,7 +70,7 @@ def _with_new_errors(model: Model, X: Observations, targets: np.ndarray, weight:
 
 def _views(predictor: Predictor, X: Observations) -> list[View]:
     """Return every front end's view of X."""
-    parts = [repair_observations(predictor.repair, X[rows]) for rows in row_chunks(X)]
+    parts = [predictor.repaired(X[rows]) for rows in row_chunks(X)]
     views = [[front_end.view(part) for part in parts] for front_end in predictor.front_ends]
     return [
         View(np.concatenate([v.values for v in each]), np.concatenate([v.uncertainty for v in each])) for each in views

@@ -15,8 +15,6 @@ from rvnn.model.readouts.network import NetworkReadout
 from rvnn.model.reference import Reference
 from rvnn.model.targets import Classes, Quantities
 
-NONE_HELD_OUT = "and this fit held none out. Fit with early_stopping=True."
-
 
 def _check_coverage(coverage: float) -> None:
     if not 0 < coverage < 1:
@@ -39,6 +37,13 @@ class Training:
     usual_novelty: float | None = None  # what 95% of the training rows stay under
     held_out_interval: tuple[float, float] | None = None  # of the score, at 90%
     validation: str | None = None  # a sentence on what was held out, and why
+    transferred: bool = False  # whether the model has been moved to other columns since
+
+    def none_held_out(self, what: str) -> InputError:
+        reason = "this fit held none out. Fit with early_stopping=True"
+        if self.transferred:
+            reason = "their errors do not hold for the columns that this model was transferred to. Fit on those columns"
+        return InputError(f"{what} come from held-out rows, and {reason}.")
 
 
 @dataclass(frozen=True)
@@ -63,6 +68,11 @@ class Model:
     @property
     def network(self) -> NetworkReadout:
         return self.predictor.network
+
+    @property
+    def node_names(self) -> list[str]:
+        """The names of the nodes that the readouts learned from."""
+        return self.predictor.column_map.names if self.predictor.column_map else self.inputs.nodes
 
     def answer(self, X: Observations, member: np.ndarray | None = None, *, warn: bool = False) -> Answers:
         """Answer for the nodes' observations. `member` is as in `Predictor.predict`."""
@@ -93,7 +103,7 @@ class Model:
         """Return the lower and upper ends, on a last axis, in the targets' units."""
         _check_coverage(coverage)
         if self.intervals is None or self.targets.classify:
-            raise InputError(f"Intervals come from held-out rows, {NONE_HELD_OUT}")
+            raise self.training.none_held_out("Intervals")
         half = self.intervals.half_width(answers.variance, answers.novelty, coverage)
         return np.stack([self.targets.values(answers.outputs + sign * half) for sign in (-1, 1)], -1)
 
@@ -101,7 +111,7 @@ class Model:
         """Mark the classes in each case's set, (n_cases, n_classes). An empty case's set has them all."""
         _check_coverage(coverage)
         if self.sets is None and self.training.held_out_score is None:
-            raise InputError(f"Sets of classes come from held-out rows, {NONE_HELD_OUT}")
+            raise self.training.none_held_out("Sets of classes")
         if self.sets is None:
             raise InputError(
                 "This classifier is from release 0.2.0 or earlier, which kept no scores for sets of classes. "

@@ -8,11 +8,12 @@ import numpy as np
 from rvnn.data.observations import Observations
 from rvnn.messages import InputError
 from rvnn.model.arrays import Array, arange, namespace
+from rvnn.model.column_map import ColumnMap
 from rvnn.model.ensemble.stacking import Stacking
 from rvnn.model.features import FrontEnd, View
 from rvnn.model.readouts import Readout
 from rvnn.model.readouts.network import NetworkReadout
-from rvnn.model.repair import Repair
+from rvnn.model.repair import Repair, Repaired
 from rvnn.model.repair.inspection import repair_observations
 
 
@@ -29,6 +30,17 @@ class Predictor:
     front_ends: list[FrontEnd]
     readouts: list[Readout]
     stacking: Stacking
+    column_map: ColumnMap | None = None  # from the repair's nodes to the front ends', after a transfer
+
+    @property
+    def learned_repair(self) -> Repair:
+        """The repair of the nodes that the readouts learned from, whose z-scores they take."""
+        return self.column_map.repair if self.column_map else self.repair
+
+    def repaired(self, X: Observations) -> Repaired:
+        """Return X as the front ends take it."""
+        rows = repair_observations(self.repair, X)
+        return self.column_map(rows) if self.column_map else rows
 
     @property
     def network(self) -> NetworkReadout:
@@ -59,7 +71,7 @@ class Predictor:
         The members' answers are averaged, unless each case is given the one `member` that did not train on it.
         """
         readouts = {index: self.readouts[index] for index in self.usable(X.shape[-1])}
-        repaired = repair_observations(self.repair, X)
+        repaired = self.repaired(X)
         needed = {0, *(readout.front_end for readout in readouts.values())}
         views = {index: self.front_ends[index].view(repaired) for index in needed}
         answers = self.stacking({index: each.outputs(views[each.front_end]) for index, each in readouts.items()})

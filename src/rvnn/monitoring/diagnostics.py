@@ -1,41 +1,81 @@
-"""What a fitted model's filters do."""
+"""The corrected matrix of a fitted model, and the filters that run on it. Every diagnostic speaks of this one."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from rvnn.model.arrays import Array, mapped
 from rvnn.model.fitted import Model
-from rvnn.model.linalg.graph import frequency_response
-from rvnn.monitoring.stability import lipschitz
+from rvnn.model.linalg.graph import Graph
+from rvnn.model.linalg.shifts import Shift
+from rvnn.monitoring.stability import Filter, InverseRootFilter, PolynomialFilter
+
+
+@dataclass(frozen=True)
+class CorrectedMatrix:
+    """The network's matrix, unless that has no corrections and a kernel readout's has, as in a default model."""
+
+    readout: str  # "network" or "kernel"
+    graph: Graph  # over `divisor`
+    divisor: float  # the uncorrected matrix's largest eigenvalue, in z-scores
+    shift: Shift | None  # None if the uncorrected matrix is the covariance itself
+    layers: list[list[list[Filter]]]  # by layer, input channel and output channel
+
+    def parts(self) -> list[np.ndarray]:
+        """Return the uncorrected matrix, E_s and E_l, in z-scores."""
+        return [part * self.divisor for part in self.graph.parts()]
+
+    def uncorrected(self, covariance: np.ndarray) -> np.ndarray:
+        """Return the matrix that the filters would run on with no corrections, given a covariance of z-scores."""
+        return self.shift.of(covariance) if self.shift else covariance / self.divisor
+
+
+def _kernel_filter(graph: Graph, matrix: Array) -> InverseRootFilter:
+    """Read the response off a kernel's filter F. Along an axis v with eigenvalue λ, 1 / ‖Fᵀ v‖² is a line in λ."""
+    eigenvalues, axes = np.linalg.eigh(sum(graph.parts()))
+    line = np.linalg.lstsq(np.vander(eigenvalues, 2), 1 / np.square(axes.T @ matrix).sum(1))[0]
+    return InverseRootFilter(*line)
+
+
+def corrected_matrix(model: Model) -> CorrectedMatrix:
+    """Return the matrix of the readout that has learned the corrections, or else the network's."""
+    network, largest = model.network, model.network.spectrum.largest
+    for found in (each.describe() for each in model.predictor.readouts if not each.front_end):
+        if found.graph and not network.is_corrected:
+            graph = mapped(found.graph, lambda part: part / largest)
+            return CorrectedMatrix("kernel", graph, largest, None, [[[_kernel_filter(graph, found.filter)]]])
+    layers: list[list[list[Filter]]] = [
+        [[PolynomialFilter(each) for each in by_output] for by_output in np.moveaxis(taps, 0, -1)]
+        for taps in network.taps
+    ]
+    divisor = network.shift.divisor if network.shift else largest
+    return CorrectedMatrix("network", network.graph, divisor, network.shift, layers)
+
+
+def estimated_covariance(model: Model) -> np.ndarray:
+    """Return Ĉ in z-scores."""
+    network = model.network
+    return network.shift.covariance if network.shift else network.graph.parts()[0] * network.spectrum.largest
 
 
 @dataclass(frozen=True)
 class FrequencyResponse:
-    """The gain of each filter on each principal component. Eigenvalues are over the uncorrected largest one."""
+    """The gain of each filter on each axis of the corrected matrix. Eigenvalues are over the uncorrected largest."""
 
-    eigenvalues: np.ndarray  # of the corrected covariance, ascending: (n_eigenvalues,)
+    readout: str  # whose matrix and filters these are: "network", or "kernel", which has one filter
+    eigenvalues: np.ndarray  # of the corrected matrix, ascending: (n_eigenvalues,)
     responses: list[np.ndarray]  # for each layer, (n_eigenvalues, in_channels, out_channels)
     lipschitz: list[np.ndarray]  # for each layer, P over the spectrum's range: (in_channels, out_channels)
-    whitening: dict[float, np.ndarray]  # for each α in use, (n_eigenvalues,)
+    whitening: dict[float, np.ndarray]  # for the α in front of the network, if any: (n_eigenvalues,)
 
 
 def filter_responses(model: Model) -> FrequencyResponse:
-    """Evaluate the network's filters, and each whitening filter in use, over the corrected covariance's spectrum."""
-    network, eigenvalues = model.network, model.network.graph.eigenvalues()
-    alphas = {each.describe().alpha for each in model.predictor.readouts}
-    variances = eigenvalues.clip(min=0) * network.spectrum.largest
-    return FrequencyResponse(
-        eigenvalues=eigenvalues,
-        responses=[frequency_response(taps, eigenvalues) for taps in network.taps],
-        lipschitz=[np.apply_along_axis(lipschitz, 0, taps, eigenvalues[0], eigenvalues[-1]) for taps in network.taps],
-        whitening={alpha: network.spectrum.response(variances, alpha) for alpha in sorted(alphas - {np.inf})},
-    )
-
-
-def matrices(model: Model) -> list[np.ndarray]:
-    """Return Ĉ, E_s and E_l in z-scores: the network's, unless only another readout of its view has corrections."""
-    base, sparse, low_rank = (part * model.network.spectrum.largest for part in model.network.graph.parts())
-    learned = [graph for each in model.predictor.readouts if not each.front_end and (graph := each.describe().graph)]
-    if learned and not (sparse.any() or low_rank.any()):
-        _, sparse, low_rank = learned[0].parts()
-    return [base, sparse, low_rank]
+    """Evaluate the filters that run on the corrected matrix over its spectrum."""
+    matrix, network = corrected_matrix(model), model.network
+    eigenvalues, whitening = matrix.graph.eigenvalues(), {}
+    if matrix.readout == "network" and not matrix.shift and network.alpha < np.inf:
+        whitening[network.alpha] = network.spectrum.response(eigenvalues.clip(min=0) * matrix.divisor, network.alpha)
+    gains = [[[each(eigenvalues) for each in row] for row in layer] for layer in matrix.layers]
+    slopes = [[[each.lipschitz(*eigenvalues[[0, -1]]) for each in row] for row in layer] for layer in matrix.layers]
+    responses = [np.moveaxis(np.array(each), -1, 0) for each in gains]
+    return FrequencyResponse(matrix.readout, eigenvalues, responses, [np.array(each) for each in slopes], whitening)

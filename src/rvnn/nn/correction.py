@@ -6,6 +6,15 @@ from torch import Tensor, nn
 from rvnn.model.linalg.graph import DenseGraph, FactoredGraph, LowRankPlusDiagonal
 
 
+def sample_covariance(x: Tensor) -> Tensor:
+    """Return the published Ĉ = Xᵀ X / T, of centred columns whose gaps are filled with zero.
+
+    x is (n_samples, n_features), with NaN in the gaps. Divide Ĉ by its largest eigenvalue before filtering on it.
+    """
+    centred = (x - x.nanmean(0)).nan_to_num(0)
+    return centred.T @ centred / len(x)
+
+
 class CorrectedCovariance(nn.Module):
     """A fixed matrix `base`, (n_features, n_features), plus learned symmetric `sparse` and `low_rank` parts.
 

@@ -9,12 +9,13 @@ from torch import Tensor, nn
 
 from rvnn.messages import InputError
 from rvnn.model.readouts.network import Dropout, propagate
+from rvnn.nn.correction import Covariance
 from rvnn.nn.filters import CovarianceFilter, Shift
 from rvnn.nn.readouts import MeanReadout, NodeReadout
 
 
 class VNN(nn.Module):
-    """Layers of covariance filters, then a readout. Run it on a `CorrectedCovariance` to get the RVNN.
+    """Layers of covariance filters, then a readout. With a `CorrectedCovariance`, it makes an `RVNN`.
 
     Parameters
     ----------
@@ -64,3 +65,23 @@ class VNN(nn.Module):
     def forward(self, x: Tensor, cov: Shift, dropout: Dropout | None = None) -> Tensor:
         """x: (n_features, n_samples, in_channels); cov: (n_features, n_features). Returns (n_samples, n_outputs)."""
         return self.readout(propagate(x, cov, list(self.layers), self.readout.stage()), dropout)
+
+
+class RVNN(nn.Module):
+    """A `network` that runs on its own corrected `covariance`.
+
+    It takes (n_features, n_samples, in_channels) to (n_samples, n_outputs), the mean over the network's members.
+    """
+
+    def __init__(self, network: VNN, covariance: Covariance) -> None:
+        super().__init__()
+        self.network = network
+        self.covariance = covariance
+
+    def by_member(self, x: Tensor) -> Tensor:
+        """Return every member's outputs for the same samples: (members, n_samples, n_outputs)."""
+        members = self.network.members
+        return self.network(x.repeat(1, members, 1), self.covariance()).unflatten(0, (members, -1))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.by_member(x).mean(0)

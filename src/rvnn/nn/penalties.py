@@ -1,7 +1,7 @@
 """The penalties on the corrections. Each owns its value and its proximal step, so both share one weight."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Protocol
+from typing import Protocol
 
 import torch
 from torch import Tensor
@@ -9,11 +9,13 @@ from torch.nn import functional
 
 
 class Penalty(Protocol):
-    period: ClassVar[int]  # The training loop saves up this many steps for one proximal step.
+    """What `ProximalAdam` needs of a convex penalty. Any class with these two methods serves."""
 
-    def value(self, matrix: Tensor) -> Tensor: ...
+    def value(self, matrix: Tensor) -> Tensor:
+        """Return the penalty, with its weight."""
 
-    def prox(self, matrix: Tensor, step: float | Tensor) -> Tensor: ...
+    def prox(self, matrix: Tensor, step: float | Tensor) -> Tensor:
+        """Return the minimiser of ½ ‖Z - matrix‖² + step x value(Z)."""
 
 
 def _shrink(values: Tensor, threshold: float | Tensor) -> Tensor:
@@ -31,7 +33,6 @@ class L1Norm:
     """
 
     weight: float
-    period: ClassVar[int] = 1
 
     def value(self, matrix: Tensor) -> Tensor:
         return self.weight * matrix.abs().sum()
@@ -46,7 +47,6 @@ class SymmetricNuclearNorm:
     """weight x the sum of the absolute eigenvalues of a symmetric matrix."""
 
     weight: float
-    period: ClassVar[int] = 16  # An eigendecomposition can cost as much as a training step.
 
     def value(self, matrix: Tensor) -> Tensor:
         return self.weight * torch.linalg.eigvalsh(matrix).abs().sum()

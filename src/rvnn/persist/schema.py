@@ -14,6 +14,7 @@ from rvnn.data.columns import Columns
 from rvnn.data.inputs import Inputs
 from rvnn.data.notation import Notation
 from rvnn.messages import InputError
+from rvnn.model.column_map import ColumnMap
 from rvnn.model.ensemble.conformal import ClassSets, Intervals
 from rvnn.model.ensemble.stacking import Stacking
 from rvnn.model.features.bands import Band, Bands
@@ -27,6 +28,7 @@ from rvnn.model.linalg.factors import BlockFactors
 from rvnn.model.linalg.gaussian import DenseGaussian, FactorGaussian
 from rvnn.model.linalg.graph import DenseGraph, FactoredGraph
 from rvnn.model.linalg.mixture import Mixtures
+from rvnn.model.linalg.shifts import Shift
 from rvnn.model.linalg.whitening import Spectrum, Whitener
 from rvnn.model.predictor import Predictor
 from rvnn.model.readouts.kernel import KernelReadout, Sums, TargetWarp
@@ -65,6 +67,7 @@ STAGES: dict[str, type] = {
     "dense gaussian": DenseGaussian,
     "factor gaussian": FactorGaussian,
     "residuals": ResidualModel,
+    "column map": ColumnMap,
     "cells": Cells,
     "ranks": Ranks,
     "bands": Bands,
@@ -76,6 +79,7 @@ STAGES: dict[str, type] = {
     "block factors": BlockFactors,
     "network": NetworkReadout,
     "spectrum": Spectrum,
+    "shift": Shift,
     "dense graph": DenseGraph,
     "factored graph": FactoredGraph,
     "mean head": MeanHead,

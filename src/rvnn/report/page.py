@@ -93,16 +93,23 @@ def _inside(findings: Findings) -> Section:
         draw("The sample covariance of this data, damage included.", inside.sample_covariance, reach),
         draw("The covariance that the model estimated, on the same scale.", inside.base, reach),
     ]
+    of_kernel = inside.responses.readout == "kernel"
     if inside.sparse.any():
-        pictures.append(draw("The sparse correction, E_s. Red on the diagonal mutes a feature.", inside.sparse, None))
+        meaning = " Red on the diagonal mutes a feature." if of_kernel else ""
+        pictures.append(draw(f"The sparse correction, E_s.{meaning}", inside.sparse, None))
     if inside.low_rank.any():
-        pictures.append(draw("The low-rank correction, E_l: directions that count for more.", inside.low_rank, None))
+        meaning = " Its directions count for more." if of_kernel else ""
+        pictures.append(draw(f"The low-rank correction, E_l.{meaning}", inside.low_rank, None))
     text = "Features are standardised, and correlated ones stand together."
-    text += "" if inside.sparse.any() or inside.low_rank.any() else " This model has no corrections E_s and E_l."
+    if findings.model.predictor.column_map:
+        text += " They are those that the model learned from, as its map predicts them from this data."
+    if inside.sparse.any() or inside.low_rank.any():
+        text += f" The corrections and the filters are the {'kernel readout' if of_kernel else 'network'}'s."
+    else:
+        text += " This model has no corrections E_s and E_l."
+    filters = "the kernel readout's filter" if of_kernel else "the first layer"
     pictures += [
-        picture(
-            "How the first layer weighs each principal component.", lambda ax: draw_responses(ax, inside.responses)
-        ),
+        picture(f"How {filters} weighs each principal component.", lambda ax: draw_responses(ax, inside.responses)),
         picture("The training curve.", partial(figures.training_curve, history=findings.model.training.history)),
     ]
     return Section("Inside the model", text=text, pictures=pictures)

@@ -106,7 +106,7 @@ def plot_frequency_response(model: Any, *, layer: int = 0, ax: Axes | None = Non
 def draw_responses(ax: Axes, found: FrequencyResponse, layer: int = 0) -> Axes:
     responses = found.responses[layer].reshape(len(found.eigenvalues), -1)
     lines = ax.plot(found.eigenvalues, responses[:, :: -(-responses.shape[1] // 12)], color=BLUE, alpha=0.7)
-    lines[0].set_label("learned filters")
+    lines[0].set_label("the network's filters" if found.readout == "network" else "the kernel readout's filter")
     for index, gains in enumerate(found.whitening.values()):
         ax.plot(
             found.eigenvalues, gains / gains.max(), ".-", color=ORANGE, label=None if index else "whitening, scaled"

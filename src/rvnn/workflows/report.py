@@ -16,7 +16,9 @@ from rvnn.fitting.splits.dependence import Clues
 from rvnn.model.arrays import finite_or_nan, spread_over
 from rvnn.model.fitted import Model
 from rvnn.model.reference import as_rows, residual_signs
-from rvnn.monitoring.diagnostics import FrequencyResponse, filter_responses, matrices
+from rvnn.model.repair.inspection import repair_observations
+from rvnn.model.repair.marginals import standardize
+from rvnn.monitoring.diagnostics import FrequencyResponse, corrected_matrix, estimated_covariance, filter_responses
 from rvnn.monitoring.scores import LEVEL
 from rvnn.monitoring.shapley import ranking
 from rvnn.workflows.clues import read_for_scoring
@@ -103,16 +105,21 @@ def _held_out_results(tested: Model, X: Observations, y: np.ndarray, held_out: "
 
 
 def _inside(model: Model, X: Observations) -> Inside:
-    stride, rows = 1 + (X.shape[1] - 1) // MOST_DRAWN, np.moveaxis(X.values, 1, -1).reshape(-1, X.shape[1])
-    with np.errstate(over="ignore"):
-        z = np.ma.masked_invalid(model.predictor.repair.scaling.transform(finite_or_nan(rows))[:, ::stride])
+    if model.predictor.column_map:
+        z = model.predictor.column_map.predicted(repair_observations(model.predictor.repair, X))
+    else:
+        with np.errstate(over="ignore"):
+            z = standardize(model.predictor.repair.scaling, finite_or_nan(X.values))
+    stride = 1 + (z.shape[1] - 1) // MOST_DRAWN
+    z = np.ma.masked_invalid(np.moveaxis(z, 1, -1).reshape(-1, z.shape[1])[:, ::stride])
     centred = (z - z.mean(0)).filled(0)
-    base, sparse, low_rank = (part[::stride, ::stride] for part in matrices(model))
+    matrices = estimated_covariance(model), *corrected_matrix(model).parts()[1:]
+    base, sparse, low_rank = (part[::stride, ::stride] for part in matrices)
     order = (
         leaves_list(linkage(base, "average", "cosine")) if len(base) > 2 and base.any(1).all() else np.arange(len(base))
     )
     ordered = [matrix[np.ix_(order, order)] for matrix in (centred.T @ centred / len(z), base, sparse, low_rank)]
-    names = np.array(model.inputs.nodes[::stride], object)[order].tolist()
+    names = np.array(model.node_names[::stride], object)[order].tolist()
     return Inside(names, ordered[0], ordered[1], ordered[2], ordered[3], filter_responses(model))
 
 

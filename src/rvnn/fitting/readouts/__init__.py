@@ -1,5 +1,6 @@
 """Fit and update the readouts."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -20,6 +21,7 @@ class Problem:
 
     features: list[Features]
     covariance: Gaussian  # of the z-scores; the filters run on it
+    n_samples: int  # the rows or instants behind that covariance
     examples: Examples  # every row, in the first view
     validation: Examples  # a sample of the rows, in every view
     plan: Plan
@@ -34,7 +36,10 @@ class Candidate:
 
     kept: Readout  # for the model
     tested: Readout  # likewise, but with one member for each of the splits, which has not seen its test rows
-    gammas: tuple[float, float] | None = None  # γ_s and γ_l for each row, if it has corrections
+    gammas: tuple[float, float] = (
+        math.inf,
+        math.inf,
+    )  # γ_s and γ_l for each row; infinite where there is no correction
     history: dict[str, list[float]] = field(default_factory=dict)
     advised: Readout | None = None  # `tested`, with settings that each member's test rows did not choose, if others
     nested: Sequence[Readout] | None = None  # for each member, `tested` as fitted without that member's test rows

@@ -187,7 +187,7 @@ def _fit_kernel(problem: Problem, front_end: int, secret: torch.Generator) -> Ca
     final = _fit_final(blank, pooled, x, y, data.weights, factor, secret)
     graph, warp = pooled.graph() if min(gammas) < math.inf else None, warp and replace(warp, variance=error)
     final, tested = (replace(each, target_warp=warp, graph=graph) for each in (final, tested))
-    by_row = (gammas[0] / len(data), gammas[1] / len(data)) if graph else None
+    by_row = gammas[0] / len(data), gammas[1] / len(data)
     return Candidate(final, tested, by_row, advised=None if advised is None else replace(tested, weights=advised))
 
 

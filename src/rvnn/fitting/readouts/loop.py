@@ -11,30 +11,18 @@ from torch.nn import functional
 from rvnn.fitting.plan import Schedule
 from rvnn.fitting.training_set import Examples
 from rvnn.messages import InputError
-from rvnn.nn.correction import Covariance
-from rvnn.nn.network import VNN
+from rvnn.nn.network import RVNN
 from rvnn.nn.penalties import Penalty, SymmetricNuclearNorm
 from rvnn.nn.proximal import ProximalAdam
 from rvnn.progress import Progress
 
-N_CHECKS = 50  # The loss is read, and early stopping looks at held-out rows, at most about this often.
-PATIENCE = 8  # checks without a better held-out loss
+N_CHECKS = 50  # The loss is read, and early stopping looks at held-out rows, at most about this often...
+FEWEST_BETWEEN = 16  # ...and with at least this many steps between.
+PATIENCE = 25  # checks without a better held-out loss. A plain VNN's loss can stay level for hundreds of steps.
+NODES_PER_SAVED_STEP = 64  # A large E_l takes one eigendecomposition for N / 64 steps, since each costs N³.
 MOST_CHECKED = 2000  # held-out rows
 BETAS = 0.9, 0.99  # Adam's. The second is below the usual 0.999, because a fit has only hundreds of steps.
 DIVERGED = 1e4  # Targets are standardised, so an untrained network's loss is near 1.
-
-
-class RVNN(nn.Module):
-    """A network with its corrected covariance."""
-
-    def __init__(self, network: VNN, covariance: Covariance) -> None:
-        super().__init__()
-        self.network, self.covariance = network, covariance
-
-    def forward(self, x: Tensor) -> Tensor:
-        """Take (n_nodes, n_rows, channels) to every member's outputs, (members, n_rows, n_outputs)."""
-        members = self.network.members
-        return self.network(x.repeat(1, members, 1), self.covariance()).unflatten(0, (members, -1))
 
 
 def losses(outputs: Tensor, targets: Tensor, smoothing: float = 0.0) -> Tensor:
@@ -46,15 +34,15 @@ def losses(outputs: Tensor, targets: Tensor, smoothing: float = 0.0) -> Tensor:
 
 
 @torch.no_grad()
-def held_out_loss(model: RVNN, examples: Examples) -> float:
-    """Return the mean weighted loss of an even sample of the tuning rows, each under the member tested on it."""
+def held_out_losses(model: RVNN, examples: Examples) -> Tensor:
+    """Return the weighted losses of an even sample of the tuning rows, each under the member tested on it."""
     data, signals, parts = examples.data, examples.signals[0], []
     tester, rows = torch.from_numpy(data.splits.tester).to(signals.device), data.tuning.any(0).nonzero()[:, 0]
     rows = rows[:: 1 + len(rows) // MOST_CHECKED]
     for part in rows.split(max(16, 2**14 // signals.shape[2])):
-        outputs = model(signals[0, part].transpose(0, 1))
+        outputs = model.by_member(signals[0, part].transpose(0, 1))
         parts.append(losses(outputs[tester[part], torch.arange(len(part))], data.targets[part]))
-    return float((torch.cat(parts) * data.weights[rows].float()).mean())
+    return torch.cat(parts) * data.weights[rows].float()
 
 
 class _Noise:
@@ -103,6 +91,11 @@ def _batch_losses(
         yield losses(outputs, targets[batch], schedule.smoothing).dot(weights[batch]) / len(batch)
 
 
+def _proximal_optimizer(matrix: nn.Parameter, penalty: Penalty) -> ProximalAdam:
+    costly = isinstance(penalty, SymmetricNuclearNorm)
+    return ProximalAdam(matrix, penalty, max(1, len(matrix) // NODES_PER_SAVED_STEP) if costly else 1)
+
+
 def _checks(
     model: RVNN, batch_losses: Iterator[Tensor], schedule: Schedule, penalties: dict[str, Penalty]
 ) -> Iterator[tuple[int, float]]:
@@ -110,11 +103,11 @@ def _checks(
 
     The weights take AdamW's steps, and each correction named in `penalties` takes proximal ones.
     """
-    corrections = [ProximalAdam(model.covariance.get_parameter(name), penalty) for name, penalty in penalties.items()]
+    corrections = [_proximal_optimizer(model.covariance.get_parameter(name), each) for name, each in penalties.items()]
     optimizer = torch.optim.AdamW(
         model.network.parameters(), betas=BETAS, weight_decay=schedule.weight_decay, fused=True
     )
-    period = SymmetricNuclearNorm.period * math.ceil(schedule.steps / (SymmetricNuclearNorm.period * N_CHECKS))
+    period = max(FEWEST_BETWEEN, math.ceil(schedule.steps / N_CHECKS))
     recent = []
     for step, loss in zip(range(schedule.steps), batch_losses, strict=False):
         loss.backward()
@@ -126,8 +119,7 @@ def _checks(
         recent.append(loss.detach())
         if (step + 1) % period == 0 or step + 1 == schedule.steps:
             for correction in corrections:
-                if correction.count % correction.penalty.period:
-                    correction.settle()
+                correction.settle()
             yield step + 1, float(torch.stack(recent).mean())
             recent.clear()
 
@@ -160,7 +152,7 @@ def train(
         history["loss"].append(loss)
         progress("Training", step / schedule.steps)
         if schedule.early_stopping:
-            held_out.append(held_out_loss(model, examples))
+            held_out.append(float(held_out_losses(model, examples).mean()))
             if held_out[-1] <= min(held_out):
                 best = deepcopy(model.state_dict())
             elif min(held_out[-PATIENCE:]) > min(held_out):

@@ -2,7 +2,7 @@
 
 import math
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -11,30 +11,26 @@ from torch import Tensor
 from rvnn.data.observations import Observations
 from rvnn.fitting.plan import Schedule
 from rvnn.fitting.readouts import Candidate, Problem
-from rvnn.fitting.readouts.loop import RVNN, held_out_loss, train
+from rvnn.fitting.readouts.gamma_search import Trial, choose_gammas
+from rvnn.fitting.readouts.loop import held_out_losses, train
 from rvnn.fitting.settings import Settings
 from rvnn.fitting.training_set import Examples
 from rvnn.model.arrays import CHUNK_CELLS, mapped
 from rvnn.model.features import LARGEST_SIGNAL
 from rvnn.model.linalg.gaussian import Gaussian
+from rvnn.model.linalg.graph import DenseGraph, symmetric
+from rvnn.model.linalg.shifts import Shift
 from rvnn.model.linalg.whitening import Spectrum
 from rvnn.model.readouts.network import NetworkReadout
 from rvnn.model.reference import as_rows
 from rvnn.model.repair import Repair
 from rvnn.nn.correction import CorrectedCovariance, Covariance, FactoredCovariance
-from rvnn.nn.network import VNN
+from rvnn.nn.network import RVNN, VNN
 from rvnn.nn.penalties import L1Norm, Penalty, SymmetricNuclearNorm
 from rvnn.progress import Progress
 
-PATH = (1e-1, 1e-2, 1e-3)  # γ_l. γ_s is this over √N, which shrinks a gradient of pure noise about as much.
-
-
-@dataclass(frozen=True)
-class _Trial:
-    model: RVNN
-    gamma_sparse: float
-    gamma_low_rank: float
-    history: dict[str, list[float]]
+ROUNDING = 1e-5  # An eigenvalue of a float32 matrix that is under this fraction of the largest counts as zero.
+History = dict[str, list[float]]
 
 
 def _penalties(gamma_sparse: float, gamma_low_rank: float) -> dict[str, Penalty]:
@@ -44,6 +40,13 @@ def _penalties(gamma_sparse: float, gamma_low_rank: float) -> dict[str, Penalty]
     }
 
 
+def _leading_eigenpairs(low_rank: Tensor) -> tuple[Tensor, Tensor]:
+    """Return in float64 the eigenvalues of a trained E_l that are not float32's rounding, and their vectors."""
+    values, vectors = torch.linalg.eigh(low_rank.detach().double())
+    kept = values.abs() > ROUNDING * values.abs().max()
+    return values[kept], vectors[:, kept]
+
+
 def _train_with_gammas(
     fresh: RVNN,
     examples: Examples,
@@ -51,28 +54,39 @@ def _train_with_gammas(
     settings: Settings,
     generator: torch.Generator,
     progress: Progress,
-) -> _Trial:
-    """Train with the automatic corrections at zero, then anew from the same start for each γ of the path.
+) -> tuple[RVNN, tuple[float, float], History]:
+    """Train the network, and return it with its γ_s and γ_l. Each pair that is tried has the same start and batches.
 
     An ensemble's automatic corrections stay at zero: its members would share them, so no row could judge them.
     """
-    n_nodes, rows = examples.signals[0].shape[2], examples.data.train
-    start = generator.get_state()
+    given, start = (settings.gamma_sparse, settings.gamma_low_rank), generator.get_state()
 
-    def trial(level: float) -> _Trial:
-        sparse = level / n_nodes**0.5 if settings.gamma_sparse is None else settings.gamma_sparse
-        low_rank = level if settings.gamma_low_rank is None else settings.gamma_low_rank
-        model, penalties = deepcopy(fresh), _penalties(sparse, low_rank)
-        history = train(model, examples, rows, schedule, penalties, generator.set_state(start), progress)
-        return _Trial(model, sparse, low_rank, history)
+    def trained(*gammas: float) -> tuple[RVNN, History]:
+        model, rows = deepcopy(fresh), examples.data.train
+        return model, train(model, examples, rows, schedule, _penalties(*gammas), generator.set_state(start), progress)
 
-    if not settings.searches_gamma or not settings.order or settings.ensemble:
-        return trial(math.inf)
-    return min(map(trial, (math.inf, *PATH)), key=lambda each: held_out_loss(each.model, examples))
+    def trial(gamma_sparse: float, gamma_low_rank: float) -> Trial[tuple[RVNN, History]]:
+        model, history = trained(gamma_sparse, gamma_low_rank)
+        sizes = int(model.covariance.sparse.count_nonzero()), len(_leading_eigenpairs(model.covariance.low_rank)[0])
+        losses = held_out_losses(model, examples).cpu().numpy()
+        return Trial((model, history), (gamma_sparse, gamma_low_rank), losses, sizes)
+
+    if settings.searches_gamma and settings.order and not settings.ensemble:
+        best = choose_gammas(trial, given, examples.signals[0].shape[2])
+        return best.fitted[0], best.gammas, best.fitted[1]
+    gamma_sparse, gamma_low_rank = (math.inf if each is None else each for each in given)
+    model, history = trained(gamma_sparse, gamma_low_rank)
+    return model, (gamma_sparse, gamma_low_rank), history
 
 
-def _graph(covariance: Gaussian, spectrum: Spectrum) -> Covariance:
-    """Return the covariance over its largest eigenvalue, as a module that can be corrected."""
+def _shift(kind: str, covariance: Gaussian, n_samples: int) -> Shift | None:
+    return None if kind == "covariance" else Shift.fitted(kind, covariance.dense(), n_samples)
+
+
+def _graph(covariance: Gaussian, spectrum: Spectrum, shift: Shift | None) -> Covariance:
+    """Return the filters' matrix over its largest eigenvalue, as a module that can be corrected."""
+    if shift:
+        return CorrectedCovariance(shift.of(shift.covariance))
     if not covariance.wide:
         return CorrectedCovariance(covariance.dense() / spectrum.largest)
     strengths = (spectrum.eigenvalues - spectrum.rest) / spectrum.largest
@@ -84,12 +98,14 @@ def _whiten_in_place(signals: Tensor, spectrum: Spectrum, alpha: float) -> None:
         part[:, :, :-1] = spectrum.whiten(part[:, :, :-1].transpose(0, 1), alpha).transpose(0, 1)
 
 
-def _frozen(model: RVNN, exact: Covariance, spectrum: Spectrum, alpha: float) -> NetworkReadout:
+def _frozen(model: RVNN, exact: Covariance, spectrum: Spectrum, alpha: float, shift: Shift | None) -> NetworkReadout:
     """Return the trained weights in float64, over the covariance as it was before it was rounded for training."""
     model = model.double()
-    graph = replace(exact.stage(), sparse=model.covariance.sparse, low_rank=model.covariance.low_rank)
+    values, vectors = _leading_eigenpairs(model.covariance.low_rank)
+    graph = replace(exact.stage(), sparse=model.covariance.sparse, low_rank=symmetric((vectors * values) @ vectors.T))
     taps, biases = ([layer.get_parameter(name) for layer in model.network.layers] for name in ("taps", "bias"))
-    return mapped(NetworkReadout(0, spectrum, alpha, graph, taps, biases, model.network.readout.stage()), Tensor.detach)
+    head = model.network.readout.stage()
+    return mapped(NetworkReadout(0, spectrum, alpha, graph, taps, biases, head, shift), Tensor.detach)
 
 
 def fit_network(problem: Problem) -> list[Candidate]:
@@ -108,12 +124,22 @@ def fit_network(problem: Problem) -> list[Candidate]:
         n_skip=plan.n_values,
         generator=problem.generator,
     )
-    fresh = RVNN(network, _graph(problem.covariance, spectrum)).to(settings.device, torch.float32)
+    shift = _shift(settings.shift, problem.covariance, problem.n_samples)
+    exact = _graph(problem.covariance, spectrum, shift)
+    fresh = RVNN(network, deepcopy(exact)).to(settings.device, torch.float32)
     examples = Examples(data, [signals[..., :in_channels]])
     with torch.enable_grad():
-        best = _train_with_gammas(fresh, examples, plan.schedule, settings, problem.generator, problem.progress)
-    readout = _frozen(best.model, _graph(problem.covariance, spectrum), spectrum, plan.alpha)
-    return [Candidate(readout, readout, (best.gamma_sparse, best.gamma_low_rank), best.history)]
+        model, gammas, history = _train_with_gammas(
+            fresh, examples, plan.schedule, settings, problem.generator, problem.progress
+        )
+    readout = _frozen(model, exact, spectrum, plan.alpha, shift)
+    return [Candidate(readout, readout, gammas, history)]
+
+
+def on_covariance(network: NetworkReadout, covariance: Gaussian, n_samples: int) -> NetworkReadout:
+    """Return the same taps and head on the covariance of any nodes, from so many samples, with no corrections."""
+    spectrum, shift = covariance.spectrum(), network.shift and _shift(network.shift.kind, covariance, n_samples)
+    return replace(network, spectrum=spectrum, graph=_graph(covariance, spectrum, shift).stage(), shift=shift)
 
 
 def follow_network(network: NetworkReadout, repair: Repair, X: Observations, weight: float) -> NetworkReadout:
@@ -121,8 +147,15 @@ def follow_network(network: NetworkReadout, repair: Repair, X: Observations, wei
 
     That is the updated repair's covariance. With no repair, it is the old one mixed with X's at this `weight`.
     """
-    largest = network.spectrum.largest
+    largest, graph, shift = network.spectrum.largest, network.graph, network.shift
+    if shift:
+        graph = DenseGraph(shift.covariance / largest, graph.sparse, graph.low_rank)
     if repair.gaussian:
-        return replace(network, graph=network.graph.rebased(repair.gaussian, largest))
-    z = np.nan_to_num(repair.scaling.transform(as_rows(X)[0])).clip(-LARGEST_SIGNAL, LARGEST_SIGNAL)
-    return replace(network, graph=network.graph.mixed_with(z / largest**0.5, weight))
+        graph = graph.rebased(repair.gaussian, largest)
+    else:
+        z = np.nan_to_num(repair.scaling.transform(as_rows(X)[0])).clip(-LARGEST_SIGNAL, LARGEST_SIGNAL)
+        graph = graph.mixed_with(z / largest**0.5, weight)
+    if shift:
+        shift = replace(shift, covariance=graph.parts()[0] * largest)
+        graph = DenseGraph(shift.of(shift.covariance), graph.sparse, graph.low_rank)
+    return replace(network, graph=graph, shift=shift)

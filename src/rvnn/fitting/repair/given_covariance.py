@@ -18,6 +18,7 @@ from rvnn.model.linalg.gaussian import DenseGaussian
 from rvnn.model.repair.marginals import Scaling
 from rvnn.model.repair.outliers import ROUNDS, revise_flags, suspects
 from rvnn.model.repair.recordings import instants
+from rvnn.nn.correction import sample_covariance
 
 CovarianceRule = Callable[[Tensor, Scaling], Tensor]  # From z-scores, (n_rows, n_features), to their covariance.
 LEAST_EIGENVALUE = 1e-6  # as a fraction of the largest, so that a given matrix can be inverted
@@ -25,12 +26,6 @@ LEAST_EIGENVALUE = 1e-6  # as a fraction of the largest, so that a given matrix 
 
 def mean_filled(z: Tensor) -> Tensor:
     return z.where(~z.isnan(), z.nanmean(0).nan_to_num(0))
-
-
-def sample_covariance(z: Tensor, scaling: Scaling) -> Tensor:
-    """Return the published Ĉ = X Xᵀ / T, of centred columns whose gaps are filled with zero."""
-    centred = (z - z.nanmean(0)).nan_to_num(0)
-    return centred.T @ centred / len(z)
 
 
 def estimate_around(covariance: Tensor, z: Tensor, scaling: Scaling, least_fraction: float) -> CovarianceEstimate:
@@ -64,7 +59,7 @@ def covariance_rule(choice: Any) -> CovarianceRule | None:
     An estimator sees the data in its own units, with means in the gaps.
     """
     if isinstance(choice, str) and choice in ("robust", "sample"):
-        return sample_covariance if choice == "sample" else None
+        return (lambda z, _: sample_covariance(z)) if choice == "sample" else None
     if hasattr(choice, "fit"):
         return lambda z, scaling: _in_z_scores(
             clone(choice).fit(scaling.inverse(mean_filled(z)).cpu().numpy()).covariance_, z, scaling

@@ -1,6 +1,5 @@
 """A readout turns one view into outputs: a logit for each class, or each standardised target."""
 
-import math
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -13,8 +12,8 @@ from rvnn.model.linalg.graph import Graph
 class Description:
     """What a readout can tell the diagnostics and the report. It leaves out whatever it does not have."""
 
-    alpha: float = math.inf  # of the fixed whitening filter in front of it
-    graph: Graph | None = None  # Ĉ, E_s and E_l in z-scores, if it has learned the corrections
+    graph: Graph | None = None  # Ĉ, E_s and E_l in z-scores, if it has learned the corrections for a kernel
+    filter: Array | None = None  # (n_nodes, width): that kernel's F, with F Fᵀ ∝ (Ĉ + E_s + E_l + αI)⁻¹
     input_weights: Array | None = None  # (members, n_nodes * n_values, n_outputs), if it is linear
 
 

@@ -79,4 +79,4 @@ class KernelReadout:
         return xp.log((outputs + (outputs**2 + SOFTNESS**2) ** 0.5) / 2 + 1e-12) if self.classify else outputs
 
     def describe(self) -> Description:
-        return Description(graph=self.graph)
+        return Description(self.graph, self.filter[0])

@@ -12,6 +12,7 @@ from typing import Any
 from rvnn.model.arrays import Array, affine, chunks, leaky_relu, like, namespace, silu
 from rvnn.model.features import View
 from rvnn.model.linalg.graph import Graph, covariance_filter
+from rvnn.model.linalg.shifts import Shift
 from rvnn.model.linalg.whitening import Spectrum
 from rvnn.model.readouts import Description
 
@@ -34,6 +35,7 @@ class MeanHead:
     hidden: Linear
     output: Linear
     n_skip = 0
+    takes_any_nodes = True
     activates = False  # whether the head itself applies the last layer's LeakyReLU
 
     def __call__(self, x: Array, dropout: Dropout | None = None) -> Array:
@@ -53,6 +55,7 @@ class NodeHead:
     second: Linear
     output: Linear
     n_skip: int  # how many of the network's input channels it sees directly
+    takes_any_nodes = False
     activates = True
 
     def __call__(self, x: Array, dropout: Dropout | None = None) -> Array:
@@ -86,10 +89,15 @@ class NetworkReadout:
     front_end: int
     spectrum: Spectrum  # of the covariance in z-scores
     alpha: float  # of the whitening filter before the layers
-    graph: Graph  # over the uncorrected covariance's largest eigenvalue
+    graph: Graph  # over the uncorrected matrix's largest eigenvalue
     taps: Sequence[Array]  # for each layer, (order + 1, in_channels, out_channels)
     biases: Sequence[Array]
     head: MeanHead | NodeHead
+    shift: Shift | None = None  # how the graph's base comes from the covariance, if it is not the covariance itself
+
+    @property
+    def is_corrected(self) -> bool:
+        return bool(self.graph.sparse.any() or self.graph.low_rank.any())
 
     @property
     def members(self) -> int:
@@ -100,14 +108,19 @@ class NetworkReadout:
         filters = [partial(covariance_filter, taps=taps, bias=bias) for taps, bias in layers]
         return self.head(propagate(x, self.graph.shift, filters, self.head)[:, None])
 
-    def outputs(self, view: View) -> Array:
-        xp, first = namespace(view.values), self.taps[0]
+    def signals(self, view: View) -> Array:
+        """Return the first layer's input, (n_nodes, n_cases, in_channels)."""
+        first = self.taps[0]
         x = self.spectrum.whiten(like(first, view.values).swapaxes(0, 1), self.alpha)
         if first.shape[1] > x.shape[2]:
-            x = xp.concat([x, like(first, view.uncertainty).T[:, :, None]], axis=2)
+            x = namespace(x).concat([x, like(first, view.uncertainty).T[:, :, None]], axis=2)
+        return x
+
+    def outputs(self, view: View) -> Array:
+        xp, x = namespace(view.values), self.signals(view)
         row_size = len(x) * max(max(taps.shape[1:]) for taps in self.taps) + 128
         parts = chunks(x.shape[1], min(row_size * self.members, 2**12))  # Fewer rows than that starve the products.
         return xp.concat([self._forward(x[:, part]) for part in parts], axis=1)
 
     def describe(self) -> Description:
-        return Description(alpha=self.alpha)
+        return Description()

@@ -45,4 +45,4 @@ class FourierRidgeReadout:
         )
 
     def describe(self) -> Description:
-        return Description(alpha=self.alpha)
+        return Description()

@@ -1,0 +1,1 @@
+"""The publication's experiment: its models and ours, under rising damage."""
