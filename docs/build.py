@@ -5,6 +5,7 @@ import inspect
 import io
 import re
 import shlex
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from rvnn.cli import run
 DOCS = Path(__file__).resolve().parent
 TUTORIALS = sorted(DOCS.glob("tutorial-*.md"))
 _INTERNAL = re.compile(r"^_|^set_|_observations$")  # The last are for the commands, which read their own files.
-_BLOCK = re.compile(r"```(python|console)\n(.*?)```", re.DOTALL)
+_BLOCK = re.compile(r"```(python|console)\n(.*?)```(\n\n```text\n.*?```)?", re.DOTALL)
 
 
 def _output(command: str) -> str:
@@ -28,19 +29,27 @@ def _output(command: str) -> str:
     return printed.getvalue()
 
 
-def replayed(page: str) -> str:
-    """The page with its blocks run in turn, in an empty folder, and each command followed by what it printed."""
+def replayed(page: str, figures: Path | None = None) -> str:
+    """The page with its blocks run in turn, in an empty folder, and each followed by what it printed.
+
+    Python's output goes in the text block after it, if there is one. The pictures that the page shows go to `figures`.
+    """
     names: dict[str, object] = {}
 
     def replay(block: re.Match[str]) -> str:
         if block[1] == "python":
-            exec(block[2], names)
-            return block[0]
+            with contextlib.redirect_stdout(io.StringIO()) as printed:
+                exec(block[2], names)
+            return f"```python\n{block[2]}```" + (f"\n\n```text\n{printed.getvalue()}```" if block[3] else "")
         commands = re.findall(r"^\$ (.*)", block[2], re.MULTILINE)
         return "```console\n" + "".join(f"$ {command}\n{_output(command)}" for command in commands) + "```"
 
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        return _BLOCK.sub(replay, page)
+        page = _BLOCK.sub(replay, page)
+        for picture in Path().glob("*.png"):
+            if figures and f"figures/{picture}" in page:
+                shutil.copy(picture, figures)
+    return page
 
 
 def _entry(name: str, thing: object, level: int, text: str) -> str:
@@ -84,4 +93,4 @@ def reference() -> str:
 if __name__ == "__main__":
     (DOCS / "reference.md").write_text(reference(), "utf-8")
     for tutorial in TUTORIALS:
-        tutorial.write_text(replayed(tutorial.read_text("utf-8")), "utf-8")
+        tutorial.write_text(replayed(tutorial.read_text("utf-8"), DOCS / "figures"), "utf-8")

@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, settings
 from rvnn import RVNNRegressor
 from rvnn.cli import run
 from rvnn.fitting import fit, plan
-from rvnn.fitting.readouts import kernel, metric, ridge
+from rvnn.fitting.readouts import gamma_search, kernel, metric, ridge
 from rvnn.fitting.repair import covariance, mixture
 
 settings.register_profile(
@@ -24,14 +24,15 @@ def pytest_collection_finish():
 
 
 def shorten_fits(monkeypatch):
-    """The covariance, the ensemble and the metric take a few steps only."""
+    """The covariance, the networks and the metric take a few steps only, and few weights γ are tried."""
     plan_fit = fit.plan_fit
 
     def briefly(shape, n_values, n_trained, settings):
         plan = plan_fit(shape, n_values, n_trained, settings)
-        return replace(plan, schedule=replace(plan.schedule, steps=8)) if settings.ensemble else plan
+        return replace(plan, schedule=replace(plan.schedule, steps=8))
 
     monkeypatch.setattr(fit, "plan_fit", briefly)
+    monkeypatch.setattr(gamma_search, "MOST_PAIRS", 2)
     monkeypatch.setattr(metric, "STEPS", 3)
     monkeypatch.setattr(covariance, "MOST_ROUNDS", 2 * covariance.CYCLE)
 

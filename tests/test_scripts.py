@@ -4,7 +4,6 @@ import re
 import runpy
 import shlex
 import sys
-from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -16,14 +15,23 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BUILD = runpy.run_path(f"{ROOT}/docs/build.py")
 
 
-def test_a_tiny_reproduction_goes_on_where_it_stopped(tmp_path, monkeypatch, capsys, quick):
+def test_a_tiny_reproduction_goes_on_where_it_stopped(tmp_path, monkeypatch, capsys, rhythms, quick):
     monkeypatch.syspath_prepend(ROOT)
-    for name in "LEARNING_RATES", "GAMMAS", "RANKS":
-        monkeypatch.setattr(f"experiments.models.{name}", getattr(import_module("experiments.models"), name)[:1])
-    monkeypatch.setattr("experiments.models.Pursuit.MOST_ROWS", 150)
-    monkeypatch.setattr("experiments.bound.SIZES", [30, 1000])
-    monkeypatch.setattr("experiments.bound.SHARES", [0.1, 1.0])
-    monkeypatch.setattr(sys, "argv", ["experiments", "--tiny", "--jobs", "1", "--results", str(tmp_path)])
+    X, y = rhythms(30, 3, 4)
+    for name in "kramer_ecog", "mhealth_6ch":
+        np.savez(tmp_path / name, X=X, y=y, groups=np.arange(30) // 6)
+    for name, value in {
+        "bound.SIZES": [30, 1000],
+        "bound.SHARES": [0.1, 1.0],
+        "recordings.FILES": {"kramer_ecog.npz": "seizures", "mhealth_6ch.npz": "MHEALTH"},
+        "recordings.RATES": [0.2],
+        "synthetic.RATES": {"missing": [0.1], "outliers": [0.1]},
+        "synthetic.N_TRAIN": 60,
+        "synthetic.N_TEST": 20,
+    }.items():
+        monkeypatch.setattr(f"experiments.{name}", value)
+    paths = ["--results", str(tmp_path), "--data", str(tmp_path)]
+    monkeypatch.setattr(sys, "argv", ["experiments", "--tiny", "--jobs", "1", *paths])
 
     def reproduce():
         runpy.run_module("experiments", run_name="__main__")
@@ -31,9 +39,10 @@ def test_a_tiny_reproduction_goes_on_where_it_stopped(tmp_path, monkeypatch, cap
 
     reproduce()
     tables = {path: path.read_text() for path in tmp_path.glob("tiny/*.csv")}
-    assert {"bound", "synthetic", "subspace", "gammas"} <= {path.stem for path in tmp_path.glob("tiny/*.png")}
+    shown = re.findall(r"figures/(\w+)", (ROOT / "docs" / "reproduction.md").read_text("utf-8"))
+    assert {path.stem for path in tmp_path.glob("tiny/*.png")} == set(shown)
     assert pd.read_csv(tmp_path / "tiny/bound.csv").holds.min() == 1
-    next(tmp_path.glob("tiny/weights/*.json")).unlink()
+    next(tmp_path.glob("tiny/missing_error/*.json")).unlink()
     assert sum(map(int, re.findall(r"(\d+) of \d+ trials", reproduce()))) == 1
     assert tables == {path: path.read_text() for path in tables}
 
@@ -68,13 +77,21 @@ def test_a_pages_python_runs(page, tmp_path, monkeypatch, quick):
 
 
 @pytest.mark.parametrize("page", BUILD["TUTORIALS"], ids=lambda page: page.name)
-def test_a_tutorial_shows_what_its_commands_print(page):
-    """Word for word. Another processor rounds differently, so a score may move by 0.04, and others by 15%."""
-    number, shown = re.compile(r" *-?\d[\d.]*(?:e-?\d+)?"), page.read_text("utf-8")
+def test_a_tutorial_shows_what_its_commands_print(page, request, monkeypatch):
+    """Word for word. Another processor rounds differently, so a score may move by 0.04, and others by 15%.
+
+    The researcher's tutorial trains for minutes. It runs with short fits here, so only its words are compared.
+    """
+    if words_only := page.stem == "tutorial-research":
+        request.getfixturevalue("quick")
+        monkeypatch.setattr("rvnn.workflows.comparison.files.MOST_JOBS", 1)
+    number, shown = re.compile(r" *(?:-?\d[\d.]*(?:e-?\d+)?|\binf\b)"), page.read_text("utf-8")
     printed = BUILD["replayed"](shown)
     assert number.sub("#", printed) == number.sub("#", shown)
     ours, theirs = ([float(each.rstrip(".")) for each in number.findall(text)] for text in (printed, shown))
-    assert ours == [pytest.approx(each, abs=0.04 if abs(each) <= 1 else 0.15 * abs(each)) for each in theirs]
+    assert words_only or ours == [
+        pytest.approx(each, abs=0.04 if abs(each) <= 1 else 0.15 * abs(each)) for each in theirs
+    ]
 
 
 def test_the_reference_is_that_of_the_docstrings():

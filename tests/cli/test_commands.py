@@ -35,8 +35,8 @@ def test_help_loads_no_torch():
     assert "--target" in subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True).stdout
 
 
-def test_the_demo_compares_the_models(rvnn):
-    scores = [float(line[28:]) for line in rvnn("demo").out.splitlines()[4:9]]
+def test_the_demo_compares_the_models(rvnn, quick):
+    scores = [float(line[13:].split()[0]) for line in rvnn("demo").out.splitlines()[4:9]]
     assert scores[-1] == max(scores) > 0.9
 
 

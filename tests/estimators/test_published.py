@@ -28,22 +28,24 @@ def test_the_plain_vnn_runs_on_the_zero_filled_sample_covariance():
     assert model.repair_ is None
 
 
-def test_auto_gamma_beats_no_correction_on_rows_that_did_not_choose_it():
+def test_auto_gamma_gives_structure_and_beats_no_correction_on_rows_that_did_not_choose_it():
     data = make_low_rank_regression(2400, 12, rank=3, random_state=0)
     damaged = damage_table(data.X, missing=0.2, random_state=0)
     auto, none = (
-        RVNNRegressor.published(max_epochs=30, correction=correction, random_state=0)
-        .fit(damaged[:400], data.y[:400])
-        .score(damaged[400:], data.y[400:])
+        RVNNRegressor.published(max_epochs=30, correction=correction, random_state=0).fit(damaged[:400], data.y[:400])
         for correction in (True, False)
     )
-    assert auto > none + 0.02
+    assert auto.score(damaged[400:], data.y[400:]) > none.score(damaged[400:], data.y[400:]) + 0.02
+    assert (auto.sparse_correction_ != 0).mean() <= 0.25 and 0 < np.linalg.matrix_rank(auto.low_rank_correction_) <= 4
 
 
 def test_early_stopping_keeps_the_best_weights():
-    model = fitted(correction=False, max_epochs=800, learning_rate=0.02)
-    assert model.history_["step"][-1] < 800 * 3
-    assert 1 - model.held_out_score_ < 1.5 * min(model.history_["held_out_loss"])
+    """The targets are noise, so the held-out loss only rises while the network learns them by heart."""
+    noise = np.random.default_rng(0).normal(size=60)
+    model = RVNNRegressor.published(correction=False, learning_rate=0.02, random_state=0).fit(X[:60], noise)
+    assert model.history_["step"][-1] < 800 and model.history_["loss"][-1] < 0.3
+    assert min(model.history_["held_out_loss"]) < model.history_["held_out_loss"][-1]
+    assert model.score(X[:60], noise) < 0.3
 
 
 def test_divergence_names_the_remedy():
@@ -57,13 +59,23 @@ def test_a_covariance_can_be_given():
     np.testing.assert_allclose(model.covariance_, LedoitWolf().fit(DATA.X).covariance_, atol=1e-9)
 
 
-def test_stability_measures_delta_in_the_networks_units():
-    model = fitted(gamma_sparse=1e-3, gamma_low_rank=1e-3)
-    found, unit = model.stability(X_clean=DATA.X), np.outer(*[np.nanstd(X, 0)] * 2)
+@pytest.mark.parametrize("readout", ["network", "kernel"])
+def test_the_diagnostics_speak_of_the_corrected_covariance(readout, request):
+    if readout == "kernel":
+        request.getfixturevalue("quick")
+    model = fitted(gamma_sparse=1e-3, gamma_low_rank=1e-3) if readout == "network" else RVNNRegressor().fit(X, DATA.y)
+    found, response = model.stability(X_clean=DATA.X), model.frequency_response()
+    unit = np.outer(*[model.model_.predictor.repair.scaling.spread] * 2)
+    unit *= np.linalg.norm(model.covariance_ / unit, 2)
     gap = (np.cov(DATA.X.T, bias=True) - model.corrected_covariance_) / unit
-    assert found.delta == pytest.approx(np.linalg.norm(gap, 2) / np.linalg.norm(model.covariance_ / unit, 2))
-    assert (found.change <= found.bound).all()
-    assert found.sampling_error > 0
+    assert found.readout == response.readout == readout
+    assert found.delta == pytest.approx(np.linalg.norm(gap, 2)) != found.uncorrected_delta
+    np.testing.assert_allclose(response.eigenvalues, np.linalg.eigvalsh(model.corrected_covariance_ / unit), atol=1e-9)
+    assert len(found.change) == sum(each.size for each in response.lipschitz)
+    assert (found.change <= found.bound).all() and found.sampling_error > 0
+    if readout == "kernel":
+        gains = np.linalg.svdvals(model.model_.predictor.readouts[1].filter[0])
+        np.testing.assert_allclose(response.responses[0].ravel(), gains, rtol=1e-6)
 
 
 def test_time_samples_are_the_input_channels(rhythms):

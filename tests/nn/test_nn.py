@@ -8,7 +8,7 @@ from sklearn.decomposition import PCA
 
 from rvnn import nn
 from rvnn.model.linalg.gaussian import DenseGaussian, FactorGaussian
-from rvnn.monitoring.stability import compare
+from rvnn.monitoring.stability import PolynomialFilter, compare
 
 
 def draw(*shape, seed=0):
@@ -105,7 +105,7 @@ def test_the_published_network_ignores_the_order_of_the_features():
 def test_the_bound_is_never_below_the_measured_change(seed, order, size, gap):
     clean = symmetric(size, seed).numpy()
     other, taps = clean + gap * symmetric(size, seed + 1).numpy(), draw(3, order + 1, seed=seed).numpy()
-    found = compare(taps, other, other, clean, 0.0)
+    found = compare("network", list(map(PolynomialFilter, taps)), other, other, clean, 0.0)
     powers = [np.linalg.matrix_power(other, k) - np.linalg.matrix_power(clean, k) for k in range(order + 1)]
     np.testing.assert_allclose(found.change, np.linalg.norm(np.tensordot(taps, powers, 1), 2, (1, 2)), atol=1e-9)
     assert (found.change <= found.bound * (1 + 1e-9)).all()
