@@ -1,6 +1,7 @@
 """The published method on public data: the structure of its corrections, its shifts, and transfer between atlases."""
 
 import argparse
+import math
 import warnings
 
 import numpy as np
@@ -11,6 +12,7 @@ from sklearn.model_selection import train_test_split
 
 import rvnn
 from benchmarks.scoreboard import FOLDER
+from rvnn.workflows.comparison.baselines import LONG_LEARNING_RATE, LONG_STEPS
 
 DATA = FOLDER.parent / "data"
 DAMAGE = {"missing": 0.1, "outliers": 0.02}
@@ -43,7 +45,9 @@ def corrections(name: str, seed: int) -> dict[str, float]:
     spread = np.sqrt(model.covariance_.diagonal() + 1e-300)
     rank = np.linalg.matrix_rank(model.low_rank_correction_ / spread / spread[:, None], rtol=1e-9)
     plain = _fit(name, seed, correction=False)[1]
-    found = {"VNN": plain, "RVNN": score, "ahead": float(score > plain), "N": len(spread)}
+    epochs = math.ceil(LONG_STEPS / math.ceil(0.8 * model.model_.training.n_rows / model.batch_size))
+    long = _fit(name, seed, correction=False, learning_rate=LONG_LEARNING_RATE, max_epochs=epochs)[1]
+    found = {"VNN": plain, "VNN, long": long, "RVNN": score, "ahead": float(score > plain), "N": len(spread)}
     return found | {"E_s non-zero": (model.sparse_correction_ != 0).mean(), "rank / N": rank / len(spread)}
 
 
@@ -78,7 +82,7 @@ def main() -> None:
     measures = {each.__name__: each for each in (corrections, shifts, transfer)}
     parser = argparse.ArgumentParser(prog="python -m benchmarks.published", description=__doc__)
     parser.add_argument("measure", choices=list(measures))
-    parser.add_argument("--seeds", type=int, nargs="+", default=[10, 11, 12])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[10, 11])
     parser.add_argument("--jobs", type=int, default=-1)
     given = parser.parse_args()
     names = ["68 to 148", "148 to 68"] if given.measure == "transfer" else _field_tables()

@@ -26,7 +26,7 @@ def over_gammas(ax: Axes, rows: pd.DataFrame, measure: str, **colours: object) -
     mean, error = (
         rows.pivot_table(measure, "gamma_sparse", "gamma_low_rank", how, dropna=False) for how in ("mean", "sem")
     )
-    ax.imshow(mean, alpha=0.6, origin="lower", **colours)
+    ax.imshow(mean, alpha=0.45, origin="lower", **colours)
     for index in np.ndindex(mean.shape):
         ax.text(*index[::-1], f"{mean.iat[index]:.3f}\n±{error.iat[index]:.3f}", ha="center", va="center", size=9)
     ax.set_xticks(range(mean.shape[1]), map("{:g}".format, mean.columns))

@@ -13,7 +13,7 @@ from rvnn.workflows.comparison.baselines import BASELINES
 from rvnn.workflows.comparison.experiment import Level, Split, score_model
 
 N_FEATURES, RANK, N_TRAIN, N_TEST = 30, 5, 600, 1000
-RATES = {"missing": [0, 0.02, 0.05, 0.1, 0.3, 0.5], "outliers": [0, 0.02, 0.05, 0.1, 0.3]}
+RATES = {"missing": [0, 0.05, 0.1, 0.3, 0.5], "outliers": [0.02, 0.1, 0.3]}
 
 
 def problem(seed: int) -> tuple[Split, np.ndarray]:

@@ -33,6 +33,7 @@ def shorten_fits(monkeypatch):
 
     monkeypatch.setattr(fit, "plan_fit", briefly)
     monkeypatch.setattr(gamma_search, "MOST_PAIRS", 2)
+    monkeypatch.setattr("rvnn.workflows.comparison.experiment.MOST_JOBS", 1)  # Another process would not be patched.
     monkeypatch.setattr(metric, "STEPS", 3)
     monkeypatch.setattr(covariance, "MOST_ROUNDS", 2 * covariance.CYCLE)
 

@@ -84,7 +84,6 @@ def test_a_tutorial_shows_what_its_commands_print(page, request, monkeypatch):
     """
     if words_only := page.stem == "tutorial-research":
         request.getfixturevalue("quick")
-        monkeypatch.setattr("rvnn.workflows.comparison.files.MOST_JOBS", 1)
     number, shown = re.compile(r" *(?:-?\d[\d.]*(?:e-?\d+)?|\binf\b)"), page.read_text("utf-8")
     printed = BUILD["replayed"](shown)
     assert number.sub("#", printed) == number.sub("#", shown)

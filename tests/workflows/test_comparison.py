@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 
 from rvnn import RVNNRegressor
 from rvnn.datasets import damage_table
@@ -23,7 +24,7 @@ def tasks(monkeypatch):
     """Stands in for the fits: a model's score is its split's seed, less the rate. Holds each call's split."""
     splits = []
 
-    def score(split, name, levels):
+    def score(split, name, levels, _):
         splits.append(split)
         return [
             {"model": name, "rate": each.rate, "test": "damaged", "score": split.seed - each.rate} for each in levels
@@ -35,7 +36,10 @@ def tasks(monkeypatch):
 
 def test_a_score_is_that_of_the_estimator_on_the_damaged_split(split, quick):
     X, y = damage_table(split.X, missing=0.3, random_state=3), split.y
-    model = RVNNRegressor.published(batch_size=BATCH_SIZE, random_state=3).fit(X[:100], y[:100])
+    first = RVNNRegressor.published(batch_size=BATCH_SIZE, random_state=3).fit(X[:100], y[:100])
+    gammas = {"gamma_sparse": first.gamma_sparse_, "gamma_low_rank": first.gamma_low_rank_}
+    model = clone(first).set_params(learning_rate=0.01, **gammas).fit(X[:100], y[:100])
+    assert min(model.history_["held_out_loss"]) < min(first.history_["held_out_loss"])
     found = pd.DataFrame(score_model(split, "RVNN", [Level(), Level(0.3)])).set_index(["rate", "test"]).score
     assert found[0.3].tolist() == pytest.approx([model.score(each[100:], y[100:]) for each in (split.X, X)])
     assert found[0, "clean"] == found[0, "damaged"] != found[0.3, "clean"]

@@ -1,9 +1,12 @@
 """The models that are compared, and how each one's settings are chosen."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -11,9 +14,12 @@ from rvnn.estimators.classifier import RVNNClassifier
 from rvnn.estimators.loading import Estimator
 from rvnn.estimators.regressor import RVNNRegressor
 from rvnn.estimators.robust_pca import RobustPCA
+from rvnn.fitting.splits import N_FOLDS
 from rvnn.model.arrays import finite_or_nan, spread_over
 
-LEARNING_RATES = 3e-3, 1e-2  # A plain VNN takes the better, as the RVNN searches its weights. More earned nothing.
+# With `published()`'s own schedule, a plain VNN was still learning when it stopped: on the synthetic task this longer
+# and faster one halved its error, and twice as many steps again earned nothing.
+LONG_STEPS, LONG_LEARNING_RATE = 2000, 1e-2
 BATCH_SIZE = 64  # of the published networks
 PURSUIT_ROWS, PURSUIT_TOLERANCE = 3000, 1e-4
 
@@ -42,22 +48,22 @@ class Baseline:
     sees_damage: bool = True
     after_pursuit: bool = False
 
-    def candidates(self, *, classify: bool, **common: Any) -> list[Estimator]:
-        """Return the unfitted estimators to choose from. The data's codes for missing are NaN already."""
+    def estimator(self, *, classify: bool, **common: Any) -> Estimator:
+        """Return the model, unfitted. The data's codes for missing are NaN already."""
         kind, common = RVNNClassifier if classify else RVNNRegressor, common | self.parameters | {"na_values": ()}
-        if not self.published:
-            return [kind(**common)]
-        model = kind.published(batch_size=BATCH_SIZE, **common)
-        if model.correction:
-            return [model]
-        return [kind.published(batch_size=BATCH_SIZE, learning_rate=rate, **common) for rate in LEARNING_RATES]
+        return kind.published(batch_size=BATCH_SIZE, **common) if self.published else kind(**common)
 
-    def best(self, fitted: list[Estimator]) -> Estimator:
-        """Return the one with the least held-out loss, with its automatic weights fixed as it chose them."""
+    def tuned(self, fitted: Estimator, fit: Callable[[Estimator], Estimator], n_rows: int) -> Estimator:
+        """Fix a published model's γ as it chose them, and `fit` it on the long schedule too.
+
+        Returns the one with the lower held-out loss. `n_rows` is how many both are given.
+        """
         if not self.published:
-            return fitted[0]
-        best = min(fitted, key=lambda model: min(model.history_["held_out_loss"]))
-        return best.set_params(gamma_sparse=best.gamma_sparse_, gamma_low_rank=best.gamma_low_rank_)
+            return fitted
+        fitted.set_params(gamma_sparse=fitted.gamma_sparse_, gamma_low_rank=fitted.gamma_low_rank_)
+        epochs = math.ceil(LONG_STEPS / math.ceil(n_rows * (1 - 1 / N_FOLDS) / BATCH_SIZE))
+        long = fit(clone(fitted).set_params(learning_rate=LONG_LEARNING_RATE, max_epochs=fitted.max_epochs or epochs))
+        return min(fitted, long, key=lambda model: min(model.history_["held_out_loss"]))
 
 
 PLAIN = {"correction": False}

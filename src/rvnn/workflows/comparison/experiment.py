@@ -3,14 +3,20 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
+from joblib import Parallel, cpu_count, delayed
 
 from rvnn.datasets import damage_recordings, damage_table
-from rvnn.progress import Progress
+from rvnn.estimators.loading import Estimator
 from rvnn.workflows.comparison.baselines import BASELINES, Pursuit
+
+MOST_JOBS = 4  # by default, since each process holds its own PyTorch
+
+Records = list[dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,10 @@ class Split:
     groups: np.ndarray | None = None  # which stay whole when a model holds training rows out
     owners: np.ndarray | None = None  # for each node of a table, its column; a category has several nodes
 
+    def fit(self, model: Estimator, rows: np.ndarray) -> Estimator:
+        """Fit a model to some form of the training `rows`."""
+        return model.fit(rows, self.y[self.train], groups=None if self.groups is None else self.groups[self.train])
+
     def damaged(self, level: Level) -> np.ndarray:
         """Return X with damage in all its rows. A higher level hits the same cells, and more."""
         if self.X.ndim == 3:
@@ -59,23 +69,18 @@ def _scores_by_level(
     The model chooses its settings at the middle level, on its own held-out rows, and keeps them at the other levels.
     """
     baseline, middle = BASELINES[name], levels[len(levels) // 2]
-    candidates = baseline.candidates(classify=split.classify, random_state=split.seed, max_epochs=max_epochs)
-    groups = None if split.groups is None else split.groups[split.train]
+    model = baseline.estimator(classify=split.classify, random_state=split.seed, max_epochs=max_epochs)
     for level in sorted(levels, key=lambda each: each != middle):
         if baseline.sees_damage or level == middle:
             X = split.damaged(level) if baseline.sees_damage else split.X
             prepare = Pursuit(X[split.train]) if baseline.after_pursuit else np.asarray
-            rows = prepare(X[split.train])
-            candidates = [baseline.best([each.fit(rows, split.y[split.train], groups=groups) for each in candidates])]
-            clean, damaged = (
-                candidates[0].score(prepare(each[split.test]), split.y[split.test]) for each in (split.X, X)
-            )
+            fit = partial(split.fit, rows=prepare(X[split.train]))
+            model = baseline.tuned(fit(model), fit, len(split.y[split.train])) if level == middle else fit(model)
+            clean, damaged = (model.score(prepare(each[split.test]), split.y[split.test]) for each in (split.X, X))
         yield level, clean, damaged
 
 
-def score_model(
-    split: Split, name: str, levels: Sequence[Level], max_epochs: int | None = None
-) -> list[dict[str, float | str]]:
+def score_model(split: Split, name: str, levels: Sequence[Level], max_epochs: int | None = None) -> Records:
     """Return the accuracy or R² of one of the `BASELINES`: a record for each level, and for each kind of test row."""
     with warnings.catch_warnings(action="ignore"):  # Each of the many fits would repeat its notices.
         found = sorted(_scores_by_level(split, name, levels, max_epochs), key=lambda each: each[0].rate)
@@ -86,14 +91,12 @@ def score_model(
     ]
 
 
-def score_models(splits: Sequence[Split], levels: Sequence[Level], jobs: int, progress: Progress) -> pd.DataFrame:
-    """Return the records of `score_model` for every model and split, computed in this many processes."""
-    tasks = [delayed(score_model)(split, name, levels) for split in splits for name in BASELINES]
-    records = []
-    for done, found in enumerate(Parallel(jobs, return_as="generator", batch_size=1)(tasks), 1):
-        records += found
-        progress("Fitting the models", done / len(tasks))
-    return pd.DataFrame(records)
+def score_models(
+    splits: Sequence[Split], levels: Sequence[Level], jobs: int | None = None, max_epochs: int | None = None
+) -> Iterator[Records]:
+    """Yield the records of `score_model` for each split and model in turn, from this many processes."""
+    tasks = (delayed(score_model)(split, name, levels, max_epochs) for split in splits for name in BASELINES)
+    yield from Parallel(jobs or min(cpu_count(), MOST_JOBS), return_as="generator", batch_size=1)(tasks)
 
 
 def mean_and_error(records: pd.DataFrame, x: str = "rate", y: str = "score", by: str = "model") -> pd.DataFrame:

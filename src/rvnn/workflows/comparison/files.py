@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from joblib import cpu_count
 
 from rvnn.estimators.inputs import read_first
 from rvnn.estimators.regressor import RVNNRegressor
@@ -14,13 +13,13 @@ from rvnn.fitting.splits.dependence import find_dependence
 from rvnn.fitting.targets.coding import fit_classes, fit_quantities
 from rvnn.messages import InputError
 from rvnn.progress import progress_bar
+from rvnn.workflows.comparison.baselines import BASELINES
 from rvnn.workflows.comparison.experiment import Level, Split, score_models
 from rvnn.workflows.training_files import TrainingFiles, read_training
 
 RATES = {"missing": (0, 0.05, 0.2, 0.5), "outliers": (0, 0.02, 0.05, 0.2)}
 FEWEST_EXAMPLES = 40  # A network stops on a tenth of four fifths of them.
 MOST_RATE = 0.9
-MOST_JOBS = 4  # by default, since each process holds its own PyTorch
 FIGURE_SUFFIXES = ".png", ".pdf", ".svg"
 
 
@@ -75,8 +74,11 @@ def compare(
         raise InputError(f"The figure's name must end in {', '.join(FIGURE_SUFFIXES)}, and {figure.name!r} does not.")
     levels = _levels(damage, rates)
     splits, validation = _splits(given, figure)
-    splits = splits[-n_folds:]
+    splits, found = splits[-n_folds:], []
     with progress_bar(verbose) as progress:
-        records = score_models(splits, levels, jobs or min(cpu_count(), MOST_JOBS), progress)
+        for done, each in enumerate(score_models(splits, levels, jobs), 1):
+            found += each
+            progress("Fitting the models", done / (len(splits) * len(BASELINES)))
+    records = pd.DataFrame(found)
     metric = "accuracy" if splits[0].classify else "R²"
     return Comparison(records[records["test"] == "damaged"], splits[0].X.shape, metric, damage, len(splits), validation)
