@@ -205,7 +205,8 @@ def test_a_saved_model_learns_new_rows_as_it_did(monkeypatch):
 def test_every_released_stage_is_in_a_saved_model():
     texts = [safetensors.safe_open(path, "numpy").metadata()["model"] for path in MODELS.glob("*/*.rvnn")]
     stored = {RENAMED_STAGES.get(name, name) for name in re.findall(r'"stage": "([a-z ]+)"', "".join(texts))}
-    assert stored == set(STAGES) - {"notation", "class sets", "linear ridge", "fourier ridge"} | set(REPLACED_STAGES)
+    unreleased = {"notation", "class sets", "linear ridge", "fourier ridge", "shift", "column map"}
+    assert stored == set(STAGES) - unreleased | set(REPLACED_STAGES)
 
 
 @pytest.mark.usefixtures("quick")

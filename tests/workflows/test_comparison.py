@@ -38,11 +38,24 @@ def test_a_score_is_that_of_the_estimator_on_the_damaged_split(split, quick):
     X, y = damage_table(split.X, missing=0.3, random_state=3), split.y
     first = RVNNRegressor.published(batch_size=BATCH_SIZE, random_state=3).fit(X[:100], y[:100])
     gammas = {"gamma_sparse": first.gamma_sparse_, "gamma_low_rank": first.gamma_low_rank_}
-    model = clone(first).set_params(learning_rate=0.01, **gammas).fit(X[:100], y[:100])
-    assert min(model.history_["held_out_loss"]) < min(first.history_["held_out_loss"])
+    faster = clone(first).set_params(learning_rate=0.01, **gammas).fit(X[:100], y[:100])
+    model = min(first, faster, key=lambda each: min(each.history_["held_out_loss"]))
     found = pd.DataFrame(score_model(split, "RVNN", [Level(), Level(0.3)])).set_index(["rate", "test"]).score
     assert found[0.3].tolist() == pytest.approx([model.score(each[100:], y[100:]) for each in (split.X, X)])
     assert found[0, "clean"] == found[0, "damaged"] != found[0.3, "clean"]
+
+
+@pytest.mark.parametrize(("long_loss", "kept"), [(0.3, (0.01, 250)), (0.5, (0.003, None))])
+def test_the_schedule_with_the_least_held_out_loss_is_kept_with_the_chosen_weights(monkeypatch, long_loss, kept):
+    def fit(model):
+        model.history_ = {"held_out_loss": [1.0, long_loss, 0.9]}
+        return model
+
+    for name, value in ("history_", {"held_out_loss": [0.4, 0.6]}), ("gamma_sparse_", 0.02), ("gamma_low_rank_", 0.07):
+        monkeypatch.setattr(RVNNRegressor, name, value)
+    first = RVNNRegressor.published()
+    model = BASELINES["RVNN"].tuned(first, fit, n_rows=640)  # Four fifths are 8 batches, so 250 epochs are 2,000 steps.
+    assert (model.learning_rate, model.max_epochs, model.gamma_sparse, model.gamma_low_rank) == (*kept, 0.02, 0.07)
 
 
 def test_only_the_clean_vnn_is_spared_the_damage(split, quick):

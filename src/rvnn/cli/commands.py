@@ -2,9 +2,9 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Context, Exit, Option, Typer
+from typer import Argument, Exit, Option, Typer
 
 from rvnn import __version__
 from rvnn.cli import options as o
@@ -47,20 +47,18 @@ def demo(seed: o.Seed = 0) -> None:
     show_demo(seed)
 
 
-def _training_files(data: list[Path], context: Context) -> "TrainingFiles":
-    """Gather the options that `fit` and `compare` share. Each has the name of its field."""
+def _training_files(given: dict[str, Any]) -> "TrainingFiles":
+    """Gather from a command's arguments those that `fit` and `compare` share. Each has the name of its field."""
     from rvnn.workflows.reading import read_options
     from rvnn.workflows.training_files import TrainingFiles
 
-    given = context.params
     options = read_options(*(given[name] for name in ("na_value", "sep", "decimal", "header_row", "encoding", "sheet")))
-    shared = {name: given[name] for name in TrainingFiles.__dataclass_fields__.keys() - {"data", "options"}}
-    return TrainingFiles(data=data, options=options, **shared)
+    shared = {name: given[name] for name in TrainingFiles.__dataclass_fields__.keys() - {"options"}}
+    return TrainingFiles(options=options, **shared)
 
 
 @app.command()
 def fit(
-    context: Context,
     data: o.Data,
     target: o.Learned,
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
@@ -95,7 +93,7 @@ def fit(
     from rvnn.workflows.fit import FitRequest, fit
 
     request = FitRequest(
-        _training_files(data, context),
+        _training_files(locals()),
         output,
         balanced=balanced,
         published=published,
@@ -118,7 +116,6 @@ def fit(
 
 @app.command()
 def compare(
-    context: Context,
     data: o.Data,
     target: o.Learned,
     output: Annotated[
@@ -155,7 +152,7 @@ def compare(
     from rvnn.report.comparison import write_figure
     from rvnn.workflows.comparison.files import compare
 
-    files, verbose = _training_files(data, context), sys.stderr.isatty()
+    files, verbose = _training_files(locals()), sys.stderr.isatty()
     comparison = compare(files, output, damage=damage.value, rates=level, n_folds=folds, jobs=jobs, verbose=verbose)
     show_comparison(comparison, as_json=json)
     if output:

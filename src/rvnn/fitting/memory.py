@@ -6,6 +6,7 @@ import psutil
 import torch
 
 from rvnn.fitting.plan import n_copies_of
+from rvnn.fitting.readouts.gamma_search import MOST_PAIRS
 from rvnn.fitting.repair.covariance import WIDE
 from rvnn.fitting.runtime import FEWER_ROWS
 from rvnn.fitting.settings import Settings
@@ -15,6 +16,7 @@ from rvnn.model.linalg.shifts import MOST_PRECISION_NODES
 MOST_SUMMARIES = 120  # of one channel
 FLOAT = 4  # bytes
 MATRIX_BYTES = 20 * FLOAT  # for each entry of the covariance: its corrections, their optimisers and an eigenbasis
+SEARCH_BYTES = 3 * FLOAT * (MOST_PAIRS + 1)  # for each entry, since the search for γ keeps every trial's matrices
 ACTIVATION_BYTES = 3 * FLOAT  # a value, its gradient and a temporary
 HEAD_BYTES = 128 * 8 * FLOAT  # for each input of the node head: 128 weights, with Adam's state and their copies
 
@@ -41,7 +43,8 @@ def _needs(shape: tuple[int, ...], members: int, settings: Settings) -> dict[str
     row_size, width = n_nodes * (n_values + 1), sum(settings.hidden) * (settings.order + 2) + n_values
     examples = FLOAT * n_rows * row_size * n_copies_of(n_rows, row_size, settings)
     dense = settings.covariance is not None or settings.shift != "covariance" or n_nodes <= WIDE
-    matrices = MATRIX_BYTES * n_nodes**2 if dense else 0
+    searches = settings.searches_gamma and not settings.ensemble
+    matrices = (MATRIX_BYTES + (SEARCH_BYTES if searches else 0)) * n_nodes**2 if dense else 0
     factored = "covariance='robust'" if settings.shift == "covariance" else "covariance='robust' and shift='covariance'"
     activations = ACTIVATION_BYTES * members * min(settings.batch_size, 2 * n_rows) * n_nodes * width
     head = HEAD_BYTES * members * n_nodes * (n_values + settings.hidden[-1]) if settings.readout == "node" else 0

@@ -42,7 +42,10 @@ def _penalties(gamma_sparse: float, gamma_low_rank: float) -> dict[str, Penalty]
 
 def _leading_eigenpairs(low_rank: Tensor) -> tuple[Tensor, Tensor]:
     """Return in float64 the eigenvalues of a trained E_l that are not float32's rounding, and their vectors."""
-    values, vectors = torch.linalg.eigh(low_rank.detach().double())
+    matrix = low_rank.detach().double()
+    if not matrix.any():  # as in the default model, which need not pay N³ for it
+        return matrix[0, :0], matrix[:, :0]
+    values, vectors = torch.linalg.eigh(matrix)
     kept = values.abs() > ROUNDING * values.abs().max()
     return values[kept], vectors[:, kept]
 
