@@ -8,7 +8,7 @@ from rvnn.workflows.comparison.baselines import BASELINES
 from rvnn.workflows.comparison.experiment import mean_and_error
 from rvnn.workflows.comparison.files import Comparison
 
-NAME_WIDTH, CELL_WIDTH = 13, 16
+NAME_WIDTH, GAP = 13, 3
 HEADINGS = {"missing": "hidden", "outliers": "outliers"}
 
 
@@ -23,11 +23,11 @@ def show_comparison(comparison: Comparison, *, as_json: bool) -> None:
     print(size.format(*comparison.shape), printable(comparison.validation))
     print(f"The mean {comparison.metric} of {comparison.n_folds} folds, ± its standard error.", end=" ")
     print("The damage is added to training and test rows alike.\n")
-    headings = (f"{100 * rate:g}% {HEADINGS[comparison.damage]}" for rate in table.index.unique("rate"))
-    print("Model".ljust(NAME_WIDTH) + "".join(each.rjust(CELL_WIDTH) for each in headings))
-    for name in BASELINES:
-        cells = (f"{mean:.3f} ± {error:.3f}" for mean, error in table.loc[name].to_numpy())
-        print(name.ljust(NAME_WIDTH) + "".join(f" {each}".rjust(CELL_WIDTH) for each in cells))
+    lines = {"Model": [f"{100 * rate:g}% {HEADINGS[comparison.damage]}" for rate in table.index.unique("rate")]}
+    lines |= {name: [f"{mean:.3f} ± {error:.3f}" for mean, error in table.loc[name].to_numpy()] for name in BASELINES}
+    width = GAP + max(len(cell) for cells in lines.values() for cell in cells)
+    for name, cells in lines.items():
+        print(name.ljust(NAME_WIDTH) + "".join(cell.rjust(width) for cell in cells))
     print("\nVNN-C is the plain VNN with no damage added, and VNN-P the same with it.")
 
 
