@@ -37,7 +37,7 @@ def _fit(name: str, seed: int, **parameters: object) -> tuple[rvnn.RVNNClassifie
     X_train, X_test, y_train, y_test = train_test_split(X, y.to_numpy(), random_state=seed)
     with warnings.catch_warnings(action="ignore"):
         model = kind.published(random_state=seed, **parameters).fit(X_train, y_train)
-    return model, _skill(model, X_test, y_test)
+        return model, _skill(model, X_test, y_test)
 
 
 def corrections(name: str, seed: int) -> dict[str, float]:
@@ -47,7 +47,7 @@ def corrections(name: str, seed: int) -> dict[str, float]:
     plain = _fit(name, seed, correction=False)[1]
     epochs = math.ceil(LONG_STEPS / math.ceil(0.8 * model.model_.training.n_rows / model.batch_size))
     long = _fit(name, seed, correction=False, learning_rate=LONG_LEARNING_RATE, max_epochs=epochs)[1]
-    found = {"VNN": plain, "VNN, long": long, "RVNN": score, "ahead": float(score > plain), "N": len(spread)}
+    found = {"VNN": plain, "VNN, long": long, "RVNN": score, "gain": score - plain, "ahead": float(score > plain)}
     return found | {"E_s non-zero": (model.sparse_correction_ != 0).mean(), "rank / N": rank / len(spread)}
 
 
@@ -82,13 +82,13 @@ def main() -> None:
     measures = {each.__name__: each for each in (corrections, shifts, transfer)}
     parser = argparse.ArgumentParser(prog="python -m benchmarks.published", description=__doc__)
     parser.add_argument("measure", choices=list(measures))
-    parser.add_argument("--seeds", type=int, nargs="+", default=[10, 11])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[10, 11, 12, 13, 14])
     parser.add_argument("--jobs", type=int, default=-1)
     given = parser.parse_args()
     names = ["68 to 148", "148 to 68"] if given.measure == "transfer" else _field_tables()
     cases = pd.MultiIndex.from_product([names, given.seeds], names=["data", "seed"])
     found = pd.DataFrame(Parallel(given.jobs)(delayed(measures[given.measure])(*case) for case in cases), cases)
-    for table in found, found.groupby("data").mean(), found.agg(["mean", "max"]):
+    for table in found, found.groupby("data").agg(["mean", "sem"]), found.agg(["mean", "max"]):
         print(table.to_string(float_format="{:.3f}".format), end="\n\n")
 
 
