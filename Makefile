@@ -23,6 +23,7 @@ bench: .venv/ready-dev
 
 scores: .venv/ready-dev
 	$(BIN)/python -m benchmarks.scores
+	for each in corrections shifts transfer; do $(BIN)/python -m benchmarks.published $$each || exit; done
 
 reproduce: .venv/ready-dev
 	$(BIN)/python -m experiments $(ARGS)

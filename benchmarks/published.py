@@ -88,7 +88,8 @@ def main() -> None:
     names = ["68 to 148", "148 to 68"] if given.measure == "transfer" else _field_tables()
     cases = pd.MultiIndex.from_product([names, given.seeds], names=["data", "seed"])
     found = pd.DataFrame(Parallel(given.jobs)(delayed(measures[given.measure])(*case) for case in cases), cases)
-    for table in found, found.groupby("data").agg(["mean", "sem"]), found.agg(["mean", "max"]):
+    by_data = found.groupby("data")
+    for table in found, by_data.agg(["mean", "sem"]), by_data.agg(["median", "max"]), found.agg(["mean", "max"]):
         print(table.to_string(float_format="{:.3f}".format), end="\n\n")
 
 
