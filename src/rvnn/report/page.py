@@ -110,7 +110,9 @@ def _inside(findings: Findings) -> Section:
     filters = "the kernel readout's filter" if of_kernel else "the first layer"
     pictures += [
         picture(f"How {filters} weighs each principal component.", lambda ax: draw_responses(ax, inside.responses)),
-        picture("The network's training curve.", partial(figures.training_curve, history=findings.model.training.history)),
+        picture(
+            "The network's training curve.", partial(figures.training_curve, history=findings.model.training.history)
+        ),
     ]
     return Section("Inside the model", text=text, pictures=pictures)
 
