@@ -1,7 +1,6 @@
 """The published method on public data: the structure of its corrections, its shifts, and transfer between atlases."""
 
 import argparse
-import math
 import warnings
 
 import numpy as np
@@ -12,7 +11,7 @@ from sklearn.model_selection import train_test_split
 
 import rvnn
 from benchmarks.scoreboard import FOLDER
-from rvnn.workflows.comparison.baselines import LONG_LEARNING_RATE, LONG_STEPS
+from rvnn.workflows.comparison.baselines import long_schedule
 
 DATA = FOLDER.parent / "data"
 DAMAGE = {"missing": 0.1, "outliers": 0.02}
@@ -45,8 +44,7 @@ def corrections(name: str, seed: int) -> dict[str, float]:
     spread = np.sqrt(model.covariance_.diagonal() + 1e-300)
     rank = np.linalg.matrix_rank(model.low_rank_correction_ / spread / spread[:, None], rtol=1e-9)
     plain = _fit(name, seed, correction=False)[1]
-    epochs = math.ceil(LONG_STEPS / math.ceil(0.8 * model.model_.training.n_rows / model.batch_size))
-    long = _fit(name, seed, correction=False, learning_rate=LONG_LEARNING_RATE, max_epochs=epochs)[1]
+    long = _fit(name, seed, correction=False, **long_schedule(model.model_.training.n_rows, model.batch_size))[1]
     found = {"VNN": plain, "VNN, long": long, "RVNN": score, "gain": score - plain, "ahead": float(score > plain)}
     return found | {"E_s non-zero": (model.sparse_correction_ != 0).mean(), "rank / N": rank / len(spread)}
 

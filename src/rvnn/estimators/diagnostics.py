@@ -13,6 +13,7 @@ from rvnn.estimators.repair import CovarianceRepair, repair_of
 from rvnn.estimators.targets import missing_targets
 from rvnn.messages import InputError
 from rvnn.model.fitted import Model
+from rvnn.model.repair.recordings import instants
 from rvnn.monitoring.diagnostics import FrequencyResponse, corrected_matrix, estimated_covariance, filter_responses
 from rvnn.monitoring.stability import Stability, bootstrap_error, compare
 
@@ -107,7 +108,7 @@ class Diagnostics(AcceptsGaps):
         if X_clean is not None:
             if self.model_.predictor.column_map:
                 raise InputError("This model's filters run on its old columns. Give their clean_covariance.")
-            rows = np.moveaxis(self._read(X_clean).values, 1, -1).reshape(-1, len(units))
+            rows = instants(self._read(X_clean).values)
             if not np.isfinite(rows).all():
                 raise InputError("X_clean has missing or infinite cells. Give only its complete rows.")
             sampling_error = bootstrap_error(rows / units.diagonal() ** 0.5, matrix.uncorrected)
@@ -117,7 +118,7 @@ class Diagnostics(AcceptsGaps):
         if np.shape(clean_covariance) != units.shape or not np.isfinite(clean_covariance).all():  # type: ignore[arg-type]
             raise InputError(f"Give X_clean, or a finite clean_covariance of shape {units.shape}.")
         (base, sparse, low_rank), clean = matrix.graph.parts(), matrix.uncorrected(np.asarray(clean_covariance) / units)
-        filters = [each for layer in matrix.layers for row in layer for each in row]
+        filters = [each for layer in matrix.layers() for row in layer for each in row]
         return compare(matrix.readout, filters, base, base + sparse + low_rank, clean, sampling_error)
 
     def feature_importance(self, X: ArrayLike, y: ArrayLike) -> np.ndarray:

@@ -41,8 +41,7 @@ def tie_to_columns(model: Model) -> str | None:
 
 
 def _as_rows(repaired: Repaired) -> np.ndarray:
-    z = repaired.imputation.values.clip(-LARGEST_SIGNAL, LARGEST_SIGNAL)
-    return z if z.ndim == 2 else instants(z)
+    return instants(repaired.imputation.values.clip(-LARGEST_SIGNAL, LARGEST_SIGNAL))
 
 
 def _fit_map(model: Model, repair: Repair, X: Observations, paired: Observations) -> tuple[ColumnMap, float]:

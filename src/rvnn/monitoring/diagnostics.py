@@ -1,5 +1,6 @@
 """The corrected matrix of a fitted model, and the filters that run on it. Every diagnostic speaks of this one."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,11 +16,24 @@ from rvnn.monitoring.stability import Filter, InverseRootFilter, PolynomialFilte
 class CorrectedMatrix:
     """The network's matrix, unless that has no corrections and a kernel readout's has, as in a default model."""
 
-    readout: str  # "network" or "kernel"
     graph: Graph  # over `divisor`
     divisor: float  # the uncorrected matrix's largest eigenvalue, in z-scores
     shift: Shift | None  # None if the uncorrected matrix is the covariance itself
-    layers: list[list[list[Filter]]]  # by layer, input channel and output channel
+    taps: Sequence[Array] = ()  # of the network's layers, if the matrix is the network's
+    kernel_filter: Array | None = None  # the kernel's F, if it is the kernel's
+
+    @property
+    def readout(self) -> str:
+        return "network" if self.kernel_filter is None else "kernel"
+
+    def layers(self) -> list[list[list[Filter]]]:
+        """Return the filters, by layer, input channel and output channel. A kernel's costs an eigendecomposition."""
+        if self.kernel_filter is not None:
+            return [[[_kernel_filter(self.graph, self.kernel_filter)]]]
+        return [
+            [[PolynomialFilter(each) for each in by_output] for by_output in np.moveaxis(taps, 0, -1)]
+            for taps in self.taps
+        ]
 
     def parts(self) -> list[np.ndarray]:
         """Return the uncorrected matrix, E_s and E_l, in z-scores."""
@@ -43,13 +57,9 @@ def corrected_matrix(model: Model) -> CorrectedMatrix:
     for found in (each.describe() for each in model.predictor.readouts if not each.front_end):
         if found.graph and not network.is_corrected:
             graph = mapped(found.graph, lambda part: part / largest)
-            return CorrectedMatrix("kernel", graph, largest, None, [[[_kernel_filter(graph, found.filter)]]])
-    layers: list[list[list[Filter]]] = [
-        [[PolynomialFilter(each) for each in by_output] for by_output in np.moveaxis(taps, 0, -1)]
-        for taps in network.taps
-    ]
+            return CorrectedMatrix(graph, largest, None, kernel_filter=found.filter)
     divisor = network.shift.divisor if network.shift else largest
-    return CorrectedMatrix("network", network.graph, divisor, network.shift, layers)
+    return CorrectedMatrix(network.graph, divisor, network.shift, network.taps)
 
 
 def estimated_covariance(model: Model) -> np.ndarray:
@@ -75,7 +85,8 @@ def filter_responses(model: Model) -> FrequencyResponse:
     eigenvalues, whitening = matrix.graph.eigenvalues(), {}
     if matrix.readout == "network" and not matrix.shift and network.alpha < np.inf:
         whitening[network.alpha] = network.spectrum.response(eigenvalues.clip(min=0) * matrix.divisor, network.alpha)
-    gains = [[[each(eigenvalues) for each in row] for row in layer] for layer in matrix.layers]
-    slopes = [[[each.lipschitz(*eigenvalues[[0, -1]]) for each in row] for row in layer] for layer in matrix.layers]
+    layers = matrix.layers()
+    gains = [[[each(eigenvalues) for each in row] for row in layer] for layer in layers]
+    slopes = [[[each.lipschitz(*eigenvalues[[0, -1]]) for each in row] for row in layer] for layer in layers]
     responses = [np.moveaxis(np.array(each), -1, 0) for each in gains]
     return FrequencyResponse(matrix.readout, eigenvalues, responses, [np.array(each) for each in slopes], whitening)

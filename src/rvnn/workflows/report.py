@@ -18,6 +18,7 @@ from rvnn.model.fitted import Model
 from rvnn.model.reference import as_rows, residual_signs
 from rvnn.model.repair.inspection import repair_observations
 from rvnn.model.repair.marginals import standardize
+from rvnn.model.repair.recordings import instants
 from rvnn.monitoring.diagnostics import FrequencyResponse, corrected_matrix, estimated_covariance, filter_responses
 from rvnn.monitoring.scores import LEVEL
 from rvnn.monitoring.shapley import ranking
@@ -111,7 +112,7 @@ def _inside(model: Model, X: Observations) -> Inside:
         with np.errstate(over="ignore"):
             z = standardize(model.predictor.repair.scaling, finite_or_nan(X.values))
     stride = 1 + (z.shape[1] - 1) // MOST_DRAWN
-    z = np.ma.masked_invalid(np.moveaxis(z, 1, -1).reshape(-1, z.shape[1])[:, ::stride])
+    z = np.ma.masked_invalid(instants(z)[:, ::stride])
     centred = (z - z.mean(0)).filled(0)
     matrices = estimated_covariance(model), *corrected_matrix(model).parts()[1:]
     base, sparse, low_rank = (part[::stride, ::stride] for part in matrices)

@@ -36,10 +36,7 @@ class Candidate:
 
     kept: Readout  # for the model
     tested: Readout  # likewise, but with one member for each of the splits, which has not seen its test rows
-    gammas: tuple[float, float] = (
-        math.inf,
-        math.inf,
-    )  # γ_s and γ_l for each row; infinite where there is no correction
+    gammas: tuple[float, float] = (math.inf, math.inf)  # γ_s and γ_l for each row; infinite with no correction
     history: dict[str, list[float]] = field(default_factory=dict)
     advised: Readout | None = None  # `tested`, with settings that each member's test rows did not choose, if others
     nested: Sequence[Readout] | None = None  # for each member, `tested` as fitted without that member's test rows

@@ -82,18 +82,15 @@ def _train_with_gammas(
     return model, (gamma_sparse, gamma_low_rank), history
 
 
-def _shift(kind: str, covariance: Gaussian, n_samples: int) -> Shift | None:
-    return None if kind == "covariance" else Shift.fitted(kind, covariance.dense(), n_samples)
-
-
-def _graph(covariance: Gaussian, spectrum: Spectrum, shift: Shift | None) -> Covariance:
-    """Return the filters' matrix over its largest eigenvalue, as a module that can be corrected."""
-    if shift:
-        return CorrectedCovariance(shift.of(shift.covariance))
+def _graph(kind: str, covariance: Gaussian, spectrum: Spectrum, n_samples: int) -> tuple[Covariance, Shift | None]:
+    """Return the filters' matrix over its largest eigenvalue, as a module that can be corrected, and its shift."""
+    if kind != "covariance":
+        shift, matrix = Shift.fitted(kind, covariance.dense(), n_samples)
+        return CorrectedCovariance(matrix), shift
     if not covariance.wide:
-        return CorrectedCovariance(covariance.dense() / spectrum.largest)
+        return CorrectedCovariance(covariance.dense() / spectrum.largest), None
     strengths = (spectrum.eigenvalues - spectrum.rest) / spectrum.largest
-    return FactoredCovariance(spectrum.axes, strengths, covariance.noise / spectrum.largest)
+    return FactoredCovariance(spectrum.axes, strengths, covariance.noise / spectrum.largest), None
 
 
 def _whiten_in_place(signals: Tensor, spectrum: Spectrum, alpha: float) -> None:
@@ -127,8 +124,7 @@ def fit_network(problem: Problem) -> list[Candidate]:
         n_skip=plan.n_values,
         generator=problem.generator,
     )
-    shift = _shift(settings.shift, problem.covariance, problem.n_samples)
-    exact = _graph(problem.covariance, spectrum, shift)
+    exact, shift = _graph(settings.shift, problem.covariance, spectrum, problem.n_samples)
     fresh = RVNN(network, deepcopy(exact)).to(settings.device, torch.float32)
     examples = Examples(data, [signals[..., :in_channels]])
     with torch.enable_grad():
@@ -141,8 +137,9 @@ def fit_network(problem: Problem) -> list[Candidate]:
 
 def on_covariance(network: NetworkReadout, covariance: Gaussian, n_samples: int) -> NetworkReadout:
     """Return the same taps and head on the covariance of any nodes, from so many samples, with no corrections."""
-    spectrum, shift = covariance.spectrum(), network.shift and _shift(network.shift.kind, covariance, n_samples)
-    return replace(network, spectrum=spectrum, graph=_graph(covariance, spectrum, shift).stage(), shift=shift)
+    spectrum = covariance.spectrum()
+    graph, shift = _graph(network.shift.kind if network.shift else "covariance", covariance, spectrum, n_samples)
+    return replace(network, spectrum=spectrum, graph=graph.stage(), shift=shift)
 
 
 def follow_network(network: NetworkReadout, repair: Repair, X: Observations, weight: float) -> NetworkReadout:

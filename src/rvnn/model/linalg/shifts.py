@@ -1,7 +1,7 @@
 """Other matrices than the covariance for the filters to run on: a thresholded covariance, or a sparse precision."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from rvnn.model.arrays import Array, namespace
 
@@ -73,10 +73,12 @@ class Shift:
     divisor: float = 1.0  # the matrix's largest eigenvalue at the fit
 
     @classmethod
-    def fitted(cls, kind: str, covariance: Array, n_samples: int) -> "Shift":
-        """Return the shift at the `universal_threshold`, for a covariance that was estimated from so many samples."""
-        shift = cls(kind, universal_threshold(len(covariance), n_samples), covariance)
-        return replace(shift, divisor=float(namespace(covariance).linalg.eigvalsh(shift.of(covariance))[-1]) or 1.0)
+    def fitted(cls, kind: str, covariance: Array, n_samples: int) -> tuple["Shift", Array]:
+        """Return the shift at the `universal_threshold` for so many samples, and its matrix `of` their covariance."""
+        threshold = universal_threshold(len(covariance), n_samples)
+        matrix = ESTIMATORS[kind](covariance, threshold)
+        divisor = float(namespace(matrix).linalg.eigvalsh(matrix)[-1]) or 1.0
+        return cls(kind, threshold, covariance, divisor), matrix / divisor
 
     def of(self, covariance: Array) -> Array:
         """Return the matrix that the filters would run on, if this were the covariance."""

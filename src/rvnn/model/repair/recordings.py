@@ -16,8 +16,8 @@ from rvnn.model.repair.time import bridge, flat, interpolate, spikes
 
 
 def instants(x: Array) -> Array:
-    """Return each instant as a row: (n_cases * n_times, n_channels)."""
-    return x.mT.reshape(-1, x.shape[1])
+    """Return each instant as a row: (n_cases * n_times, n_channels). A table's rows stay as they are."""
+    return x.swapaxes(1, -1).reshape(-1, x.shape[1])
 
 
 def flag_samples(z: Array, may_rest: Array) -> tuple[Array, Array]:

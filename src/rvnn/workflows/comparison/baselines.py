@@ -16,6 +16,7 @@ from rvnn.estimators.regressor import RVNNRegressor
 from rvnn.estimators.robust_pca import RobustPCA
 from rvnn.fitting.splits import N_FOLDS
 from rvnn.model.arrays import finite_or_nan, spread_over
+from rvnn.model.repair.recordings import instants
 
 # With `published()`'s own schedule, a plain VNN was still learning when it stopped: on the synthetic task this longer
 # and faster one halved its error, and twice as many steps again earned nothing.
@@ -24,20 +25,23 @@ BATCH_SIZE = 64  # of the published networks
 PURSUIT_ROWS, PURSUIT_TOLERANCE = 3000, 1e-4
 
 
+def long_schedule(n_rows: int, batch_size: int, max_epochs: int | None = None) -> dict[str, Any]:
+    """Return the parameters for `LONG_STEPS` on a fit of so many rows, unless `max_epochs` is given."""
+    epochs = math.ceil(LONG_STEPS / math.ceil(n_rows * (1 - 1 / N_FOLDS) / batch_size))
+    return {"learning_rate": LONG_LEARNING_RATE, "max_epochs": max_epochs or epochs}
+
+
 class Pursuit:
     """Robust PCA of standardised rows, or of the instants of recordings. Calling it gives the low-rank part."""
 
     def __init__(self, X: np.ndarray) -> None:
-        rows = self._rows(X)
+        rows = finite_or_nan(instants(X))
         self.steps = make_pipeline(StandardScaler(), RobustPCA(tol=PURSUIT_TOLERANCE))
         self.steps.fit(rows[spread_over(len(rows), PURSUIT_ROWS)])
 
-    @staticmethod
-    def _rows(X: np.ndarray) -> np.ndarray:
-        return finite_or_nan(np.moveaxis(X, 1, -1).reshape(-1, X.shape[1]))
-
     def __call__(self, X: np.ndarray) -> np.ndarray:
-        return np.moveaxis(self.steps.transform(self._rows(X)).reshape(np.moveaxis(X, 1, -1).shape), -1, 1)
+        low_rank = self.steps.transform(finite_or_nan(instants(X)))
+        return low_rank.reshape(X.swapaxes(1, -1).shape).swapaxes(1, -1)
 
 
 @dataclass(frozen=True)
@@ -61,8 +65,8 @@ class Baseline:
         if not self.published:
             return fitted
         fitted.set_params(gamma_sparse=fitted.gamma_sparse_, gamma_low_rank=fitted.gamma_low_rank_)
-        epochs = math.ceil(LONG_STEPS / math.ceil(n_rows * (1 - 1 / N_FOLDS) / BATCH_SIZE))
-        long = fit(clone(fitted).set_params(learning_rate=LONG_LEARNING_RATE, max_epochs=fitted.max_epochs or epochs))
+        schedule = long_schedule(n_rows, BATCH_SIZE, fitted.max_epochs)
+        long = fit(clone(fitted).set_params(**schedule))
         return min(fitted, long, key=lambda model: min(model.history_["held_out_loss"]))
 
 
