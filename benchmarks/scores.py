@@ -8,7 +8,9 @@ from scipy.stats import gmean
 from sklearn.metrics import log_loss
 
 from benchmarks.ablation import ablation, recording_ablation
+from benchmarks.categories import mixed, noise, pooling
 from benchmarks.faults import FAULTS
+from benchmarks.mixed_fill import mixed_fill
 from benchmarks.scoreboard import FOLDER, best_peers, error_ratio, fit, main, our_score, part, peer_score, show
 from benchmarks.suites import field, fill, service, trials
 from benchmarks.validation import coverage, dependence, flattery
@@ -93,7 +95,11 @@ if __name__ == "__main__":
     main(
         [
             field,
+            mixed,
+            pooling,
+            noise,
             fill,
+            mixed_fill,
             trials,
             service,
             tables,

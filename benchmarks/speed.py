@@ -164,5 +164,19 @@ def busy() -> None:
     show(pd.DataFrame(seconds))
 
 
+def _fit_with_levels(categorical: bool) -> dict[str, float]:
+    data, rng = make_low_rank_regression(100_000, 10, noise=0.3, random_state=0), np.random.default_rng(0)
+    frame, level = pd.DataFrame(data.X).add_prefix("x"), rng.integers(5000, size=100_000)
+    frame = frame.assign(store=[f"store {each}" for each in level]) if categorical else frame
+    y, model = data.y + data.y.std() * rng.normal(size=5000)[level], rvnn.RVNNRegressor(random_state=0)
+    _warm_up()
+    return {"seconds": _seconds(model.fit, frame, y), "GiB": _peak(), "held-out R2": model.held_out_score_}
+
+
+def levels() -> None:
+    """A fit to 100,000 rows of 10 numbers, without and with a category of 5,000 levels."""
+    show(pd.DataFrame({name: _alone(_fit_with_levels, name == "with") for name in ("without", "with")}))
+
+
 if __name__ == "__main__":
-    main([machine, training, peers, tasks, scale, prediction, busy], __doc__)
+    main([machine, training, peers, tasks, scale, levels, prediction, busy], __doc__)

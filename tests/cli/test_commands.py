@@ -95,9 +95,9 @@ def test_what_is_left_out_is_said(rvnn, sheet):
     extra = {"note": [f"seen on day {k}" for k in range(80)], "day": pd.date_range("2020", periods=80), "n": range(80)}
     sheet.assign(label=labels, **extra).to_csv("data.csv", index=False)
     notices = rvnn(*FIT).err
-    for words in "Skipped 1 rows", "'note', 'day'", "--drop", "Left out 'n'", "'HIVER' as 'hiver'":
+    for words in "Skipped 1 rows", "Left out 'note':", "--drop", "Left out 'n'", "'HIVER' as 'hiver'":
         assert words in notices
-    assert list(load("model").feature_names_in_) == list(sheet.columns[:5])
+    assert list(load("model").feature_names_in_) == [*sheet.columns[:5], "day"]
     rvnn(*FIT, "--keep", "n", "--match-case")
     assert "n" in load("model").feature_names_in_ and len(load("model").classes_) == 3
 

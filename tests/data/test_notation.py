@@ -60,12 +60,9 @@ def test_limits_with_no_number_are_filled_beyond_the_measured_values(repaired, a
 def test_a_column_with_no_number_is_text(rvnn, repaired, assay, levels):
     frame, hidden = assay()
     frame["kind"] = np.where(np.arange(80) % 3, *levels)
-    assert repaired(frame.assign(kind=frame.kind.mask(frame.index == 7))).kind.tolist() == [
-        *frame.kind[:7],
-        "",
-        *frame.kind[8:],
-    ]
-    assert RVNNRegressor(max_epochs=1).fit(frame, hidden).model_.inputs.columns.levels[4] == sorted(levels)
+    kinds = repaired(frame.assign(kind=frame.kind.mask(frame.index == 7))).kind
+    assert kinds.drop(7).tolist() == frame.kind.drop(7).tolist() and kinds[7] in levels
+    assert RVNNRegressor(max_epochs=1).fit(frame, hidden).model_.inputs.level_names(4) == sorted(levels)
     rvnn("fit", "in.csv", "--target", "kind", "-o", "model")
     assert load("model").classes_.tolist() == sorted(levels)
 
@@ -158,7 +155,7 @@ def test_only_a_rare_spelling_is_merged(assay):
     model = RVNNClassifier(max_epochs=1).fit(
         frame, np.where(frame.index == 3, "YES", np.where(hidden > 0, "yes", "no"))
     )
-    assert model.model_.inputs.columns.levels[4:] == [["AA", "Aa", "aa"], ["female", "male"]]
+    assert list(map(model.model_.inputs.level_names, (4, 5))) == [["AA", "Aa", "aa"], ["female", "male"]]
     assert model.classes_.tolist() == ["no", "yes"]
 
 
@@ -183,7 +180,7 @@ def test_equal_steps_alone_make_no_row_number(assay):
     frame, hidden = assay()
     with pytest.warns(UserWarning, match="Left out 'id'"):
         model = RVNNRegressor(max_epochs=1).fit(frame.assign(id=range(80), dose=range(80)), hidden)
-    assert model.model_.inputs.nodes == [*"abcd", "dose"]
+    assert model.node_names_ == [*"abcd", "dose"]
 
 
 def test_a_masked_cell_is_missing_everywhere(assay, assay_model):
@@ -227,7 +224,7 @@ def test_a_category_is_known_at_prediction_as_it_was_in_fit(sheet):
     frame = sheet.iloc[:, :5].assign(gram=np.where(sheet.d > 0, "+", "-"), site=["north", "south."] * 40)
     model = RVNNClassifier(max_epochs=1).fit(frame, sheet.label)
     negative = frame[frame.gram == "-"]
-    assert not np.isnan(model.model_.inputs.encode(Observations(negative.assign(site="North."))).values[:, 5:]).any()
+    assert (model.model_.inputs.read(Observations(negative.assign(site="North."))).values[:, 5:] == [1, 0]).all()
     np.testing.assert_allclose(
         model.predict_proba(negative.assign(site="south")), model.predict_proba(negative.assign(site="south."))
     )
@@ -255,3 +252,9 @@ def test_every_mark_of_missing_is_missing(factors):
         pl.DataFrame(holed).fill_nan(None).cast({"column_2": pl.Boolean}),
     ):
         np.testing.assert_allclose(repair.transform(marked), repair.transform(holed))
+
+
+def test_a_column_of_lists_is_refused_by_name(assay):
+    frame, hidden = assay(20)
+    with pytest.raises(ValueError, match="'tags' holds lists"):
+        RVNNRegressor().fit(frame.assign(tags=[None, *[["u"]] * 19]), hidden)

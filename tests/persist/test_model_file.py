@@ -206,6 +206,7 @@ def test_every_released_stage_is_in_a_saved_model():
     texts = [safetensors.safe_open(path, "numpy").metadata()["model"] for path in MODELS.glob("*/*.rvnn")]
     stored = {RENAMED_STAGES.get(name, name) for name in re.findall(r'"stage": "([a-z ]+)"', "".join(texts))}
     unreleased = {"notation", "class sets", "linear ridge", "fourier ridge", "shift", "column map"}
+    unreleased |= {"levels", "date format", "encoders", "indicators", "level scores", "calendar", "angle"}
     assert stored == set(STAGES) - unreleased | set(REPLACED_STAGES)
 
 
@@ -220,3 +221,16 @@ def test_labels_of_bytes_or_numpys_strings_are_saved(assay, tmp_path, dtype):
     assert (
         found.dtype.kind == y.dtype.kind and found.tolist() == model.predict(X).tolist() and (found == y).mean() > 0.8
     )
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_saved_model_of_categories_an_angle_and_a_limit_answers_as_it_did(tmp_path):
+    """The table holds what release 0.2.0 predicted, and how it filled the angle."""
+    table = pd.read_csv(MODELS / "2/encoded/table.csv")
+    X = table.iloc[:, :-2]
+    load(MODELS / "2/encoded/table.rvnn").save(tmp_path / "again")
+    for model in load(MODELS / "2/encoded/table.rvnn"), load(tmp_path / "again"):
+        np.testing.assert_allclose(model.predict(X), table["prediction"], rtol=1e-6)
+        repaired = model.repair_.transform(X)
+        np.testing.assert_allclose(repaired["heading"], table["filled_heading"], rtol=1e-6)
+        assert repaired["smoker"].isin(["yes", "no"]).all() and repaired["name"].equals(X["name"])

@@ -17,6 +17,7 @@ SIZES = {
     "shifted": "by {:+.3g}",
     "noisy": "with a standard deviation of {:.3g}",
     "other units": "it reads {:.3g} times what the others predict",
+    "new levels": "{:.0%} of its cells hold a level that the model has no name for",
 }
 
 

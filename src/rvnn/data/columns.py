@@ -1,114 +1,44 @@
-"""Turn a frame's columns into the network's nodes: numbers as they are, categories as indicators."""
+"""Read each of a frame's columns as one number a cell: a number as it is, a level's index, or a date's seconds."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
+from scipy.special import bdtrc
 
-from rvnn.data.cells import holds_numbers, meaningful, read_cells, read_labels
-from rvnn.data.identifiers import spelt_as_codes
-from rvnn.data.levels import merge_spellings, named_levels
+from rvnn.data.cells import read_cells, read_labels
+from rvnn.data.levels import Levels
 from rvnn.data.names import Names, listed
 from rvnn.data.notation import Notation
 from rvnn.data.observations import Observations
-from rvnn.data.rarity import FEWEST_MEMBERS, first_copies
-from rvnn.messages import InputError, notice
+from rvnn.data.time.formats import DateFormat
+from rvnn.messages import notice
 
-POOL = "(other)"  # what a node's name calls the levels that are too rare to be named
-
-
-def warn_left_out(names: list[str], advice: str = "") -> None:
-    if names:
-        notice(f"Left out {listed(names)}: names, identifiers, dates or free text are no features.{advice}")
+NEW_LEVEL_CHANCE = 0.005  # Unnamed levels are commoner than in training if chance gives as many less often than this...
+NEW_LEVEL_GROWTH = 1.25  # ...at this multiple of their usual rate, which is itself an estimate.
 
 
-def warn_of_row_numbers(names: list[str], advice: str) -> None:
-    if names:
-        notice(f"Left out {listed(names)}: a row number, identifier or clock. {advice}")
-
-
-def numeric_columns(frame: pd.DataFrame, codes: Sequence[str] = ()) -> np.ndarray:
-    """Mark the columns that hold numbers, by their types or else by their cells."""
-    numeric = np.array([pd.api.types.is_numeric_dtype(dtype) for dtype in frame.dtypes], bool)
-    for index in np.flatnonzero(~numeric):
-        column = frame.iloc[:, index]
-        if column.dtype.kind not in "mM" and not isinstance(column.dtype, pd.CategoricalDtype):
-            cells = read_cells(column.to_frame(), codes)
-            n_limits = np.count_nonzero(cells.bound)
-            numbers = holds_numbers(cells.number.sum() - n_limits, np.array(n_limits), cells.word.sum())
-            numeric[index] = numbers and not spelt_as_codes(column)
-    return numeric
-
-
-def _labels(column: pd.Series, codes: Sequence[str]) -> pd.Series:
-    """Read a column of text. A categorical type states its levels, so their spellings stay as they are."""
-    labels = read_labels(column, codes, meaningful(column.dropna().unique()[:100]))
-    if isinstance(column.dtype, pd.CategoricalDtype) or labels.nunique() > len(labels) / 2:
-        return labels
-    return merge_spellings(labels, column.name)
+def are_commoner(levels: Levels, cells: np.ndarray) -> bool:
+    """Whether the unnamed levels are commoner among a category's cells than they were in training."""
+    n_unnamed, n_observed = np.count_nonzero(cells == levels.unnamed), np.count_nonzero(~np.isnan(cells))
+    usual = min(NEW_LEVEL_GROWTH * levels.usually_unnamed, (1 + levels.usually_unnamed) / 2)
+    return bool(n_unnamed and bdtrc(n_unnamed - 1, n_observed, usual) < NEW_LEVEL_CHANCE)
 
 
 @dataclass(frozen=True)
 class Columns:
-    """How to read each column of a frame, by position.
-
-    A column's `levels` are None if it holds numbers, and empty if it is left out. Two categories make one node.
-    """
+    """How to read each column of a frame. The fields go by the columns' positions, and the others hold numbers."""
 
     names: list[str]
-    levels: list[list[str] | None]
-    pooled: list[int] = field(default_factory=list)  # the columns in which all unnamed levels are one more category
-
-    @classmethod
-    def of(
-        cls, frame: pd.DataFrame, numeric: np.ndarray, unused: np.ndarray, codes: Sequence[str], y: pd.DataFrame
-    ) -> "Columns":
-        """Find the levels of the columns that are neither `numeric` nor `unused`. The targets y tell copies apart."""
-        names = [str(name) for name in frame.columns]
-        levels: list[list[str] | None] = [None if each else [] for each in numeric & ~unused]
-        text = [index for index in np.flatnonzero(~numeric).tolist() if frame.dtypes.iloc[index].kind not in "mM"]
-        labels = {index: _labels(frame.iloc[:, index], codes) for index in text}
-        labels = {index: each for index, each in labels.items() if named_levels(each)[0]}
-        pooled = []
-        if labels:
-            keys = pd.DataFrame(np.column_stack([*labels.values(), y.to_numpy(object)]))
-            copies = first_copies(read_cells(frame.iloc[:, numeric & ~unused]).values(), keys.astype(str))
-        for index, each in labels.items():
-            named, has_pool = named_levels(each, copies)
-            levels[index] = named
-            if has_pool:
-                pooled.append(index)
-            if named and (n_rare := each.nunique() - len(named)):
-                notice(
-                    f"{n_rare} of the levels of {names[index]!r} have under {FEWEST_MEMBERS} rows. The model does not "
-                    f"name them: they count as {'one level' if has_pool else 'missing'}."
-                )
-        warn_left_out([names[index] for index in np.flatnonzero(~numeric) if not levels[index]])
-        columns = cls(names, levels, pooled)
-        if not columns.nodes:
-            raise InputError("No column holds numbers or categories, so there is nothing to learn from.")
-        return columns
-
-    def _indicated(self, index: int) -> list[str | None]:
-        """Return the levels of a column of text that have a node. None is the pool."""
-        levels: list[str | None] = [*(self.levels[index] or []), *([None] if index in self.pooled else [])]
-        return levels[1:] if len(levels) == 2 else levels
-
-    def _nodes_of(self, index: int) -> list[str]:
-        if self.levels[index] is None:
-            return [self.names[index]]
-        return [f"{self.names[index]}={POOL if level is None else level}" for level in self._indicated(index)]
+    categories: dict[int, Levels] = field(default_factory=dict)
+    dates: dict[int, DateFormat] = field(default_factory=dict)
+    left_out: list[int] = field(default_factory=list)
 
     @property
-    def nodes(self) -> list[str]:
-        """The name of each node: its column's, or column=category."""
-        return [node for index in range(len(self.names)) for node in self._nodes_of(index)]
-
-    @property
-    def owners(self) -> list[int]:
-        """The index of each node's column."""
-        return [index for index in range(len(self.names)) for _ in self._nodes_of(index)]
+    def numeric(self) -> np.ndarray:
+        """Mark the columns of numbers."""
+        return ~np.isin(np.arange(len(self.names)), [*self.categories, *self.dates, *self.left_out])
 
     def _numbers(self, frame: pd.DataFrame, numeric: list[int], notation: Notation) -> Observations:
         cells = read_cells(frame.iloc[:, numeric], notation.given or ())
@@ -123,25 +53,29 @@ class Columns:
                 notice(f"{cell!r} in row {frame.index[row]} of {name!r} {what} ({doubtful.sum()} in all).")
         return notation.blanked(cells.observations(decimal_comma, notation.percent))
 
-    def _indicators(self, column: pd.Series, index: int, codes: Sequence[str]) -> np.ndarray:
-        levels = self.levels[index] or []
-        found, labels = pd.factorize(read_labels(column, codes, levels))
-        known, indicated = Names(levels), self._indicated(index)
-        rows = np.full((len(labels) + 1, len(indicated)), np.nan)  # The last is for missing cells, whose code is -1.
-        for row, label in zip(rows, labels, strict=False):
-            if (level := known.find_label(label)) is not None or index in self.pooled:
-                row[:] = [level == each for each in indicated]
-        return rows[found]
+    def _level_indices(self, column: pd.Series, index: int, codes: Sequence[str]) -> np.ndarray:
+        levels = self.categories[index]
+        found, labels = pd.factorize(read_labels(column, codes, levels.names))
+        known, positions = Names(levels.names), {name: position for position, name in enumerate(levels.names)}
+        indices = np.array([positions.get(known.find_label(label) or "", levels.unnamed) for label in labels], float)
+        cells = np.append(indices, np.nan)[found]  # The code of a missing cell is -1.
+        if are_commoner(levels, cells):
+            commonest = pd.Series(labels[found[cells == levels.unnamed]]).value_counts().index
+            notice(
+                f"{self.names[index]!r} has more levels that the model has no name for than training had, such as "
+                f"{listed(commonest[:3])}. They count as {'its rare levels do' if levels.pooled else 'missing'}."
+            )
+        return cells
 
-    def encode(self, frame: pd.DataFrame, notation: Notation) -> Observations:
-        """Return (n_rows, n_nodes). A word among numbers is missing, and so is an unnamed level with no pool."""
-        numeric = [index for index, levels in enumerate(self.levels) if levels is None]
+    def read(self, frame: pd.DataFrame, notation: Notation) -> Observations:
+        """Return (n_rows, n_columns). A word among numbers is missing, and so is all of a column that is left out."""
+        numeric, codes = np.flatnonzero(self.numeric).tolist(), notation.given or ()
         numbers = self._numbers(frame, numeric, notation.of(numeric))
-        if len(numeric) == len(self.levels):
+        if len(numeric) == len(self.names):
             return numbers
-        owners = np.array(self.owners)
-        nodes = numbers.widened(np.isin(owners, numeric))
-        for index, levels in enumerate(self.levels):
-            if levels:
-                nodes.values[:, owners == index] = self._indicators(frame.iloc[:, index], index, notation.given or ())
-        return nodes
+        X = numbers.widened(self.numeric)
+        for index in self.categories:
+            X.values[:, index] = self._level_indices(frame.iloc[:, index], index, codes)
+        for index, date_format in self.dates.items():
+            X.values[:, index] = date_format.read(frame.iloc[:, index].rename(self.names[index]), codes).seconds
+        return X

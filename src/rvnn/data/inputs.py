@@ -25,7 +25,7 @@ class Inputs:
     n_times: int | None = None  # of recordings; None for a table
     channel_names: list[str] | None = None
     sampling_rate: float | None = None
-    limits: np.ndarray | None = None  # each node's detection limit, or NaN
+    limits: np.ndarray | None = None  # each column's detection limit, or NaN
     notation: Notation | None = None  # of the columns, and then of the targets; None for the plain one
 
     @cached_property
@@ -47,27 +47,32 @@ class Inputs:
         return self.channel_names or self.feature_names or [f"x{index}" for index in range(self.n_features)]
 
     @property
-    def nodes(self) -> list[str]:
-        return self.columns.nodes if self.columns else self.names
+    def numeric(self) -> np.ndarray:
+        """Mark the columns or channels that hold numbers."""
+        return self.columns.numeric if self.columns else np.ones(self.n_features, bool)
 
     @property
-    def owners(self) -> np.ndarray:
-        """The index of each node's column."""
-        return np.array(self.columns.owners) if self.columns else np.arange(self.n_features)
+    def used(self) -> np.ndarray:
+        """Mark those that are not left out."""
+        return ~np.isin(np.arange(self.n_features), self.columns.left_out if self.columns else [])
 
-    def encode(self, X: Observations) -> Observations:
-        """Return the nodes' observations, from the model's own columns in their order."""
+    def level_names(self, column: int) -> list[str]:
+        """Return the named levels of a category, and none for any other column."""
+        return self.columns.categories[column].names if self.columns and column in self.columns.categories else []
+
+    def read(self, X: Observations) -> Observations:
+        """Return the cells, as `Columns.read` gives them, from the model's own columns in their order."""
         if self.columns:
-            return self.with_bounds(self.columns.encode(pd.DataFrame(X.values), self.feature_notation), X)
+            return self.with_bounds(self.columns.read(pd.DataFrame(X.values), self.feature_notation), X)
         return self.with_bounds(self.feature_notation.blanked(Observations(np.asarray(X.values, float))), X)
 
-    def with_bounds(self, nodes: Observations, columns: Observations | None = None) -> Observations:
-        """Give the `nodes` the bounds of the `columns` that they were read from, and censor them at `limits`."""
-        if columns is not None and columns.any_censored:
-            nodes = nodes.censoring(columns.side[:, self.owners], columns.limit[:, self.owners])
+    def with_bounds(self, X: Observations, given: Observations | None = None) -> Observations:
+        """Give X the bounds of the `given` cells that it was read from, and censor it at `limits`."""
+        if given is not None and given.any_censored:
+            X = X.censoring(given.side, given.limit)
         if self.limits is None:
-            return nodes
-        return nodes.censoring(np.where(nodes.values <= self.limits.astype(nodes.values.dtype), -1, 0), self.limits)
+            return X
+        return X.censoring(np.where(X.values <= self.limits.astype(X.values.dtype), -1, 0), self.limits)
 
     def with_limits(self, detection_limits: Any) -> "Inputs":
         """From a dict whose keys are columns' names or indices."""
@@ -79,7 +84,7 @@ class Inputs:
         for column, limit in detection_limits.items():
             by_place = isinstance(column, int | np.integer) and -self.n_features <= column < self.n_features
             index = column if by_place else self.names.index(names.require(str(column), "detection_limits"))
-            if not (isinstance(limit, Real) and math.isfinite(limit)) or (self.columns and self.columns.levels[index]):
+            if not (isinstance(limit, Real) and math.isfinite(limit) and self.numeric[index]):
                 raise InputError(f"The detection limit of {column!r} must be a finite number, for a column of numbers.")
             limits[index] = limit
-        return replace(self, limits=limits[self.owners])
+        return replace(self, limits=limits)

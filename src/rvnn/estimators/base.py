@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
 PARAMETERS = """
     X is (n_rows, n_features), as an array or a frame, or (n_cases, n_channels, n_times), as an array or
-    `mne.Epochs`. NaN is missing, and infinity is an outlier. `published()` gives the method as its authors describe it.
+    `mne.Epochs`. NaN is missing, and infinity is an outlier. A frame may also hold categories and dates.
+    `published()` gives the method as its authors describe it.
 
     Parameters
     ----------
@@ -46,7 +47,8 @@ PARAMETERS = """
     ensemble : five readouts, each with one fold held out
     closed_form : for recordings, a ridge readout of what the network sees, stacked with it on held-out rows
     kernel : kernel readouts behind the learned filter h(Ĉ + E_s + E_l)
-    ranks : for tables, a second kernel readout, on ranks; it sees flagged values and gaps where they tell something
+    ranks : for tables, a second kernel readout, with a product kernel on ranks; it sees flagged values and gaps where
+        they tell something
     bands : for recordings, readouts of each case's own covariance in octaves and in narrow bands
     waveform : for recordings, readouts of the whitened waveform
     screen_targets : leave out the rows whose target is an outlier; the regressor's only

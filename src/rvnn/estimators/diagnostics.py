@@ -61,8 +61,16 @@ class Diagnostics(AcceptsGaps):
         return [part * units for part in matrix.parts()]
 
     @property
+    def node_names_(self) -> list[str]:
+        """The name of each row of the matrices: a column's own, `colour=red`, `city (effect)` or `date (trend)`."""
+        return self._fitted().node_names
+
+    @property
     def covariance_(self) -> np.ndarray:
-        """Ĉ, (n_features, n_features), in X's units. Like the other matrices, it is built when asked for."""
+        """Ĉ, (n_features, n_features), in X's units. Like the other matrices, it is built when asked for.
+
+        A category or a date has a row and a column for each of its nodes, which `node_names_` lists.
+        """
         return estimated_covariance(self._fitted()) * self._units()
 
     @property
@@ -87,7 +95,7 @@ class Diagnostics(AcceptsGaps):
 
     @property
     def repair_(self) -> CovarianceRepair | None:
-        """The model's fitted `CovarianceRepair`, or None with `repair=False`. Its columns are the network's nodes."""
+        """The model's fitted `CovarianceRepair`, or None with `repair=False`. It takes the columns of X."""
         model = self._fitted()
         return repair_of(model, self.covariance, self.device) if model.predictor.repair.gaussian else None
 
@@ -108,7 +116,7 @@ class Diagnostics(AcceptsGaps):
         if X_clean is not None:
             if self.model_.predictor.column_map:
                 raise InputError("This model's filters run on its old columns. Give their clean_covariance.")
-            rows = instants(self._read(X_clean).values)
+            rows = instants(self.model_.encoders.nodes(self._read(X_clean)).values)
             if not np.isfinite(rows).all():
                 raise InputError("X_clean has missing or infinite cells. Give only its complete rows.")
             sampling_error = bootstrap_error(rows / units.diagonal() ** 0.5, matrix.uncorrected)
@@ -127,8 +135,7 @@ class Diagnostics(AcceptsGaps):
         Give rows that the model was not trained on. The loss is the log loss, or the squared error over the
         target's variance. A feature that repair can rebuild from the others costs little, whatever it measures.
         """
-        nodes, inputs = self._read(X), self.model_.inputs
-        columns = [np.flatnonzero(inputs.owners == index) for index in range(inputs.n_features)]
-        if np.shape(y)[:1] == (len(nodes),) and (missing := missing_targets(y, inputs)).any():
-            nodes, y = nodes[~missing], np.asarray(y)[~missing]
-        return self._placed().costs_of_losing(nodes, y, columns).mean(1)
+        cells, inputs = self._read(X), self.model_.inputs
+        if np.shape(y)[:1] == (len(cells),) and (missing := missing_targets(y, inputs)).any():
+            cells, y = cells[~missing], np.asarray(y)[~missing]
+        return self._placed().costs_of_losing(cells, y, list(range(inputs.n_features))).mean(1)

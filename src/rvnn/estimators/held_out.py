@@ -9,6 +9,8 @@ from rvnn.fitting.splits import NEVER
 from rvnn.fitting.splits.dependence import Dependence
 from rvnn.fitting.training_set import TrainingSet
 from rvnn.model.arrays import row_chunks, to_numpy
+from rvnn.model.encoders import Encoders
+from rvnn.model.fitted import Model
 from rvnn.model.predictor import Predictor
 from rvnn.model.targets import Classes, Quantities
 from rvnn.monitoring.scores import Predictions, Scores, score_predictions
@@ -17,12 +19,17 @@ from rvnn.monitoring.scores import Predictions, Scores, score_predictions
 @dataclass(frozen=True)
 class HeldOut:
     dependence: Dependence  # of the rows that were trained on
+    encoders: Encoders  # those of `tested`
     tested: Predictor  # like the model's, but with members that can predict a training row without having seen it
     tester: np.ndarray  # for each of X's rows, the member of `tested` that may be scored on it, or `NEVER`
     rows: np.ndarray  # those of X's rows that gave the score
     times: np.ndarray | None  # theirs, if they follow each other in time
     predictions: Predictions
     scores: Scores
+
+    def tested_model(self, model: Model) -> Model:
+        """Return the model with the members that were tested."""
+        return replace(model, encoders=self.encoders, predictor=self.tested)
 
 
 def _trivial_outputs(data: TrainingSet, weights: np.ndarray) -> np.ndarray:
@@ -32,7 +39,12 @@ def _trivial_outputs(data: TrainingSet, weights: np.ndarray) -> np.ndarray:
 
 
 def held_out_results(
-    chain: Chain, data: TrainingSet, dependence: Dependence, coding: Classes | Quantities, weights: np.ndarray
+    chain: Chain,
+    encoders: Encoders,
+    data: TrainingSet,
+    dependence: Dependence,
+    coding: Classes | Quantities,
+    weights: np.ndarray,
 ) -> HeldOut | None:
     """Score the chain's held-out answers, if it has any. `weights` are those of X's rows, without the classes'.
 
@@ -51,4 +63,6 @@ def held_out_results(
     tester = np.full(len(data.X), NEVER)
     tester[data.rows] = validation.tester
     times = None if times is None else times[scored]
-    return HeldOut(dependence, chain.tested, tester, data.rows[scored], times, found, score_predictions(coding, found))
+    return HeldOut(
+        dependence, encoders, chain.tested, tester, data.rows[scored], times, found, score_predictions(coding, found)
+    )

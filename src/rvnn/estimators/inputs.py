@@ -11,10 +11,18 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.validation import check_array, validate_data
 
 from rvnn.data.cells import read_cells
-from rvnn.data.columns import Columns, numeric_columns, warn_of_row_numbers
+from rvnn.data.columns import Columns
 from rvnn.data.epochs import as_epochs, read_epochs
 from rvnn.data.identifiers import names_rows
 from rvnn.data.inputs import Inputs
+from rvnn.data.kinds import (
+    check_single_values,
+    date_columns,
+    find_columns,
+    numeric_columns,
+    warn_left_out,
+    warn_of_row_numbers,
+)
 from rvnn.data.limits import check_columns
 from rvnn.data.names import listed
 from rvnn.data.notation import Notation, given_codes, guess_notation, guessed_rows
@@ -22,7 +30,9 @@ from rvnn.data.observations import Observations, with_nan
 from rvnn.estimators.targets import target_numbers
 from rvnn.messages import InputError, checking_input, notice
 from rvnn.model.arrays import spread_over
+from rvnn.model.encoders import Encoders
 from rvnn.model.repair.marginals import Scaling
+from rvnn.model.repair.recordings import instants
 
 LAYOUTS = "a table, (rows, features)", "recordings, (cases, channels, time)"
 
@@ -47,6 +57,7 @@ def as_pandas(X: Any) -> pd.DataFrame | None:
         return X.to_pandas()
     if not isinstance(X, pd.DataFrame):
         return None
+    check_single_values(X)
     if odd := [index for index, dtype in enumerate(X.dtypes) if _plain_type(dtype) is not dtype]:
         X = X.copy(deep=False)
         for index in odd:
@@ -110,7 +121,7 @@ def _guess(
 
 def _guess_for_array(estimator: BaseEstimator, X: np.ndarray, inputs: Inputs, y: Any) -> Notation:
     cases = X[spread_over(len(X), guessed_rows(X[0].size))]
-    sample = np.moveaxis(cases, 1, -1).reshape(-1, X.shape[1]).astype(float)
+    sample = instants(cases).astype(float)
     targets = np.empty((len(X), 0)) if y is None else target_numbers(y, len(X))
     return _guess(estimator, sample, np.zeros(sample.shape, bool), inputs, targets)
 
@@ -138,33 +149,32 @@ def _row_numbers(frame: pd.DataFrame, numeric: np.ndarray, names: list[str]) -> 
 
 
 def _read_first_frame(
-    estimator: BaseEstimator, frame: pd.DataFrame, y: Any, notation: Notation | None, *, categorical: bool
+    estimator: BaseEstimator, frame: pd.DataFrame, y: Any, notation: Notation | None, *, learns: bool
 ) -> tuple[Observations, Inputs]:
     inputs = Inputs(frame.shape[1], list(getattr(estimator, "feature_names_in_", [])) or None)
     if not frame.size:
         return Observations(_as_floats(estimator, frame, 2)), inputs
     codes = given_codes(estimator.na_values) or []
-    numeric, unused = numeric_columns(frame, codes), np.zeros(frame.shape[1], bool)
-    if not (categorical or numeric.all()):
-        raise InputError(
-            f"Only numbers can be repaired, but {listed(frame.columns[~numeric])} hold text. Leave those out."
-        )
-    if categorical and inputs.feature_names and not notation:
-        unused = _row_numbers(frame, numeric, inputs.feature_names)
-    notation = notation or _guess_for_frame(estimator, frame, numeric & ~unused, inputs, y)
-    inputs = replace(inputs, notation=notation)
-    if not (numeric & ~unused).all():
+    numeric = numeric_columns(frame, codes)
+    dates = date_columns(frame, numeric, codes) if learns or notation or not numeric.all() else {}
+    dated = np.isin(np.arange(len(numeric)), list(dates))
+    numbers, text = numeric & ~dated, np.flatnonzero(~numeric & ~dated).tolist()
+    if learns and inputs.feature_names and not notation:
+        numbers &= ~_row_numbers(frame, numbers, inputs.feature_names)
+    inputs = replace(inputs, notation=notation or _guess_for_frame(estimator, frame, numbers, inputs, y))
+    if not numbers.all():
         keys = np.reshape(y, (len(frame), -1)) if np.shape(y)[:1] == (len(frame),) else np.empty((len(frame), 0))
-        inputs = replace(inputs, columns=Columns.of(frame, numeric, unused, codes, pd.DataFrame(keys)))
+        columns = find_columns(frame, numbers, text, dates, codes, pd.DataFrame(keys))
+        warn_left_out([columns.names[index] for index in text if index in columns.left_out])
+        inputs = replace(inputs, columns=columns)
     return _frame_values(estimator, frame, inputs, 2), inputs
 
 
 def _frame_values(estimator: BaseEstimator, frame: pd.DataFrame, inputs: Inputs, fewest: int) -> Observations:
     if not (inputs.columns or _text_columns(frame)):
         return inputs.feature_notation.blanked(Observations(_as_floats(estimator, frame, fewest)))
-    columns = inputs.columns or Columns(inputs.names, [None] * frame.shape[1])
-    nodes = columns.encode(frame, inputs.feature_notation)
-    return replace(nodes, values=_as_floats(estimator, nodes.values, fewest))
+    cells = (inputs.columns or Columns(inputs.names)).read(frame, inputs.feature_notation)
+    return replace(cells, values=_as_floats(estimator, cells.values, fewest))
 
 
 def _read_first_array(
@@ -181,11 +191,12 @@ def _read_first_array(
 
 
 def read_first(
-    estimator: BaseEstimator, X: Any, y: Any = None, notation: Notation | None = None, *, categorical: bool = True
+    estimator: BaseEstimator, X: Any, y: Any = None, notation: Notation | None = None, *, learns: bool = True
 ) -> tuple[Observations, Inputs]:
-    """Return the nodes' observations of the data given to `fit`, and how to read later data the same way.
+    """Return the cells of the data given to `fit`, and how to read later data the same way.
 
-    A caller that gives the `notation` has chosen the columns too, so none is left out as a row number.
+    A caller that gives the `notation` has chosen the columns too, so none is left out as a row number. Nor is one
+    unless the estimator `learns` a target. To one that does not, a table of numbers alone has no dates either.
     """
     given = Observations.of(X)
     if (frame := as_pandas(given.values)) is None:
@@ -193,7 +204,7 @@ def read_first(
     else:
         check_columns(frame.shape[1])
         _check_names(estimator, given.values, reset=True)
-        values, inputs = _read_first_frame(estimator, frame, y, notation, categorical=categorical)
+        values, inputs = _read_first_frame(estimator, frame, y, notation, learns=learns)
     inputs = inputs.with_limits(estimator.detection_limits)
     return inputs.with_bounds(values, given), inputs
 
@@ -234,7 +245,7 @@ def _read_later(estimator: BaseEstimator, X: Any, inputs: Inputs) -> Observation
 
 
 def read_later(estimator: BaseEstimator, X: Any, inputs: Inputs) -> Observations:
-    """Return the nodes' observations of data given to a fitted estimator."""
+    """Return the cells of data given to a fitted estimator."""
     return inputs.with_bounds(_read_later(estimator, X, inputs))
 
 
@@ -245,9 +256,14 @@ def show_inputs(estimator: BaseEstimator, inputs: Inputs) -> None:
         estimator.feature_names_in_ = np.array(inputs.feature_names, object)
 
 
-def note_odd_columns(scaling: Scaling, inputs: Inputs) -> None:
-    if scaling.turn is not None:
-        angles = listed(np.array(inputs.nodes, object)[scaling.turn > 0].tolist())
+def note_odd_columns(encoders: Encoders, scaling: Scaling, inputs: Inputs, *, learns: bool = True) -> None:
+    """Name the angles, and the columns that have no node which varies. A repair may still fill a category with none."""
+    names = np.array(inputs.names, object)
+    if angles := listed(names[list(encoders.angles)].tolist()):
         notice(f"Taking {angles} for an angle that wraps round. Its measured values are never flagged.")
-    if unusable := np.array(inputs.nodes, object)[~scaling.varying].tolist():
-        notice(f"No use can be made of {listed(unusable, most=20)}: empty, or constant in all but a few rows.")
+    unused = inputs.used & ~np.isin(np.arange(len(names)), encoders.owners[scaling.varying])
+    plain = np.isin(np.arange(len(names)), list(encoders.categories)) & (encoders.widths == 0)
+    if learns and (alike := names[plain].tolist()):
+        notice(f"No use is made of {listed(alike)}: its levels tell nothing that holds in other rows.")
+    if constant := names[unused & ~plain].tolist():
+        notice(f"No use can be made of {listed(constant, most=20)}: empty, or constant in all but a few rows.")

@@ -1,5 +1,6 @@
 """`CovarianceRepair`."""
 
+from dataclasses import replace
 from typing import Any, Self, cast
 
 import numpy as np
@@ -14,6 +15,7 @@ from rvnn.data.inputs import Inputs
 from rvnn.data.names import listed
 from rvnn.data.observations import Observations
 from rvnn.devices import placed, resolve_device
+from rvnn.estimators.frames import rebuilt_frame
 from rvnn.estimators.inputs import AcceptsGaps, as_pandas, note_odd_columns, read_first, read_later, show_inputs
 from rvnn.estimators.parameters import own_generator
 from rvnn.messages import InputError, notice
@@ -21,8 +23,8 @@ from rvnn.model.arrays import spread_over, to_numpy
 from rvnn.model.fitted import Model
 from rvnn.model.linalg.gaussian import Gaussian
 from rvnn.model.reference import Reference, learn_reference
-from rvnn.model.repair import Repair
-from rvnn.model.repair.inspection import Inspection, completions, inspect, inspections
+from rvnn.model.repair.columns import ColumnRepair
+from rvnn.model.repair.inspection import Inspection, repair_observations
 from rvnn.monitoring.health import find_faults, health_table
 
 NAMING_ROWS = 20_000  # So many of the first rows show whether a column is an identifier.
@@ -32,7 +34,14 @@ def _identifiers(inputs: Inputs, head: np.ndarray) -> np.ndarray:
     """Mark the columns that name the rows or hold codes, by their names and their first rows."""
     named_table = bool(inputs.feature_names)
     pairs = zip(inputs.names, head.swapaxes(0, 1), strict=True)
-    return np.array([is_identifier(name, each) or (named_table and names_rows(name, each)) for name, each in pairs])
+    marks = [is_identifier(name, each) or (named_table and names_rows(name, each)) for name, each in pairs]
+    return np.array(marks) & inputs.numeric  # type: ignore[no-any-return]
+
+
+def _unfillable(inputs: Inputs) -> np.ndarray:
+    """Mark the categories whose holes stay as they are."""
+    categories = inputs.columns.categories if inputs.columns else {}
+    return np.isin(np.arange(inputs.n_features), [index for index, each in categories.items() if not each.fillable])
 
 
 def _with_long_integers(repaired: np.ndarray, X: Any, values: np.ndarray) -> np.ndarray:
@@ -56,6 +65,9 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
     X is (n_rows, n_features) or (n_cases, n_channels, n_times). NaN is missing, and infinity is flagged. In
     recordings, a sample is judged against its neighbours in time, and filled from time and the other channels.
 
+    A frame may also hold categories and dates, which inform the fills. A category's holes get its likeliest level.
+    Measured levels, dates, identifiers and free text are never changed.
+
     Parameters
     ----------
     covariance : "robust", "sample", an (n_features, n_features) matrix, or a scikit-learn covariance estimator
@@ -70,6 +82,7 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
     ----------
     location_ : (n_features,), in X's units
     covariance_ : (n_features, n_features), in X's units; positive definite, and built when asked for
+    node_names_ : the name of each entry of those two, in which a category or a date may have several
 
     Examples
     --------
@@ -80,7 +93,7 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
     """
 
     inputs_: Inputs
-    stage_: Repair
+    stage_: ColumnRepair
     reference_: Reference
     identifiers_: np.ndarray  # (n_features,): the columns that pass through as they are
 
@@ -103,41 +116,66 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Estimate the covariance, and how far healthy cells stray from it. y is ignored."""
-        nodes, inputs = read_first(self, X, categorical=False)
-        self.fit_observations(nodes, inputs)
-        self.reference_ = learn_reference(self.stage_, nodes)
-        self.identifiers_ = _identifiers(inputs, nodes.values[:NAMING_ROWS])
-        if names := np.array(inputs.names, object)[self.identifiers_].tolist():
+        cells, inputs = read_first(self, X, learns=False)
+        self.fit_observations(cells, inputs)
+        self.reference_ = learn_reference(self.stage_.repair, self.stage_.encoders.nodes(cells))
+        identifiers = _identifiers(inputs, cells.values[:NAMING_ROWS])
+        self.identifiers_ |= identifiers
+        if names := np.array(inputs.names, object)[identifiers].tolist():
             notice(f"Taking {listed(names)} for identifiers or codes, which are left as they are, gaps included.")
         return self
 
     def fit_observations(self, X: Observations, inputs: Inputs) -> Self:
-        """Fit to columns that are read already, and of which none is an identifier."""
+        """Fit to cells that are read already, among whose numbers is no identifier."""
+        from rvnn.fitting.encoders import fit_encoders
         from rvnn.fitting.repair import RepairOptions, sample_size
         from rvnn.fitting.repair.given_covariance import covariance_rule
+        from rvnn.fitting.repair.levels import fit_level_classifiers
         from rvnn.fitting.stages import fit_repair
 
         for name in "outliers", "mixture":
             if not isinstance(getattr(self, name), bool | np.bool_):
                 raise InputError(f"{name} must be True or False, not {getattr(self, name)!r}.")
         options = RepairOptions(resolve_device(self.device), covariance_rule(self.covariance), self.mixture)
-        self.stage_ = to_numpy(fit_repair(X[spread_over(len(X), sample_size(X))], options))
-        self.inputs_, self.identifiers_ = inputs, np.zeros(X.shape[1], bool)
-        note_odd_columns(self.stage_.scaling, inputs)
+        encoding = fit_encoders(X, inputs)
+        encoders, rows = encoding.encoders, spread_over(len(X), sample_size(encoding.nodes))
+        stage = to_numpy(fit_repair(encoding.nodes[rows], replace(options, safe=encoders.safe_ranges())))
+        classifiers = {}
+        if inputs.columns and inputs.columns.categories:
+            z = repair_observations(stage, encoding.nodes[rows]).trusted
+            classifiers = fit_level_classifiers(X.values[rows], z, inputs.columns, encoders)
+        self.stage_ = ColumnRepair(encoders, stage, classifiers)
+        self.inputs_, self.identifiers_ = inputs, _unfillable(inputs)
+        note_odd_columns(encoders, stage.scaling, inputs, learns=False)
+        unfilled = self.identifiers_ & np.isnan(X.values).any(tuple({*range(X.ndim)} - {1}))
+        if names := np.array(inputs.names, object)[unfilled].tolist():
+            notice(f"The holes in {listed(names)} stay: identifiers, remarks and a lone mark are not filled.")
         return self
 
     def _gaussian(self) -> Gaussian:
         check_is_fitted(self)
-        return cast(Gaussian, self.stage_.gaussian)
+        return cast(Gaussian, self.stage_.repair.gaussian)
 
     @property
     def location_(self) -> np.ndarray:
-        location = self._gaussian().location
-        return self.stage_.scaling.inverse(location)
+        location, encoders = self._gaussian().location, self.stage_.encoders
+        location = self.stage_.repair.scaling.inverse(location)
+        for column, angle in encoders.angles.items():
+            location[encoders.span(column)] = angle.decode(location[encoders.span(column)])
+        return location  # type: ignore[no-any-return]
 
     @property
     def covariance_(self) -> np.ndarray:
-        return self._gaussian().dense() * np.outer(self.stage_.scaling.spread, self.stage_.scaling.spread)
+        covariance, spread = self._gaussian().dense(), self.stage_.repair.scaling.spread
+        return covariance * np.outer(spread, spread)
+
+    @property
+    def node_names_(self) -> list[str]:
+        check_is_fitted(self)
+        return self.stage_.encoders.node_names(self.inputs_)
+
+    def _placed(self) -> ColumnRepair:
+        return replace(self.stage_, repair=placed(self.stage_.repair, self.device))
 
     def _read(self, X: ArrayLike) -> Observations:
         check_is_fitted(self)
@@ -148,36 +186,43 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
 
     def inspect_observations(self, X: Observations) -> Inspection:
         """Return all that the repair finds in X."""
-        return inspect(placed(self.stage_, self.device), X).sparing(X, self._spared(X))
+        return self._placed().inspect(X).sparing(X, self._spared(X))
 
     def sample_observations(self, X: Observations, n: int, rng: np.random.Generator) -> np.ndarray:
         """Return what `sample` does."""
-        return np.where(self._spared(X), X.values, completions(self.stage_, X, n, rng))
+        return np.where(self._spared(X), X.values, self.stage_.completions(X, n, rng))
 
     def _gather(self, X: Observations, field: str) -> np.ndarray:
         """Return one field of the inspection. The others are never held for more than a chunk of the rows."""
         result = np.empty(X.shape, bool if field == "flagged" else X.values.dtype)
-        for rows, found in inspections(placed(self.stage_, self.device), X):
+        for rows, found in self._placed().inspections(X):
             result[rows] = getattr(found.sparing(X[rows], self._spared(X[rows])), field)
         return result
 
-    def sample(self, X: ArrayLike, n: int, random_state: Any = None) -> np.ndarray:
+    def sample(self, X: ArrayLike, n: int, random_state: Any = None) -> Any:
         """n completed copies of X, (n, n_rows, n_features), for multiple imputation.
 
         The cells that `transform` would replace are drawn, jointly within a table's row, from what its other
         cells allow. The repair itself is taken as known, so with few rows the copies differ too little.
+        Where `transform` returns a frame, this returns a list of them.
         """
         if not isinstance(n, int | np.integer) or n < 1:
             raise InputError(f"n must be a positive integer, not {n!r}.")
-        return self.sample_observations(self._read(X), n, own_generator(random_state))
+        cells = self._read(X)
+        tables = self.sample_observations(cells, n, own_generator(random_state))
+        return [rebuilt_frame(X, cells, each, self.inputs_) for each in tables] if self.inputs_.columns else tables
 
-    def transform(self, X: ArrayLike) -> np.ndarray:
+    def transform(self, X: ArrayLike) -> Any:
         """X with its missing and flagged cells replaced. Every other cell is kept bit for bit.
 
-        The result holds floats, or objects if X has whole numbers that are too long for a float.
+        If the fit had any column other than numbers, the result is a frame with X's columns and types. Otherwise it
+        is an array of floats, or of objects if X has whole numbers that are too long for a float.
         """
-        nodes = self._read(X)
-        return _with_long_integers(self._gather(nodes, "filled"), X, nodes.values)
+        cells = self._read(X)
+        filled = self._gather(cells, "filled")
+        if self.inputs_.columns:
+            return rebuilt_frame(X, cells, filled, self.inputs_)
+        return _with_long_integers(filled, X, cells.values)
 
     def flag(self, X: ArrayLike) -> np.ndarray:
         """Booleans of X's shape: observed, but an outlier."""
@@ -188,13 +233,18 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
         return self._gather(self._read(X), "outlyingness")
 
     def uncertainty(self, X: ArrayLike) -> np.ndarray:
-        """The standard deviation of each replaced cell, in X's units; 0 elsewhere."""
+        """The standard deviation of each replaced cell, in X's units; 0 elsewhere.
+
+        That of a filled level is the probability that it is wrong.
+        """
         return self._gather(self._read(X), "uncertainty")
 
     def health(self, X: ArrayLike) -> pd.DataFrame:
         """Which sensors have failed in this batch; see `RVNNRegressor.health`."""
-        nodes = self._read(X)
-        return health_table(find_faults(self.stage_, self.reference_, self.inputs_, nodes), self.inputs_)
+        cells, stage = self._read(X), self.stage_
+        return health_table(
+            find_faults(stage.encoders, stage.repair, self.reference_, self.inputs_, cells), self.inputs_
+        )
 
     def __sklearn_is_fitted__(self) -> bool:
         return "stage_" in vars(self)
@@ -206,9 +256,9 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
 
 
 def repair_of(model: Model, covariance: Any, device: str) -> CovarianceRepair:
-    """Return a model's own repair as a fitted estimator. Its columns are the model's nodes."""
+    """Return a model's own repair as a fitted estimator."""
     repair = CovarianceRepair(covariance=covariance, device=device)
-    repair.inputs_, repair.stage_, repair.reference_ = model.inputs, model.predictor.repair, model.reference
-    repair.identifiers_ = np.zeros(len(model.inputs.nodes), bool)
+    repair.inputs_, repair.stage_, repair.reference_ = model.inputs, model.column_repair, model.reference
+    repair.identifiers_ = _unfillable(model.inputs)
     show_inputs(repair, model.inputs)
     return repair

@@ -13,7 +13,7 @@ from rvnn.estimators.diagnostics import Diagnostics
 from rvnn.estimators.targets import missing_targets
 from rvnn.messages import InputError, notice
 from rvnn.model.fitted import Model
-from rvnn.monitoring.health import MOST_BLAMED, Fault, health_table, model_faults
+from rvnn.monitoring.health import MOST_BLAMED, NEW_LEVELS, Fault, health_table, model_faults
 from rvnn.monitoring.shapley import explain, ranking
 
 MOST_DRIFT, MOST_GAIN = 1.5, 4.0  # in standard deviations, and as a factor
@@ -33,7 +33,7 @@ def _coded_targets(model: Model, y: Any, n_rows: int) -> np.ndarray:
 
 def _is_drift(model: Model, index: int, fault: Fault) -> bool:
     """Whether a sensor is off by so little that targets can calibrate it again."""
-    spread = model.predictor.repair.scaling.spread[index]
+    spread = model.predictor.repair.scaling.spread[model.encoders.first_nodes[index]]
     if fault.status == "other units":
         return 1 / MOST_GAIN < fault.size < MOST_GAIN
     return fault.status == "shifted" and abs(fault.size) < MOST_DRIFT * spread
@@ -41,21 +41,22 @@ def _is_drift(model: Model, index: int, fault: Fault) -> bool:
 
 def _failed_sensors(model: Model, X: Observations, *, labelled: bool) -> dict[int, Fault]:
     """When many sensors seem to have shifted, it is the process that has, and that is to be learned."""
-    faults = model_faults(model, X)
+    faults = {index: each for index, each in model_faults(model, X).items() if each.status != NEW_LEVELS}
     vague = {
         index for index, each in faults.items() if each.status in ("shifted", "noisy") or _is_drift(model, index, each)
     }
-    if len(vague) > max(2, min(len(model.inputs.nodes) / 3, MOST_BLAMED - 1)):
+    if len(vague) > max(2, min(len(model.encoders.owners) / 3, MOST_BLAMED - 1)):
         faults = {index: each for index, each in faults.items() if index not in vague}
     faults = {index: each for index, each in faults.items() if not (labelled and _is_drift(model, index, each))}
-    if named := [f"{listed([model.inputs.nodes[index]])} ({each.status})" for index, each in faults.items()]:
+    if named := [f"{listed([model.inputs.names[index]])} ({each.status})" for index, each in faults.items()]:
         notice(f"Not learning these sensors' faults as normal: {', '.join(named[:10])}.")
     return faults
 
 
 def updated(model: Model, X: Observations, y: Any, memory: float | None, *, screen_targets: bool) -> Model:
-    """From the nodes' values. The model itself is frozen, so an update that fails has changed nothing."""
+    """Learn from X's cells. The model itself is frozen, so an update that fails has changed nothing."""
     from rvnn.estimators.training import screened_rows
+    from rvnn.fitting.encoders.covariates import plain_table
     from rvnn.fitting.update import check_learns, update_model
 
     if memory is not None and not (isinstance(memory, Real) and memory > 0):
@@ -70,7 +71,7 @@ def updated(model: Model, X: Observations, y: Any, memory: float | None, *, scre
         check_learns(model, X)
         targets = _coded_targets(model, y, len(X))
         if screen_targets and not model.targets.classify:
-            kept = np.delete(np.arange(len(X)), screened_rows(X.values, y, None))
+            kept = np.delete(np.arange(len(X)), screened_rows(plain_table(X, model.inputs.columns), y, None))
             X, targets = X[kept], targets[kept]
     return update_model(model, X, targets, _failed_sensors(model, X, labelled=y is not None), memory)
 
@@ -82,8 +83,9 @@ class InService(Diagnostics):
         """Which sensors have failed in this batch, which should be in the order of time and have 50 rows or more.
 
         Returns a frame with one row for each feature, in order. `status` is "ok", "lost", "stuck", "shifted",
-        "noisy" or "other units". `size` is then the fraction missing, the stuck value, the shift, the noise's
-        standard deviation, or the factor. `since` is the index of the row or case at which the fault began.
+        "noisy", "other units" or "new levels". `size` is then the fraction missing, the stuck value, the shift, the
+        noise's standard deviation, the factor, or the fraction of a category's cells that the model has no name for.
+        `since` is the index of the row or case at which the fault began.
         """
         return health_table(model_faults(self._fitted(), self._read(X)), self.model_.inputs)
 

@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.validation import check_array, check_consistent_length
 
 from rvnn.data.epochs import as_epochs, event_names
-from rvnn.data.fingerprint import row_hashes, sketch
+from rvnn.data.fingerprint import sketch
 from rvnn.data.inputs import Inputs
 from rvnn.data.levels import merge_spellings
 from rvnn.data.names import listed
@@ -24,6 +24,8 @@ from rvnn.estimators.inputs import as_pandas, note_odd_columns, read_first
 from rvnn.estimators.parameters import checked, own_generator
 from rvnn.estimators.targets import weighted_targets
 from rvnn.fitting.disclosure import with_lone_classes_swapped
+from rvnn.fitting.encoders import Encoding, fit_encoders
+from rvnn.fitting.encoders.covariates import plain_table
 from rvnn.fitting.fit import Chain, fit_chain
 from rvnn.fitting.repair.given_covariance import covariance_rule
 from rvnn.fitting.runtime import fit_settings
@@ -45,7 +47,7 @@ from rvnn.progress import progress_bar
 @dataclass(frozen=True)
 class Fit:
     model: Model
-    X: Observations  # of the nodes
+    X: Observations  # the cells, as the model's inputs read them
     held_out: HeldOut | None  # None if the parameters asked for nothing that needs held-out rows
 
 
@@ -132,10 +134,11 @@ def screened_rows(values: np.ndarray, y: Any, names: Any) -> list[int]:
     return rows.tolist()
 
 
-def _record(chain: Chain, data: TrainingSet, X: Observations, held_out: HeldOut | None) -> Training:
-    """Say how the fit went."""
-    seen = sketch(np.concatenate([row_hashes(X.values[data.rows[part]]) for part in row_chunks(X, len(data))]))
-    training = Training(*chain.gammas, chain.history, None, None, seen, len(data), usual_novelty=chain.usual_novelty)
+def _record(chain: Chain, n_rows: int, held_out: HeldOut | None) -> Training:
+    """Say how the fit went. The rows' hashes are added once there is a model to take them."""
+    training = Training(
+        *chain.gammas, chain.history, None, None, np.empty(0), n_rows, usual_novelty=chain.usual_novelty
+    )
     if not held_out:
         return training
     score = held_out.scores.main
@@ -148,47 +151,59 @@ def _record(chain: Chain, data: TrainingSet, X: Observations, held_out: HeldOut 
     )
 
 
+def _knowing_its_rows(model: Model, X: Observations, rows: np.ndarray) -> Model:
+    seen = sketch(np.concatenate([model.row_hashes(X[rows[part]]) for part in row_chunks(X, len(rows))]))
+    return replace(model, training=replace(model.training, seen=seen))
+
+
 @dataclass(frozen=True)
 class _Design:
     dependence: Dependence
     folds: Splits  # of the members that are kept
     trial: Splits | None = None  # of those that are tested, if they are others
+    all_folds: Splits | None = None  # from which the members' were taken, to cross-fit the encoders
 
 
 def _design(
-    X: Observations, rows: np.ndarray, targets: np.ndarray, clues: Clues, settings: Settings, rng: np.random.Generator
+    X: np.ndarray, rows: np.ndarray, targets: np.ndarray, clues: Clues, settings: Settings, rng: np.random.Generator
 ) -> _Design:
     """Split these `rows` of X as their dependence demands. The coded `targets` and the `clues` are theirs."""
     if not settings.holds_out:
         return _Design(Dependence("nothing", "Nothing was held out.", clues.groups), Splits.none(len(rows)))
-    dependence, classes = find_dependence(X.values, rows, targets, clues), targets if targets.ndim == 1 else None
+    dependence, classes = find_dependence(X, rows, targets, clues), targets if targets.ndim == 1 else None
     folds = ensemble_splits(len(rows), classes, dependence.groups, rng)
     tested = dependence.forward or folds
     tested = tested if settings.members_can_judge else tested.first()
     if settings.early_stopping or len(tested) == 1:  # One choice then serves all the test rows.
         tested = tested.reserving(dependence.units(np.arange(len(rows))), classes)
     if dependence.forward or (settings.ensemble and not settings.members_can_judge):
-        return _Design(dependence, folds if settings.ensemble else folds.first(), tested)
-    return _Design(dependence, tested)
+        return _Design(dependence, folds if settings.ensemble else folds.first(), tested, folds)
+    return _Design(dependence, tested, None, folds)
+
+
+def _encode(
+    X: Observations, inputs: Inputs, rows: np.ndarray, targets: np.ndarray, design: _Design, settings: Settings
+) -> Encoding:
+    """Fit the encoders to these `rows` of X, whose coded `targets` are given."""
+    responses = (targets[:, None] == np.unique(targets) if targets.ndim == 1 else targets).astype(float)
+    folds, forward = design.all_folds, design.dependence.forward
+    return fit_encoders(X, inputs, rows, responses, folds, forward, angles=settings.looks_for_outliers)
 
 
 def _training_set(
-    X: Observations,
+    encoding: Encoding,
     rows: np.ndarray,
     targets: np.ndarray,
     weights: np.ndarray,
-    clues: Clues,
-    coding: Classes | Quantities,
-    settings: Settings,
-    rng: np.random.Generator,
-) -> tuple[TrainingSet, _Design]:
-    """Gather these `rows` of X. The coded `targets`, the `weights` and the `clues` are those of all X's rows."""
-    targets = targets[rows].astype(np.int64 if coding.classify else np.float32)
-    design = _design(X, rows, targets, clues.take(rows), settings, rng)
-    y, weight = (torch.from_numpy(each).to(settings.device) for each in (targets, weights[rows] / weights[rows].mean()))
+    design: _Design,
+    n_outputs: int,
+    device: str,
+) -> TrainingSet:
+    """Gather these `rows` of the nodes. The coded `targets` and the `weights` are theirs."""
+    y, weight = (torch.from_numpy(each).to(device) for each in (targets, weights / weights.mean()))
     # A repair that was calibrated on groups that the search found flagged more true values in the field tables.
     named = None if design.dependence.found or design.dependence.times is not None else design.dependence.groups
-    return TrainingSet(X, rows, y, weight, design.folds, named, len(coding.prior)), design
+    return TrainingSet(encoding.nodes, rows, y, weight, design.folds, named, n_outputs, encoding.encoders)
 
 
 def _read(
@@ -199,19 +214,19 @@ def _read(
     groups: ArrayLike | None,
     notation: Notation | None,
 ) -> tuple[Observations, Inputs, Any, np.ndarray, Any]:
-    """Check the arguments of `fit`. Returns the nodes and their `Inputs`, then y, the weights and the groups."""
+    """Check the arguments of `fit`. Returns the cells and their `Inputs`, then y, the weights and the groups."""
     if y is None and not as_epochs(X):
         raise InputError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
     offered = [epochs.selection.copy() for epochs in as_epochs(X)]
     with checking_input():
         y = with_nan(y)
-    nodes, inputs = read_first(estimator, X, y, notation)
+    cells, inputs = read_first(estimator, X, y, notation)
     y, sample_weight, groups = (_of_kept_epochs(each, X, offered) for each in (y, sample_weight, groups))
     y = event_names(as_epochs(X)) if y is None else y
-    _check_targets(nodes.values, y, groups)
-    y, weights = weighted_targets(y, _sample_weights(sample_weight, len(nodes)), inputs)
+    _check_targets(cells.values, y, groups)
+    y, weights = weighted_targets(y, _sample_weights(sample_weight, len(cells)), inputs)
     y = _without_misspellings(y) if is_classifier(estimator) and not notation and not offered else y
-    return nodes, inputs, y, weights, groups
+    return cells, inputs, y, weights, groups
 
 
 @fit_settings()
@@ -232,12 +247,12 @@ def fit_model(
     """
     parameters = estimator.get_params(deep=False)
     settings, rng = settings_of(parameters), own_generator(parameters["random_state"])
-    nodes, inputs, y, given, groups = _read(estimator, X, y, sample_weight, groups, notation)
+    cells, inputs, y, given, groups = _read(estimator, X, y, sample_weight, groups, notation)
     inputs = replace(inputs, channel_names=channels or inputs.channel_names)
-    frame = as_pandas(Observations.of(X).values)
+    frame, plain = as_pandas(Observations.of(X).values), plain_table(cells, inputs.columns)
 
     screens = settings.screen_targets and not is_classifier(estimator)
-    suspects = _screened(nodes.values, y, given, None if frame is None else frame.index) if screens else []
+    suspects = _screened(plain, y, given, None if frame is None else frame.index) if screens else []
     given = np.where(np.isin(np.arange(len(given)), suspects), 0, given)
     coding = fit_classes(y, given) if is_classifier(estimator) else fit_quantities(y, given)
     coded = coding.encode(y)
@@ -245,21 +260,28 @@ def fit_model(
     rows = _used_rows(weights, parameters["max_samples"], rng)
     if frame is not None:
         some = rows[spread_over(len(rows), LEAKAGE_ROWS)]
-        warn_of_leakage(nodes.values[some], coded[some], inputs.nodes, inputs.columns)
+        warn_of_leakage(cells.values[some], coded[some], inputs)
 
-    clues = clues or Clues(_group_codes(groups), frame=frame)
-    data, design = _training_set(nodes, rows, coded, weights, clues, coding, settings, rng)
-    seed = int(rng.integers(2**63))
-    if coding.classify:
-        data = replace(data, X=replace(nodes, values=with_lone_classes_swapped(nodes.values, rows, coded[rows], seed)))
-    with progress_bar(parameters["verbose"]) as progress:
-        chain = fit_chain(data, design.trial, settings, torch.Generator().manual_seed(seed), progress)
-    note_odd_columns(chain.predictor.repair.scaling, inputs)
-
-    held_out = held_out_results(
-        chain, replace(data, splits=design.trial or data.splits), design.dependence, coding, given
+    targets = coded[rows].astype(np.int64 if coding.classify else np.float32)
+    design = _design(
+        plain, rows, targets, (clues or Clues(_group_codes(groups), frame=frame)).take(rows), settings, rng
     )
-    training = replace(_record(chain, data, nodes, held_out), suspect_rows=suspects)
-    reference, validation = learn_reference(chain.predictor.repair, nodes), chain.validation
-    model = Model(inputs, coding, chain.predictor, validation.intervals, training, reference, sets=validation.sets)
-    return Fit(model, nodes, held_out)
+    seed, learned = int(rng.integers(2**63)), cells
+    if coding.classify:
+        learned = replace(cells, values=with_lone_classes_swapped(cells.values, rows, targets, seed))
+    encoding = _encode(learned, inputs, rows, targets, design, settings)
+    data = _training_set(encoding, rows, targets, weights[rows], design, len(coding.prior), settings.device)
+    with progress_bar(parameters["verbose"]) as progress:
+        generator = torch.Generator().manual_seed(seed)
+        chain = fit_chain(data, design.trial, encoding.test_nodes, settings, generator, progress)
+    encoders, repair, validation = encoding.encoders, chain.predictor.repair, chain.validation
+    note_odd_columns(encoders, repair.scaling, inputs)
+
+    judged = replace(data, splits=design.trial or data.splits)
+    held_out = held_out_results(chain, encoding.tested, judged, design.dependence, coding, given)
+    training = replace(_record(chain, len(rows), held_out), suspect_rows=suspects)
+    reference = learn_reference(repair, encoding.nodes)
+    model = Model(
+        inputs, encoders, coding, chain.predictor, validation.intervals, training, reference, sets=validation.sets
+    )
+    return Fit(_knowing_its_rows(model, cells, rows), cells, held_out)

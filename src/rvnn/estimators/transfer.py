@@ -76,5 +76,5 @@ def transferred(estimator: Any, X_new: Any, paired: Any) -> Any:
     old = None if paired is None else _read_paired(estimator, paired, X_new, X)
     check_memory(X.shape, 1, settings)
     new.model_ = transfer_model(model, X, _with_old_targets(inputs, model.inputs), old, settings)
-    note_odd_columns(new.model_.predictor.repair.scaling, inputs)
+    note_odd_columns(new.model_.encoders, new.model_.predictor.repair.scaling, inputs)
     return new

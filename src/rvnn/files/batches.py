@@ -45,7 +45,8 @@ class Reader:
         self.group = table.names.find(layout.group) if layout.group else None
         self.carry = [table.names.require(name, "--id") for name in carry]
         text, pairs = set(layout.text), [pair for pair in zip(layout.features, self.columns, strict=True) if pair[1]]
-        self.numbers = {name: str(column) for name, column in pairs if name not in text}
+        self.dates = {name: str(column) for name, column in pairs if name in layout.dates}
+        self.numbers = {name: str(column) for name, column in pairs if name not in text and name not in self.dates}
         self.text = {name: str(column) for name, column in pairs if name in text}
         self.notation = layout.notation_of(
             [index for index, name in enumerate(layout.features) if name in self.numbers]
@@ -68,13 +69,19 @@ class Reader:
             self._start(table)
             yield from table.source.chunks()
 
+    def _dates(self, chunk: pd.DataFrame, name: str) -> pd.Series:
+        """A fit gets its dates as the file has them, and finds their format itself."""
+        orders, column = self.layout.date_orders, self.dates[name]
+        return (self.table.dates(chunk, column, orders[name]) if name in orders else chunk[column]).rename(name)
+
     def features(self, chunk: pd.DataFrame) -> Observations:
         """Return the model's features in its own order. One that the table lacks is missing."""
         found = self.table.observations(
             self.table.cells(chunk, list(self.numbers.values())), list(self.numbers.values()), self.notation
         )
         labels = [self.table.labels(chunk, column).rename(name) for name, column in self.text.items()]
-        frame = pd.concat([pd.DataFrame(found.values, chunk.index, list(self.numbers)), *labels], axis=1)
+        dates = [self._dates(chunk, name) for name in self.dates]
+        frame = pd.concat([pd.DataFrame(found.values, chunk.index, list(self.numbers)), *labels, *dates], axis=1)
         if found.any_censored:
             found = found.widened(np.isin(self.layout.features, list(self.numbers)))
         return replace(found, values=frame.reindex(columns=self.layout.features))

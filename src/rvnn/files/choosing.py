@@ -2,36 +2,53 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from rvnn.data.cells import is_word
-from rvnn.data.columns import warn_left_out, warn_of_row_numbers
 from rvnn.data.identifiers import CLOCK, is_identifier, names_rows, spelt_as_codes
-from rvnn.data.levels import named_levels
+from rvnn.data.kinds import date_columns, warn_left_out, warn_of_row_numbers
+from rvnn.data.levels import find_levels
 from rvnn.data.names import listed
 from rvnn.data.notation import Notation, guess_notation, guessed_rows
+from rvnn.data.time.formats import named_as_date
 from rvnn.files.tables.table import Table, numeric_by
 from rvnn.messages import InputError, notice
 
 MOST_NUMBERED_CLASSES = 20
+MOST_SURVEYED = 20  # files
 CODE_ROWS = 5000  # So many show whether a column is spelt as codes.
 UNIX_SECONDS = 1e11  # A clock past this counts milliseconds since 1970, or a finer unit.
 _MARKER = re.compile(r"(?i)(^|[\W_])(markers?|triggers?|events?|stim|stimulus)([\W_\d]|$)")
 
 
-def _has_levels(tables: list[Table], name: str) -> bool:
-    heads = [table for table in tables[:20] if name in table.counts.index]
-    if name in heads[0].source.times:
-        return False
-    return bool(named_levels(pd.concat([table.labels(table.head, name) for table in heads]))[0])
+@dataclass(frozen=True)
+class Features:
+    names: list[str]
+    text: list[str]  # those that are categories
+    dates: list[str]  # those that are dates or times
+
+
+def has_levels(tables: list[Table], name: str) -> bool:
+    """Whether a column of text is a category."""
+    samples = [table.labels(table.surveyed, name) for table in tables[:MOST_SURVEYED] if name in table.counts.index]
+    return bool(find_levels(pd.concat(samples), tables[0].source.orders.get(name)))
+
+
+def find_dates(table: Table, names: list[str]) -> tuple[list[str], list[str]]:
+    """Return those of these columns that hold dates or times, and those whose dates cannot be read."""
+    names = [name for name in names if named_as_date(name) or not table.numeric[name]]
+    found = date_columns(table.surveyed[names], np.zeros(len(names), bool), table.options.na_values) if names else {}
+    readable = [names[index] for index, each in found.items() if each]
+    return readable, [names[index] for index, each in found.items() if not each]
 
 
 def choose_features(
     tables: list[Table], leave: Sequence[str], keep: Sequence[str] = (), *, log: bool = False
-) -> tuple[list[str], list[str]]:
-    """The features, and those among them that are categories. A log's features are all numbers."""
+) -> Features:
+    """Choose the features. A log's are all numbers."""
     table, left = tables[0], {*leave, *(name for name in tables[0].source.index if name not in keep)}
     offered = [name for name in table.source.channels or table.columns if name not in left]
     counts = pd.concat([each.counts for each in tables]).groupby(level=0).sum()
@@ -39,30 +56,31 @@ def choose_features(
     empty = [name for name in offered if not filled[name] and name not in keep]
     if named := [name for name in empty if not name.isdigit()]:
         notice(f"Left out {listed(named)}: every cell is missing.")
-    offered = [name for name in offered if filled[name] or name in keep]
+    dates, unreadable = ([], []) if log else find_dates(table, offered)
+    offered = [name for name in offered if (filled[name] or name in keep) and name not in unreadable]
 
     def is_text(name: str) -> bool:
         if not numeric[name] or name in table.source.categorical:
             return True
         return not log and name not in keep and spelt_as_codes(table.head[name].head(CODE_ROWS))
 
-    text = dict.fromkeys(filter(is_text, offered))
-    numbers = [name for name in offered if name not in text]
+    text = dict.fromkeys(name for name in offered if name not in dates and is_text(name))
+    numbers = [name for name in offered if name not in text and name not in dates]
     pairs = zip(numbers, table.numbers(table.head, numbers).T, strict=True)
     counters = [name for name, column in pairs if name not in keep and names_rows(name, column, log=log)]
     warn_of_row_numbers(counters, "Use --keep to learn from it.")
-    unusable = [name for name in text if log or not _has_levels(tables, name)]
+    unusable = [name for name in text if log or not has_levels(tables, name)]
     if log and unusable:
         notice(f"Left out {listed(unusable)}: channels hold numbers, and this is text.")
     else:
-        warn_left_out(unusable, " To silence this, use --time for a clock, --group for a subject, or --drop.")
+        warn_left_out(unusable, " To silence this, use --group for a subject, or --drop.")
     left = {*counters, *unusable}
     if not (features := [name for name in offered if name not in left]):
         raise InputError(
             f"{table.path} has no column to learn from. It has {listed(table.columns)}. "
             "If it was misread, use --sep or --header-row."
         )
-    return features, [name for name in text if name not in left]
+    return Features(features, [name for name in text if name not in left], dates)
 
 
 def choose_notation(

@@ -1,10 +1,12 @@
 """Gather the batches of several files into one data set in memory."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
+from rvnn.data.cells import read_labels
 from rvnn.data.levels import merge_spellings
 from rvnn.data.names import fold, listed
 from rvnn.data.observations import Observations
@@ -54,16 +56,30 @@ def gather(readers: list[Reader], most_rows: int | None, seed: int, *, labelled:
     return DataSet(X, pd.concat(part.about for part in parts))
 
 
-def tidy_labels(examples: DataSet, layout: Layout) -> DataSet:
-    X, about = examples.X.values, examples.about.copy()
+def _as_category(labels: pd.Series, order: list[str] | None, *, match_case: bool) -> pd.Series:
+    """Return labels as a categorical type, which is ordered if the file gives an `order` of them all."""
+    levels = read_labels(pd.Series(order or [], dtype=object), values=order or []).dropna().unique()
+    if order and labels.dropna().isin(levels).all():
+        return labels.astype(pd.CategoricalDtype(levels, ordered=True))
+    return (labels if match_case else merge_spellings(labels, labels.name)).astype("category")
+
+
+def with_categories(X: Observations, layout: Layout, orders: Mapping[str, list[str]]) -> Observations:
+    """Return the features with their text as categorical types. `orders` has the levels of the ordered ones."""
+    if not (isinstance(X.values, pd.DataFrame) and layout.text):
+        return X
+    frame = X.values.copy()
+    for name in layout.text:
+        frame[name] = _as_category(frame[name], orders.get(name), match_case=layout.match_case)
+    return replace(X, values=frame)
+
+
+def tidy_labels(examples: DataSet, layout: Layout, orders: Mapping[str, list[str]]) -> DataSet:
+    about = examples.about.copy()
     if layout.classify and not layout.named_classes:
         about["y"] = about["y"].astype(np.int64)
     if not layout.match_case:
         about["group"] = about["group"].map(fold, na_action="ignore")  # Split by its spellings, a group would leak.
         if layout.named_classes:
             about["y"] = merge_spellings(about["y"], layout.target)
-    if isinstance(X, pd.DataFrame) and layout.text:
-        X = X.copy()
-        for name in layout.text:
-            X[name] = (X[name] if layout.match_case else merge_spellings(X[name], name)).astype("category")
-    return DataSet(replace(examples.X, values=X), about)
+    return DataSet(with_categories(examples.X, layout, orders), about)

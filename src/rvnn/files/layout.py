@@ -21,6 +21,7 @@ from rvnn.messages import InputError, collected_notices, notice
 class Layout:
     features: list[str]
     text: list[str] = field(default_factory=list)  # the features that are categories
+    dates: list[str] = field(default_factory=list)  # those that are dates or times
     positional: bool = False  # The features' names are only their indices.
     target: str | None = None
     classify: bool = False
@@ -38,10 +39,11 @@ class Layout:
     event_offset: int | None = None  # With this, a window starts so many rows after each event.
     odd_labels: list[str] = field(default_factory=list)  # categories and classes that look like marks of missing
     notation: Notation | None = None  # of the features, then of the target. The model itself keeps it.
+    date_orders: dict[str, str | None] = field(default_factory=dict)  # of day and month in training; likewise
 
     def to_dict(self) -> dict[str, Any]:
         saved = asdict(replace(self, notation=None))
-        del saved["notation"]
+        del saved["notation"], saved["date_orders"]
         return saved
 
     def notation_of(self, indices: list[int]) -> Notation:

@@ -16,7 +16,7 @@ from torch import Tensor
 from rvnn.data.observations import Observations
 from rvnn.data.rarity import FEWEST_MEMBERS, first_copies, n_members
 from rvnn.model.arrays import chunks, spread_over
-from rvnn.model.readouts.kernel import distances
+from rvnn.model.linalg.kernels import distances
 
 USUAL_VALUE_FRACTION = 0.75  # A column whose commonest value fills more of it than this is all but constant.
 LONE_LEVERAGE = 0.9  # A row with a higher leverage than this holds nearly all the variance along some direction.

@@ -23,6 +23,7 @@ from rvnn.fitting.stages import fit_of, fit_readouts, fit_repair
 from rvnn.fitting.training_set import TrainingSet
 from rvnn.fitting.validation import Validation, validate
 from rvnn.model.arrays import spread_over, to_numpy
+from rvnn.model.encoders import Encoders
 from rvnn.model.ensemble.stacking import Stacking
 from rvnn.model.linalg.gaussian import Gaussian
 from rvnn.model.predictor import Predictor
@@ -79,14 +80,16 @@ def _sample(data: TrainingSet, settings: Settings) -> TrainingSet:
     return replace(sample, X=without_rare_cells(sample.cases()), rows=np.arange(len(sample)))
 
 
-def fit_covariance(X: Observations, groups: np.ndarray | None, settings: Settings) -> tuple[Repair, Gaussian]:
+def fit_covariance(
+    X: Observations, groups: np.ndarray | None, encoders: Encoders | None, settings: Settings
+) -> tuple[Repair, Gaussian]:
     """Return the repair of a sample, and the covariance that the filters run on."""
     rule = settings.covariance
     if X.ndim == 2 and not rule:
         rows = covariance_rows(X.values)
         X, groups = X[rows], None if groups is None else groups[rows]
     options = RepairOptions(settings.device, rule, settings.mixture, READY_FRACTION, MIXTURE_WORK, settings.repair)
-    fitted = fit_repair(X, options, groups)
+    fitted = fit_repair(X, replace(options, safe=encoders.safe_ranges() if encoders else None), groups)
     covariance = gaussian_by_rule(rule, X, fitted.scaling, settings.device) if rule else fitted.gaussian
     assert covariance, "With no rule, a repair estimates the covariance."
     return fitted if settings.repair else ZeroFill(fitted.scaling), covariance
@@ -115,22 +118,36 @@ def _fit_stages(
     return _Stages(repair, problem, fit_readouts(problem))
 
 
+def _as_tested(stages: _Stages, test_nodes: Observations) -> Problem:
+    """Return the problem whose validation sample has these nodes, and not the ones that were trained on."""
+    problem = stages.problem
+    data, plan = replace(problem.validation.data, X=test_nodes), problem.plan
+    _, validation = gather_examples(data, stages.repair, problem.features, plan, problem.generator, problem.progress)
+    return replace(problem, validation=validation)
+
+
 @naming_exhaustion()
 def fit_chain(
-    data: TrainingSet, trial: Splits | None, settings: Settings, generator: torch.Generator, progress: Progress
+    data: TrainingSet,
+    trial: Splits | None,
+    test_nodes: Observations | None,
+    settings: Settings,
+    generator: torch.Generator,
+    progress: Progress,
 ) -> Chain:
     """Fit the repair, the front ends, the readouts, the stacking and the intervals, in that order.
 
     With `trial` splits, such as forward ones, the readouts are fitted twice. Those of the trial are only tested, since
-    they have not learned every row, and those of the data's own splits are kept.
+    they have not learned every row, and those of the data's own splits are kept. `test_nodes` are those that
+    the trial's members get of their test rows, if they differ from the data's.
     """
     check_memory((len(data), *data.X.shape[1:]), len(data.splits), settings)
     progress("Estimating the covariance", 0)
     judged = replace(data, splits=trial or data.splits)
     sample = _sample(judged, settings)
-    repair, covariance = fit_covariance(sample.X, sample.groups, settings)
+    repair, covariance = fit_covariance(sample.X, sample.groups, data.encoders, settings)
     stages = _fit_stages(judged, sample, repair, covariance, settings, generator, progress)
-    validation = validate(stages.problem, stages.candidates)
+    validation = validate(_as_tested(stages, test_nodes) if test_nodes else stages.problem, stages.candidates)
     tested = stages.predictor([each.scored for each in stages.candidates], validation.cross_fitted)
     if trial:
         del stages  # Its examples are as large as the data.

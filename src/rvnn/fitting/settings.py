@@ -56,6 +56,11 @@ class Settings:
         return self.ensemble and not corrects and sum(self.hidden) * (self.order + 1) <= FEW_TAPS
 
     @property
+    def looks_for_outliers(self) -> bool:
+        """Whether a robust estimate is made at all. The published method takes every number as it stands."""
+        return self.repair or self.covariance is None
+
+    @property
     def holds_out(self) -> bool:
         noisy_means = self.closed_form or self.kernel or self.bands or self.waveform
         return noisy_means or self.early_stopping or self.searches_gamma or self.ensemble or self.calibrate

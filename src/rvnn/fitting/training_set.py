@@ -11,12 +11,13 @@ from torch.nn import functional
 
 from rvnn.data.observations import Observations
 from rvnn.fitting.splits import Splits
+from rvnn.model.encoders import Encoders
 from rvnn.model.features import View
 
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """Some `rows` of X, which is never copied whole. Every other array has one entry for each of those rows."""
+    """Some `rows` of the nodes X, which is never copied whole. Every other array has an entry for each of them."""
 
     X: Observations
     rows: np.ndarray
@@ -25,6 +26,7 @@ class TrainingSet:
     splits: Splits
     groups: np.ndarray | None
     n_outputs: int
+    encoders: Encoders | None = None  # that made the nodes; None if each is a column
 
     def __len__(self) -> int:
         return len(self.rows)

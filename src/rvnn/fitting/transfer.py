@@ -8,6 +8,7 @@ from sklearn.linear_model import RidgeCV
 from rvnn.data.inputs import Inputs
 from rvnn.data.observations import Observations
 from rvnn.fitting.disclosure import in_company, without_rare_cells
+from rvnn.fitting.encoders import fit_encoders
 from rvnn.fitting.fit import USUAL_QUANTILE, fit_covariance, rows_to_sample
 from rvnn.fitting.readouts.network import on_covariance
 from rvnn.fitting.runtime import fit_settings
@@ -76,21 +77,23 @@ def _behind_map(model: Model, repair: Repair, X: Observations, paired: Observati
 def transfer_model(
     model: Model, X: Observations, inputs: Inputs, paired: Observations | None, settings: Settings
 ) -> Model:
-    """Return the model for the nodes of X. `paired` has X's rows in the model's own nodes.
+    """Return the model for the columns of X. `paired` has X's rows in the model's own columns.
 
     Without it, the filters run on X's covariance over its largest eigenvalue (Sihag et al., 2023). Either way the
     held-out errors no longer hold, so the score, the intervals and the sets of classes are dropped.
     """
-    sample = without_rare_cells(X[rows_to_sample(X, len(X), settings)])
-    repair, covariance = fit_covariance(sample, None, settings)
+    encoding = fit_encoders(X, inputs, angles=settings.looks_for_outliers)
+    encoders, nodes, rows = encoding.encoders, encoding.nodes, rows_to_sample(encoding.nodes, len(X), settings)
+    sample = without_rare_cells(nodes[rows])
+    repair, covariance = fit_covariance(sample, None, encoders, settings)
     repair = to_numpy(repair)
     if paired is None:
         network = to_numpy(on_covariance(model.network, covariance, sample.n_instants))
         predictor, how = replace(model.predictor, repair=repair, readouts=[network]), "by its filters alone"
     else:
         with np.errstate(all="ignore"):
-            predictor, how = _behind_map(model, repair, X, paired)
-    moved = Model(inputs, model.targets, predictor, None, model.training, learn_reference(repair, X))
+            predictor, how = _behind_map(model, repair, nodes, model.encoders.nodes(paired))
+    moved = Model(inputs, encoders, model.targets, predictor, None, model.training, learn_reference(repair, nodes))
     training = replace(
         model.training,
         held_out_score=None,
@@ -99,6 +102,6 @@ def transfer_model(
         validation=f"Nothing was held out. The model was transferred {how}.",
         transferred=True,
         seen=model.training.seen[:0],
-        usual_novelty=float(np.quantile(moved.answer(sample).novelty, USUAL_QUANTILE)) + 1e-9,
+        usual_novelty=float(np.quantile(moved.answer(without_rare_cells(X[rows])).novelty, USUAL_QUANTILE)) + 1e-9,
     )
     return replace(moved, training=training)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from rvnn.data.fingerprint import row_hashes, sketch
+from rvnn.data.fingerprint import sketch
 from rvnn.data.observations import Observations
 from rvnn.fitting.ensemble.conformal import update_intervals, update_sets
 from rvnn.fitting.ensemble.stacking import update_stacking
@@ -19,7 +19,7 @@ from rvnn.model.features import View
 from rvnn.model.fitted import Model
 from rvnn.model.predictor import Predictor
 from rvnn.model.reference import Reference, learn_reference
-from rvnn.monitoring.health import Fault
+from rvnn.monitoring.health import NEW_LEVELS, Fault
 
 MOST_LEARNED = 5000  # The readouts learn from so many rows of one update, which then stand for all of it.
 JUDGED_FRACTION = 1 / 3  # The last rows of an update judge readouts that have learned only the first.
@@ -29,14 +29,14 @@ LEAST_OLD_ROWS = 2  # However short the memory, the old rows weigh as much as th
 def _without_faults(X: Observations, faults: dict[int, Fault]) -> Observations:
     """Return X with each failed sensor missing from the rows in which it had failed."""
     cells = np.zeros(X.shape, bool)
-    for node, fault in faults.items():
-        cells[fault.rows, node] = fault.status != "lost"
+    for column, fault in faults.items():
+        cells[fault.rows, column] = fault.status not in ("lost", NEW_LEVELS)
     return X.without(cells)
 
 
-def _mixed_reference(old: Reference, new: Reference, failed: list[int], weight: float) -> Reference:
+def _mixed_reference(old: Reference, new: Reference, failed: np.ndarray, weight: float) -> Reference:
     """Move the residuals' moments towards the new ones, for the sensors that are sound and present."""
-    weights = np.where(np.isin(np.arange(len(old.missing)), failed) | (new.missing == 1), 0, weight)
+    weights = np.where(failed | (new.missing == 1), 0, weight)
     mean, variance = (a + weights * (b - a) for a, b in ((old.mean, new.mean), (old.variance, new.variance)))
     return replace(old, mean=mean, variance=variance)
 
@@ -46,12 +46,15 @@ def _with_new_covariance(model: Model, X: Observations, failed: list[int], weigh
 
     Behind a map, the readouts' covariance is that of other columns, so it stays.
     """
+    X = model.encoders.nodes(X)
     repair = update_repair(model.predictor.repair, X[spread_over(len(X), sample_size(X))], weight)
     readouts = [
         follow(each, repair, X, weight) if (follow := fit_of(each).follow) and not model.predictor.column_map else each
         for each in model.predictor.readouts
     ]
-    reference = _mixed_reference(model.reference, learn_reference(repair, X), failed, weight)
+    reference = _mixed_reference(
+        model.reference, learn_reference(repair, X), np.isin(model.encoders.owners, failed), weight
+    )
     return replace(model, predictor=replace(model.predictor, repair=repair, readouts=readouts), reference=reference)
 
 
@@ -124,12 +127,13 @@ def update_model(
     retained = math.exp(-len(X) / (memory or max(len(X), training.n_rows / 2)))
     n_remembered = retained * (training.n_remembered or training.n_rows) + len(X)
     step = UpdateStep(retained, len(X) / max(n_remembered, len(X) + LEAST_OLD_ROWS))
-    model, seen = replace(model, training=replace(training, n_remembered=n_remembered)), ~sound.empty
+    model, nodes = replace(model, training=replace(training, n_remembered=n_remembered)), model.encoders.nodes(sound)
+    seen = ~nodes.empty
     if targets is None or not seen.any():
         return _with_new_covariance(model, sound, list(faults), step.weight)
     model = _with_new_errors(model, X[seen], targets[seen], step.weight)
     model = _with_new_covariance(model, sound, list(faults), step.weight)
     responses = np.eye(len(model.targets.prior))[targets] if model.targets.classify else targets
-    predictor = _with_new_readouts(model.predictor, sound[seen], responses[seen], step)
-    hashes = sketch(np.r_[training.seen, row_hashes(sound.values[seen])])
+    predictor = _with_new_readouts(model.predictor, nodes[seen], responses[seen], step)
+    hashes = sketch(np.r_[training.seen, model.row_hashes(sound[seen])])
     return replace(model, predictor=predictor, training=replace(model.training, seen=hashes))

@@ -5,14 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from rvnn.data.fingerprint import row_hashes
 from rvnn.data.inputs import Inputs
 from rvnn.data.observations import Observations
 from rvnn.messages import InputError, notice
 from rvnn.model.arrays import row_chunks, to_numpy
+from rvnn.model.encoders import Encoders
 from rvnn.model.ensemble.conformal import ClassSets, Intervals
 from rvnn.model.predictor import Predictor
 from rvnn.model.readouts.network import NetworkReadout
 from rvnn.model.reference import Reference
+from rvnn.model.repair.columns import ColumnRepair
 from rvnn.model.targets import Classes, Quantities
 
 
@@ -56,7 +59,10 @@ class Answers:
 
 @dataclass(frozen=True)
 class Model:
+    """Its methods take X's cells, as the `inputs` read them. The predictor and the reference are of the nodes."""
+
     inputs: Inputs
+    encoders: Encoders
     targets: Classes | Quantities
     predictor: Predictor
     intervals: Intervals | None
@@ -72,10 +78,19 @@ class Model:
     @property
     def node_names(self) -> list[str]:
         """The names of the nodes that the readouts learned from."""
-        return self.predictor.column_map.names if self.predictor.column_map else self.inputs.nodes
+        return self.predictor.column_map.names if self.predictor.column_map else self.encoders.node_names(self.inputs)
+
+    @property
+    def column_repair(self) -> ColumnRepair:
+        return ColumnRepair(self.encoders, self.predictor.repair)
+
+    def row_hashes(self, X: Observations) -> np.ndarray:
+        """Return the hashes by which the model knows its training rows."""
+        return row_hashes((self.encoders.nodes(X) if self.inputs.columns else X).values)
 
     def answer(self, X: Observations, member: np.ndarray | None = None, *, warn: bool = False) -> Answers:
-        """Answer for the nodes' observations. `member` is as in `Predictor.predict`."""
+        """Answer for X's rows or cases. `member` is as in `Predictor.predict`."""
+        X = self.encoders.nodes(X, member)
         found = Answers(
             np.empty((len(X), len(self.targets.prior))), np.empty(len(X)), np.empty(len(X)), np.empty(len(X), bool)
         )
@@ -130,8 +145,8 @@ class Model:
         return ((low <= truth + 1e-9) & (truth - 1e-9 <= high)).all(1)
 
     def costs_of_losing(self, X: Observations, y: Any, sets: list[Any]) -> np.ndarray:
-        """Return the rise in each row's loss when each set of nodes is missing: (n_sets, n_rows)."""
+        """Return the rise in each row's loss when each set of columns is missing: (n_sets, n_rows)."""
         before, costs = self.targets.losses(self.answer(X).outputs, y), []
-        for nodes in sets:
-            costs.append(self.targets.losses(self.answer(X.without_columns(nodes)).outputs, y) - before)
+        for columns in sets:
+            costs.append(self.targets.losses(self.answer(X.without_columns(columns)).outputs, y) - before)
         return np.array(costs)

@@ -1,4 +1,4 @@
-"""The chain: observations → z-scores → repair → front ends → readouts → stacking."""
+"""The chain after the encoders: nodes → z-scores → repair → front ends → readouts → stacking."""
 
 from dataclasses import dataclass
 from typing import cast

@@ -10,8 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from rvnn.data.columns import are_commoner
 from rvnn.data.inputs import Inputs
 from rvnn.data.observations import Observations
+from rvnn.model.encoders import Encoders
 from rvnn.model.fitted import Model
 from rvnn.model.reference import Reference, as_rows, longest_run, mean_of, residual_signs
 from rvnn.model.repair import Repair
@@ -28,11 +30,12 @@ LEAST_MISSING = 0.05  # Any sensor may miss this fraction of its values, whateve
 LEAST_VARIANCE = 0.05  # of a residual, so that a sensor that was nearly exact in training raises no false alarm
 IN_TIME = 0.25  # Rows follow each other in time if the typical column's lag-one autocorrelation is over this.
 OTHER_UNITS, FOLLOWS = 1.5, 0.9  # Other units change the spread by this factor, but keep this correlation.
+NEW_LEVELS = "new levels"
 
 
 @dataclass(frozen=True)
 class Fault:
-    status: str  # lost, stuck, shifted, noisy, or other units
+    status: str  # lost, stuck, shifted, noisy, other units, or new levels
     size: float
     rows: slice
 
@@ -159,18 +162,36 @@ def _blame(examiner: _Examiner, rows: np.ndarray, eligible: np.ndarray) -> dict[
     return faults
 
 
-def find_faults(repair: Repair, reference: Reference, inputs: Inputs, X: Observations) -> dict[int, Fault]:
-    """Return the faults by node. A fault's rows are X's rows or cases. A category can only be lost."""
-    (rows, cases), faults = as_rows(X), {}
-    numeric = np.array([not (inputs.columns and inputs.columns.levels[owner]) for owner in inputs.owners])
-    for index in np.flatnonzero(repair.scaling.varying).tolist():
-        if (fault := _plain_fault(rows[:, index], reference, index)) and (numeric[index] or fault.status == "lost"):
-            faults[index] = fault
+def _new_levels(cells: np.ndarray, inputs: Inputs) -> dict[int, Fault]:
+    """Return the categories whose unnamed levels are commoner than in training, with the fraction of those."""
+    faults = {}
+    for column, levels in inputs.columns.categories.items() if inputs.columns else ():
+        if are_commoner(levels, cells[:, column]):
+            unnamed = cells[:, column] == levels.unnamed
+            faults[column] = Fault(NEW_LEVELS, unnamed.mean(), slice(unnamed.argmax(), len(cells)))
+    return faults
+
+
+def find_faults(
+    encoders: Encoders, repair: Repair, reference: Reference, inputs: Inputs, X: Observations
+) -> dict[int, Fault]:
+    """Return the faults by column. A fault's rows are X's rows or cases.
+
+    A category can only be lost or have new levels, and a date can only be lost.
+    """
+    cells, cases = as_rows(X)
+    faults, owners, numeric = _new_levels(cells, inputs), encoders.owners, inputs.numeric
+    for column in np.unique(owners[repair.scaling.varying]).tolist():
+        fault = _plain_fault(cells[:, column], reference, encoders.first_nodes[column])
+        if fault and (numeric[column] or fault.status == "lost"):
+            faults[column] = fault
     if repair.gaussian:
-        rows[:, list(faults)] = np.nan
+        cells[:, list(faults)] = np.nan
+        rows = encoders.nodes(Observations(cells)).values
         with np.errstate(all="ignore"):
             examiner = _Examiner(repair, reference, _follow_in_time(repair.scaling.transform(rows)))
-            faults |= _blame(examiner, rows, numeric & repair.scaling.varying)
+            blamed = _blame(examiner, rows, numeric[owners] & repair.scaling.varying)
+        faults |= {int(owners[node]): fault for node, fault in blamed.items()}
     return {
         index: Fault(
             each.status, float(each.size), slice(int(cases[each.rows.start]), int(cases[each.rows.stop - 1]) + 1)
@@ -181,13 +202,12 @@ def find_faults(repair: Repair, reference: Reference, inputs: Inputs, X: Observa
 
 def model_faults(model: Model, X: Observations) -> dict[int, Fault]:
     """Return the faults that `find_faults` finds with a model's own repair."""
-    return find_faults(model.predictor.repair, model.reference, model.inputs, X)
+    return find_faults(model.encoders, model.predictor.repair, model.reference, model.inputs, X)
 
 
 def health_table(faults: dict[int, Fault], inputs: Inputs) -> pd.DataFrame:
     """Return one row for each of the inputs' columns, in order."""
-    by_column = {inputs.owners[index]: fault for index, fault in faults.items()}
-    found = [by_column.get(index) for index in range(inputs.n_features)]
+    found = [faults.get(index) for index in range(inputs.n_features)]
     columns = {
         "status": [each.status if each else "ok" for each in found],
         "size": [each.size if each else np.nan for each in found],

@@ -90,11 +90,12 @@ def _stand_in(
 
 def _sampled(model: Model, X: Observations, seen: np.ndarray, design: _Design, gains: np.ndarray) -> np.ndarray:
     """Estimate the Shapley values of rows in which the same features are `seen`."""
-    repair, owners = to_numpy(model.predictor.repair), model.inputs.owners
+    repair, owners = to_numpy(model.predictor.repair), model.encoders.owners
     gaussian, nodes = repair.gaussian, np.flatnonzero(seen[owners])
     coalitions = np.r_[design.present, np.ones((1, seen.sum()))]
     if X.ndim == 2 and gaussian and not gaussian.wide:
-        z = np.nan_to_num(repair.scaling.transform(X.substituted) - gaussian.location).clip(-5, 5)[:, nodes]
+        z = np.nan_to_num(repair.scaling.transform(model.encoders.nodes(X).substituted) - gaussian.location)
+        z = z.clip(-5, 5)[:, nodes]
         covariance = gaussian.dense()[np.ix_(nodes, nodes)] + 1e-3 * np.eye(len(nodes))
         shapley, missed = _stand_in(design, z, covariance, (seen.cumsum() - 1)[owners[nodes]], gains)
     else:
@@ -113,19 +114,19 @@ def _values(model: Model, outputs: np.ndarray) -> np.ndarray:
 
 def _explain_chunk(model: Model, X: Observations, output: int | None) -> Explanation:
     """Predict every row's coalitions in one batch. Rows with the same observed features have one design."""
-    owners, answers = model.inputs.owners, _values(model, model.answer(X).outputs)
+    answers = _values(model, model.answer(X).outputs)
     chosen = answers.argmax(1) if output is None else np.full(len(X), output)
     baseline = _values(model, model.targets.prior[None])[0, chosen]
     total, shapley = answers[np.arange(len(X)), chosen] - baseline, np.zeros((len(X), model.inputs.n_features))
-    observed = np.zeros(shapley.shape, bool)
-    observed[:, owners] = (~np.isnan(X.values) | X.censored).reshape(*X.shape[:2], -1).any(2)
+    nodes, observed = model.encoders.nodes(X), np.zeros(shapley.shape, bool)
+    observed[:, model.encoders.owners] = (~np.isnan(nodes.values) | nodes.censored).reshape(*nodes.shape[:2], -1).any(2)
     patterns, pattern_of = np.unique(observed, axis=0, return_inverse=True)
     groups = [(seen, np.flatnonzero(pattern_of == k), _design(seen.sum())) for k, seen in enumerate(patterns)]
     copies = []
     for seen, rows, design in groups:
         present = np.ones((len(design.present), len(seen)), bool)
         present[:, seen] = design.present
-        kept = present[:, owners].reshape(1, len(present), len(owners), *[1] * (X.ndim - 2))
+        kept = present.reshape(1, *present.shape, *[1] * (X.ndim - 2))
         copies.append(X[rows, None].without(~kept).map(lambda each: each.reshape(-1, *X.shape[1:])))
     predicted = _values(model, model.answer(Observations.concatenate(copies)).outputs)
     for (seen, rows, design), part in zip(
@@ -145,7 +146,8 @@ def _explain_chunk(model: Model, X: Observations, output: int | None) -> Explana
 def explain(model: Model, X: Observations, output: int | None = None) -> Explanation:
     """Explain the class or the target at the index `output`: by default the predicted class or the first target."""
     output = 0 if output is None and not model.targets.classify else output
-    parts = [_explain_chunk(model, X[rows], output) for rows in chunks(len(X), N_COALITIONS * X.row_size, 2**21)]
+    size = N_COALITIONS * X.row_size * len(model.encoders.owners) // X.shape[1]
+    parts = [_explain_chunk(model, X[rows], output) for rows in chunks(len(X), size, 2**21)]
     return Explanation(
         np.concatenate([each.shapley for each in parts]), np.concatenate([each.baseline for each in parts])
     )

@@ -69,7 +69,7 @@ class FittedRVNN(RVNN):
 
     def prepare(self, X: ArrayLike) -> Tensor:
         """Return X as the network takes it, (n_features, n_rows, in_channels): read, standardised and filled."""
-        nodes, predictor = self._read(X), self._model.predictor
+        nodes, predictor = self._model.encoders.nodes(self._read(X)), self._model.predictor
         with np.errstate(all="ignore"):
             views = (predictor.front_ends[0].view(predictor.repaired(nodes[rows])) for rows in row_chunks(nodes))
             signals = np.concatenate([predictor.network.signals(view) for view in views], axis=1)

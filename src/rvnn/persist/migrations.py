@@ -6,10 +6,15 @@ again as format 2. It gets a stage whose inner stages are already today's, and i
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from rvnn.data.levels import Levels
+from rvnn.model.encoders import Encoders
+from rvnn.model.encoders.angles import Angle
+from rvnn.model.encoders.categories import Category, Indicators
 from rvnn.model.reference import Reference
 from rvnn.model.repair.imputers import Imputers
 from rvnn.model.repair.marginals import Support
@@ -26,6 +31,7 @@ RENAMED_FIELDS = {  # by the stage's name today
     "ridge": {"waves": "fourier_weights"},
     "stacking": {"sharpness": "inverse_temperatures"},
 }
+ANGLE_FIELDS = "turn", "turn_start"
 
 
 def _assumed_reference(n_nodes: int) -> Reference:
@@ -44,7 +50,7 @@ def _assumed_reference(n_nodes: int) -> Reference:
 
 # For the fields that earlier files lack or hold as null: the value under which such a model answers as it did.
 DEFAULTS: dict[str, dict[str, Callable[[Fields], Any]]] = {
-    "model": {"reference": lambda model: _assumed_reference(len(model["inputs"].nodes))},
+    "model": {"reference": lambda model: _assumed_reference(len(model["predictor"].repair.scaling.centre))},
     "training": {"n_rows": lambda training: len(training["seen"])},
     "quantities": {
         "floor": lambda targets: np.full(targets["mean"].shape, -math.inf),
@@ -82,9 +88,54 @@ def _from_any_ridge(old: Fields) -> tuple[str, Fields]:
 REPLACED_STAGES = {"table repair": _from_one_gaussian, "ridge": _from_any_ridge}
 
 
+def _from_levels(old: Fields) -> Fields:
+    """Each column used to have a list of levels: None for numbers, and an empty one if it was left out."""
+    levels = dict(enumerate(old["levels"]))
+    categories = {index: Levels(each, fillable=len(each) > 1) for index, each in levels.items() if each}
+    left_out = [index for index, each in levels.items() if each == []]
+    return {"names": old["names"], "categories": categories, "left_out": left_out}
+
+
+def _with_encoders(old: Fields) -> Fields:
+    """Every category used to be indicators. Angles were part of the scaling, and detection limits went by node."""
+    old, inputs, repair = dict(old), old["inputs"], old["predictor"].repair
+    levels = inputs.columns.categories if inputs.columns else {}
+    categories: dict[int, Category] = {index: Indicators(each.unnamed, pooled=False) for index, each in levels.items()}
+    encoders = Encoders(inputs.n_features, categories, left_out=inputs.columns.left_out if inputs.columns else [])
+    if inputs.limits is not None:
+        limits = np.full(inputs.n_features, np.nan)
+        limits[encoders.owners] = inputs.limits
+        old["inputs"] = replace(inputs, limits=limits)
+    turns, starts = old.pop("turn", None), old.pop("turn_start", None)
+    if turns is None:
+        return old | {"encoders": encoders}
+    angles = {
+        int(encoders.owners[node]): Angle(float(starts[node]), float(turns[node]), float(repair.scaling.centre[node]))
+        for node in np.flatnonzero(turns)
+    }
+    if not inputs.n_times:  # An angle's support was that of its column, with a turn of slack on either side.
+        support = replace(repair.support, low=repair.support.low - turns, high=repair.support.high + turns)
+        old["predictor"] = replace(old["predictor"], repair=replace(repair, support=support))
+    return old | {"encoders": replace(encoders, angles=angles)}
+
+
+def rearranged(name: str, packed: Fields) -> Fields:
+    """Move the fields of a stored stage, before its inner stages are read: the angles go from scaling to model."""
+    if name == "scaling":
+        return {key: value for key, value in packed.items() if key not in ANGLE_FIELDS}
+    if name == "model" and "encoders" not in packed:
+        scaling = packed["predictor"]["repair"]["scaling"]
+        return packed | {key: scaling.get(key) for key in ANGLE_FIELDS}
+    return packed
+
+
 def migrated(name: str, content: Fields) -> tuple[str, Fields]:
     """Return today's name and fields of a stored stage."""
     name = RENAMED_STAGES.get(name, name)
     content = {RENAMED_FIELDS.get(name, {}).get(key, key): value for key, value in content.items()}
     content |= {key: default(content) for key, default in DEFAULTS.get(name, {}).items() if content.get(key) is None}
+    if name == "columns" and "levels" in content:
+        content = _from_levels(content)
+    if name == "model" and "encoders" not in content:
+        content = _with_encoders(content)
     return REPLACED_STAGES[name](content) if name in REPLACED_STAGES else (name, content)

@@ -12,9 +12,15 @@ import pandas as pd
 
 from rvnn.data.columns import Columns
 from rvnn.data.inputs import Inputs
+from rvnn.data.levels import Levels
 from rvnn.data.notation import Notation
+from rvnn.data.time.formats import DateFormat
 from rvnn.messages import InputError
 from rvnn.model.column_map import ColumnMap
+from rvnn.model.encoders import Encoders
+from rvnn.model.encoders.angles import Angle
+from rvnn.model.encoders.categories import Indicators, LevelScores
+from rvnn.model.encoders.dates import Calendar
 from rvnn.model.ensemble.conformal import ClassSets, Intervals
 from rvnn.model.ensemble.stacking import Stacking
 from rvnn.model.features.bands import Band, Bands
@@ -43,14 +49,21 @@ from rvnn.model.repair.outliers import ResidualModel
 from rvnn.model.repair.recordings import RecordingRepair
 from rvnn.model.repair.table import TableRepair
 from rvnn.model.targets import Classes, Quantities
-from rvnn.persist.migrations import migrated
+from rvnn.persist.migrations import migrated, rearranged
 
 STAGES: dict[str, type] = {
     "model": Model,
     "reference": Reference,
     "inputs": Inputs,
     "columns": Columns,
+    "levels": Levels,
+    "date format": DateFormat,
     "notation": Notation,
+    "encoders": Encoders,
+    "indicators": Indicators,
+    "level scores": LevelScores,
+    "calendar": Calendar,
+    "angle": Angle,
     "classes": Classes,
     "quantities": Quantities,
     "training": Training,
@@ -139,7 +152,7 @@ def pack(value: Any, arrays: dict[str, np.ndarray]) -> Any:
 
 
 def _unpack_stage(name: str, packed: dict[Any, Any], arrays: dict[str, np.ndarray]) -> Any:
-    name, content = migrated(name, {key: unpack(each, arrays) for key, each in packed.items()})
+    name, content = migrated(name, {key: unpack(each, arrays) for key, each in rearranged(name, packed).items()})
     if name not in STAGES:
         raise UnknownStageError(name)
     if unknown := sorted(set(content) - {field.name for field in fields(STAGES[name])}):

@@ -8,6 +8,7 @@ import numpy as np
 
 from rvnn import __version__
 from rvnn.disk import replacing
+from rvnn.monitoring.health import NEW_LEVELS
 from rvnn.report import figures
 from rvnn.report.figures import Picture, Section, picture
 from rvnn.report.plots import draw_responses, plot_damage, plot_matrix
@@ -34,18 +35,20 @@ def _used(findings: Findings) -> Section:
 def _sensors(findings: Findings) -> Section:
     checked, section = findings.checked, Section("The sensors over time")
     section.warnings = [
-        f"{name} seems to have failed: {each.status}, since row {each.since:,}."
+        f"{name} has new levels in {each['size']:.0%} of the rows, since row {each.since:,}."
+        if each.status == NEW_LEVELS
+        else f"{name} seems to have failed: {each.status}, since row {each.since:,}."
         for name, each in checked.failed.iloc[:6].iterrows()
     ]
     section.warnings += [checked.outside_text()] if checked.outside else []
     caption = "Each sensor's residual against the others, in standard deviations. A sound one stays near 0."
-    if findings.damage.looked:
+    if findings.damage.looked and findings.drift.size:
         section.pictures.append(picture(caption, partial(figures.residuals_over_time, drift=findings.drift)))
     return section
 
 
 def _damage(findings: Findings) -> Section:
-    found, names, about = findings.damage, findings.model.inputs.nodes, findings.about
+    found, names, about = findings.damage, findings.damage.names, findings.about
     (missing, flagged), section = found.by_feature(), Section("What is damaged")
     distrusted = (
         f"the model distrusts {flagged.mean():.1%}" if found.looked else "this model does not look for outliers"

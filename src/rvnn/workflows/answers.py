@@ -16,7 +16,6 @@ from rvnn.files.tables.header import column_names
 from rvnn.files.tables.table import Table
 from rvnn.messages import notice
 from rvnn.model.fitted import Answers, Model
-from rvnn.model.repair.inspection import inspect
 from rvnn.model.targets import Classes
 from rvnn.monitoring.shapley import explain
 from rvnn.workflows.service import Watch
@@ -83,9 +82,9 @@ class Job:
         columns = answer_columns(self.model, answers, self.interval, self.threshold)
         columns |= self._reasons(model, X) if self.n_reasons else {}
         if self.flags:
-            flagged = inspect(model.predictor.repair, X).flagged.reshape(*X.shape[:2], -1).any(2)
-            nodes = np.array(model.inputs.nodes, object)
-            columns["distrusted"] = np.array(["; ".join(nodes[row]) for row in np.asarray(flagged)], object)
+            flagged = model.column_repair.inspect(X).flagged.reshape(*X.shape[:2], -1).any(2)
+            names = np.array(model.inputs.names, object)
+            columns["distrusted"] = np.array(["; ".join(names[row]) for row in np.asarray(flagged)], object)
         return pd.DataFrame(columns)
 
     def _frame(self, batch: Batch, answers: pd.DataFrame, reader: Reader) -> pd.DataFrame:
@@ -107,7 +106,7 @@ class Job:
         """The predictions of each batch, and the last row that it reaches. The rows are shown to `watch`."""
         model, n_empty = placed_model(self.model, self.device), 0
         for batch in reader:
-            X = model.inputs.encode(batch.X)
+            X = model.inputs.read(batch.X)
             answers = model.answer(X)
             n_empty += int(answers.empty.sum())
             watch.add(X, batch.about["first_row"].to_numpy())

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -22,10 +22,18 @@ class Piece:
     """Some rows of a table, and what the repair made of them. The arrays are (n_rows, n_features)."""
 
     old: pd.DataFrame  # the features' cells as the file has them
-    new: np.ndarray
+    new: np.ndarray  # numbers, and the indices of levels
     reason: np.ndarray  # an index in `REASONS`, or `UNCHANGED`
     measured: np.ndarray  # The cell held a number or a limit, though perhaps one that was taken for missing.
     outlyingness: np.ndarray
+    levels: dict[int, np.ndarray] = field(default_factory=dict)  # of each category, as the file spells them
+
+    def _new_cells(self, rows: np.ndarray, indices: np.ndarray) -> np.ndarray:
+        """Return numbers, or else text throughout, so that the list's column has one type in every piece."""
+        if not self.levels:
+            return self.new[rows, indices]  # type: ignore[no-any-return]
+        pairs = zip(self.new[rows, indices].tolist(), indices.tolist(), strict=True)
+        return np.array([self.levels[at][int(new)] if at in self.levels else repr(new) for new, at in pairs], object)
 
     def changes(self, done: int, cells: np.ndarray) -> pd.DataFrame:
         """Return a row for each of these cells. `done` rows of the table came before the piece."""
@@ -37,7 +45,7 @@ class Piece:
                 "row": done + rows + 1,
                 "column": self.old.columns.to_numpy(object)[indices],
                 "old": pd.array(["" if pd.isna(cell) else str(cell) for cell in old], object),
-                "new": self.new[rows, indices],
+                "new": self._new_cells(rows, indices),
                 "outlyingness": np.where(reason == OUTLIER, self.outlyingness[rows, indices].round(1), np.nan),
                 "reason": np.array(REASONS, object)[reason],
             }

@@ -32,9 +32,9 @@ def file_clues(examples: DataSet, layout: Layout, others: list[str], dropped: Se
 
 
 def read_for_scoring(model: Model, use: Use, *, need_target: bool) -> tuple[DataSet, Clues]:
-    """Return the nodes' values in some files, with the clues to how their rows depend on each other."""
+    """Return the cells of some files, with the clues to how their rows depend on each other."""
     examples, layout, others = read_columns(model, use, need_target=need_target, carry=True)
-    return DataSet(model.inputs.encode(examples.X), examples.about), file_clues(examples, layout, others)
+    return DataSet(model.inputs.read(examples.X), examples.about), file_clues(examples, layout, others)
 
 
 def in_stretches(examples: DataSet, layout: Layout, clues: Clues) -> tuple[DataSet, Clues]:

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from rvnn.data.observations import Observations
-from rvnn.model.repair import Repair
-from rvnn.model.repair.inspection import inspect
+from rvnn.model.fitted import Model
 
 N_WORST = 15
 
 
 @dataclass(frozen=True)
 class Damage:
-    """The arrays have X's shape."""
+    """The arrays have X's shape, without the columns that are left out."""
 
+    names: list[str]
     X: np.ndarray
     missing: np.ndarray
     repaired: np.ndarray
@@ -23,11 +23,12 @@ class Damage:
     looked: bool  # whether the model looks for outliers at all
 
     @classmethod
-    def of(cls, X: Observations, repair: Repair) -> "Damage":
-        found = inspect(repair, X)
-        return cls(
-            X.values, np.isnan(X.substituted), found.filled, found.flagged, found.outlyingness, bool(repair.gaussian)
-        )
+    def of(cls, X: Observations, model: Model) -> "Damage":
+        found, used = model.column_repair.inspect(X), model.inputs.used
+        arrays = X.values, np.isnan(X.substituted), found.filled, found.flagged, found.outlyingness
+        values, missing, repaired, flagged, outlyingness = (each[:, used] for each in arrays)
+        names = np.array(model.inputs.names, object)[used].tolist()
+        return cls(names, values, missing, repaired, flagged, outlyingness, bool(model.predictor.repair.gaussian))
 
     def by_feature(self) -> tuple[np.ndarray, np.ndarray]:
         """The missing and the flagged fraction of each feature."""

@@ -1,6 +1,5 @@
 """Write each training row's held-out answer."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +20,7 @@ def write_held_out(path: Path, model: Model, X: Observations, about: pd.DataFram
     A row that was never held out keeps its line, with no fold and no answer.
     """
     rows, about = np.flatnonzero(held_out.tester != NEVER), about.reset_index(drop=True)
-    answers = replace(model, predictor=held_out.tested).answer(X[rows], held_out.tester[rows])
+    answers = held_out.tested_model(model).answer(X[rows], held_out.tester[rows])
     answers.outputs[np.searchsorted(rows, held_out.rows)] = held_out.predictions.outputs  # as scored, to the last digit
     columns = {"fold": held_out.tester[rows] + 1} | answer_columns(model, answers)
     answered = pd.DataFrame(columns, rows).convert_dtypes(convert_string=False, convert_floating=False)

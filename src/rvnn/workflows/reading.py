@@ -6,7 +6,9 @@ from pathlib import Path
 import pandas as pd
 
 from rvnn.data.cells import MISSING
+from rvnn.data.inputs import Inputs
 from rvnn.data.names import Names, fold, listed
+from rvnn.data.time.formats import DATE
 from rvnn.devices import resolve_device
 from rvnn.files.batches import Reader
 from rvnn.files.examples import DataSet, gather
@@ -50,13 +52,20 @@ class Use:
     target: str | None = None  # if it is not named as in training
 
 
+def date_orders(inputs: Inputs, names: list[str]) -> dict[str, str | None]:
+    """Return the order of day and month that each column of dates had in training, by the columns' `names`."""
+    dates = inputs.columns.dates if inputs.columns else {}
+    return {names[index]: each.order for index, each in dates.items() if each.kind == DATE}
+
+
 def layout_of(model: Model) -> Layout:
     """How the command line read the model's files."""
     inputs, targets = model.inputs, model.targets
-    known = [level for each in inputs.columns.levels for level in each or []] if inputs.columns else []
+    known = [level for index in range(inputs.n_features) for level in inputs.level_names(index)]
     known += list(map(str, targets.labels)) if targets.classify else []
     layout, odd_labels = _own_layout(model), sorted(label for label in set(known) if fold(label) in MISSING)
-    return replace(layout, odd_labels=odd_labels, notation=inputs.notation)
+    orders = date_orders(inputs, layout.features)
+    return replace(layout, odd_labels=odd_labels, notation=inputs.notation, date_orders=orders)
 
 
 def _own_layout(model: Model) -> Layout:
@@ -66,10 +75,13 @@ def _own_layout(model: Model) -> Layout:
     inputs, targets = model.inputs, model.targets
     names = inputs.channel_names or inputs.feature_names
     features = names or [str(index + 1) for index in range(inputs.n_features)]
-    levels = inputs.columns.levels if inputs.columns else [None] * len(features)
+    dates = [features[index] for index in inputs.columns.dates] if inputs.columns else []
     return Layout(
         features=features,
-        text=[name for name, each in zip(features, levels, strict=True) if each is not None],
+        text=[
+            name for name, numeric in zip(features, inputs.numeric, strict=True) if not numeric and name not in dates
+        ],
+        dates=dates,
         positional=not names,
         classify=targets.classify,
         named_classes=targets.classify and targets.labels.dtype.kind not in "iuf",
@@ -147,6 +159,6 @@ def read_columns(
 
 
 def read_examples(model: Model, use: Use, *, ignore_target: bool) -> DataSet:
-    """Return the nodes' values, with the labels spelled as the model spells them. Without a target, y is NaN."""
+    """Return the cells, with the labels spelled as the model spells them. Without a target, y is NaN."""
     examples = read_columns(model, use, need_target=False, ignore_target=ignore_target)[0]
-    return DataSet(model.inputs.encode(examples.X), examples.about)
+    return DataSet(model.inputs.read(examples.X), examples.about)

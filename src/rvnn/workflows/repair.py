@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from rvnn.data.cells import Cells, read_labels
+from rvnn.data.cells import read_labels
 from rvnn.data.identifiers import is_identifier
 from rvnn.data.inputs import Inputs
 from rvnn.data.names import listed
@@ -17,10 +17,11 @@ from rvnn.data.observations import Observations
 from rvnn.data.windows import cut, stream_tiles
 from rvnn.devices import resolve_device
 from rvnn.disk import replacing_all
+from rvnn.estimators.inputs import read_first
 from rvnn.estimators.repair import CovarianceRepair
 from rvnn.files.batches import Reader
-from rvnn.files.choosing import choose_features, choose_notation, identifiers, marker_columns
-from rvnn.files.examples import gather
+from rvnn.files.choosing import choose_features, choose_notation, find_dates, has_levels, identifiers, marker_columns
+from rvnn.files.examples import gather, with_categories
 from rvnn.files.layout import Layout
 from rvnn.files.opening import window_of
 from rvnn.files.recordings.eeg import is_recording, open_epochs
@@ -31,9 +32,10 @@ from rvnn.files.tables.rewriting import Rewriter
 from rvnn.files.tables.sources import ReadOptions
 from rvnn.files.tables.table import Table
 from rvnn.files.tables.writing import check_outputs, check_table_destination, is_parquet, separator_for, table_writer
-from rvnn.messages import InputError, notice
+from rvnn.messages import InputError, collected_notices, notice
 from rvnn.model.arrays import mapped
 from rvnn.model.repair.inspection import Inspection
+from rvnn.model.repair.recordings import instants
 from rvnn.progress import progress_bar
 from rvnn.workflows.changes import (
     ABOVE_LIMIT,
@@ -46,6 +48,7 @@ from rvnn.workflows.changes import (
     change_list,
     default_list,
 )
+from rvnn.workflows.reading import date_orders
 
 SAMPLE_CELLS = 5_000_000
 _RUN = "\0run"  # the name of a column that no file has
@@ -92,34 +95,49 @@ def _open(given: RepairRequest) -> Table:
     return Table(path, RecordingSource(path, None), options)
 
 
+def _untouched_text(table: Table, leave: list[str], *, log: bool) -> list[str]:
+    """Return the columns of text that neither inform the repair nor are filled: in a log, all of them."""
+    text = [name for name in table.numeric.index[~table.numeric] if name not in leave]
+    if log:
+        return text
+    dates, unreadable = find_dates(table, text)
+    others = [name for name in text if name not in dates and name not in unreadable]
+    return unreadable + [name for name in others if name in table.source.opaque or not has_levels([table], name)]
+
+
 def _layout(table: Table, given: RepairRequest) -> Layout:
     source, window = table.source, window_of([table], given.window, table.source.rate)
     group = table.names.require(given.group, "--group") if given.group else None
     leave = [*(table.names.require(name, "--drop") for name in given.drop or []), *filter(None, [group])]
-    leave += table.numeric.index[~table.numeric].tolist()
+    leave += _untouched_text(table, leave, log=bool(window))
     keep = [table.names.require(name, "--keep") for name in given.keep or []]
     if isinstance(source, RecordingSource):
         keep += source.recording.channels
         if slow := [name for name in source.recording.resampled if name in keep and name not in leave]:
             notice(f"Left {listed(slow)} alone: only the channels at the highest sampling rate are repaired.")
         leave += slow
-    settled = {*leave, *keep, *source.index, *table.counts.index[table.counts["numbers"] == 0]}
+    settled = {*leave, *keep, *source.index, *table.counts.index[(table.counts["numbers"] == 0) | ~table.numeric]}
     offered = [name for name in source.channels or table.columns if name not in settled]
     codes = list(dict.fromkeys([*identifiers(table, offered), *(marker_columns(table, offered) if window else [])]))
     if codes:
         notice(f"Left {listed(codes)} alone, as an identifier, a code or a marker. Use --keep to repair it.")
-    features, _ = choose_features([table], leave + codes, keep, log=bool(window))
-    notation = choose_notation([table], features, [], target=False, log=bool(window))
-    return Layout(features, group=group, window=window, notation=notation)
+    chosen = choose_features([table], leave + codes, keep, log=bool(window))
+    notation = choose_notation([table], chosen.names, chosen.text + chosen.dates, target=False, log=bool(window))
+    return Layout(chosen.names, chosen.text, chosen.dates, group=group, window=window, notation=notation)
 
 
-def _sample(table: Table, layout: Layout) -> Observations:
+def _sample(table: Table, layout: Layout, estimator: CovarianceRepair) -> tuple[Observations, Inputs]:
+    """Return the cells of some rows or windows, and how they were read."""
     length = layout.window or 1
     most_rows = max(1000 // length + 2, SAMPLE_CELLS // (len(layout.features) * length))
     sample = gather([Reader(table, layout, labelled=False)], most_rows, 0, labelled=False, quiet=True).X
     if len(sample) < 2:
         raise InputError(f"{table.path} has only one {'window' if layout.window else 'row'}. Repair needs more.")
-    return sample.map(lambda each: np.asarray(each, float))
+    if layout.text or layout.dates:
+        return read_first(
+            estimator, with_categories(sample, layout, table.source.orders), None, layout.notation, learns=False
+        )
+    return sample.map(lambda each: np.asarray(each, float)), Inputs(len(layout.features), layout.features)
 
 
 def _inspect_rows(
@@ -133,9 +151,9 @@ def _inspect_rows(
     return mapped(found, lambda each: np.moveaxis(each, 1, -1).reshape(-1, X.shape[1])[: len(rows)])
 
 
-def _empty_rows(table: Table, chunk: pd.DataFrame, cells: Cells, features: list[str]) -> np.ndarray:
-    """Mark the rows that have no number among the features, and nothing else but a row number or an identifier."""
-    empty = cells.number.sum(1) == 0
+def _empty_rows(table: Table, chunk: pd.DataFrame, filled: np.ndarray, features: list[str]) -> np.ndarray:
+    """Mark the rows that have no feature `filled`, and nothing else but a row number or an identifier."""
+    empty = filled.sum(1) == 0
     if not empty.any():
         return empty
     for name, column in chunk.loc[empty].drop(columns=[*features, *table.source.index], errors="ignore").items():
@@ -163,16 +181,19 @@ def _repair_chunk(
     chunk: pd.DataFrame,
     estimator: CovarianceRepair,
     rewriter: Rewriter,
-    layout: Layout,
+    reader: Reader,
     rng: np.random.Generator | None,
 ) -> Piece:
-    table, features = rewriter.table, layout.features
-    cells = table.cells(chunk, features)
-    old = table.observations(cells, features, layout.notation)
+    table, layout, inputs = reader.table, reader.layout, estimator.inputs_
+    features, cells = layout.features, table.cells(chunk, layout.features)
+    old = (
+        inputs.read(reader.features(chunk)) if inputs.columns else table.observations(cells, features, layout.notation)
+    )
     found = _inspect_rows(estimator, old, layout.window, rng)
-    changed = found.replaced & ~cells.word
+    changed = found.replaced & ~(cells.word & inputs.numeric)
     if not layout.window:
-        changed &= ~_empty_rows(table, chunk, cells, features)[:, None]
+        filled = np.where(inputs.numeric, cells.number, ~np.isnan(old.values))
+        changed &= ~_empty_rows(table, chunk, filled, np.array(features)[inputs.used].tolist())[:, None]
     new = np.where(changed, rewriter.rounded(found.filled, old), old.values)
     reason = np.select(
         [~changed | (new == old.values), old.side < 0, old.side > 0, np.isnan(old.values)],
@@ -182,7 +203,8 @@ def _repair_chunk(
     if isinstance(table.source, RecordingSource):  # What is marked bad was measured all the same.
         stored = table.source.recording.stored(features, chunk.index[0] - 1, chunk.index[-1])
         return Piece(pd.DataFrame(stored, columns=features), new, reason, ~np.isnan(stored), found.outlyingness)
-    return Piece(chunk[features], new, reason, cells.number, found.outlyingness)
+    levels = {index: rewriter.levels(index) for index in range(len(features)) if inputs.level_names(index)}
+    return Piece(chunk[features], new, reason, cells.number, found.outlyingness, levels)
 
 
 def _piece_writer(rewriter: Rewriter, path: Path | None, stack: ExitStack) -> PieceWriter:
@@ -205,12 +227,14 @@ def _piece_writer(rewriter: Rewriter, path: Path | None, stack: ExitStack) -> Pi
 
 
 def _fit(table: Table, layout: Layout, given: RepairRequest) -> tuple[CovarianceRepair, Rewriter]:
-    features, sample = layout.features, _sample(table, layout)
-    estimator = CovarianceRepair(outliers=not given.fill_only, device=given.device)
-    estimator.fit_observations(sample, Inputs(len(features), features))
-    rows = np.moveaxis(sample.values, 1, -1).reshape(-1, len(features))
-    notation = layout.notation_of(list(range(len(features))))
-    return estimator, Rewriter(table, features, notation, rows, estimator.stage_.scaling.spread)
+    na_values = given.options.na_values or "auto"
+    estimator = CovarianceRepair(outliers=not given.fill_only, na_values=na_values, device=given.device)
+    sample, inputs = _sample(table, layout, estimator)
+    fitted, spread = estimator.fit_observations(sample, inputs).stage_, np.ones(inputs.n_features)
+    numbers = fitted.encoders.numbers
+    spread[numbers] = fitted.repair.scaling.spread[fitted.encoders.first_nodes[numbers]]
+    notation = layout.notation_of(list(range(inputs.n_features)))
+    return estimator, Rewriter(table, inputs, notation, instants(sample.values), spread)
 
 
 def _prepare(given: RepairRequest, listing: Path | None) -> tuple[Table, Layout]:
@@ -232,6 +256,10 @@ def repair(given: RepairRequest) -> RepairSummary:
     listing = given.changes or default_list(given.output)
     table, layout = _prepare(given, listing)
     estimator, rewriter = _fit(table, layout, given)
+    with collected_notices():  # The sample's reader has given them.
+        reader = Reader(
+            table, replace(layout, date_orders=date_orders(estimator.inputs_, layout.features)), labelled=False
+        )
     counts, n_draws = np.zeros((len(layout.features), len(REASONS)), int), given.draws or 1
     wanted = bool(given.changes or (listing and listing.exists()))  # An earlier run's list must not outlive its output.
     with ExitStack() as stack:
@@ -242,7 +270,7 @@ def repair(given: RepairRequest) -> RepairSummary:
         for draw in range(n_draws):
             rng, number, done = np.random.default_rng([given.seed, draw]), given.draws and draw + 1, 0
             for chunk in _tiles(table, layout, layout.window) if layout.window else table.source.chunks():
-                piece = _repair_chunk(chunk, estimator, rewriter, layout, rng if given.draws else None)
+                piece = _repair_chunk(chunk, estimator, rewriter, reader, rng if given.draws else None)
                 write(chunk, piece, number)
                 changes.add(piece, done, number)
                 counts += (piece.reason[:, :, None] == np.arange(len(REASONS))).sum(0) * (draw == 0)

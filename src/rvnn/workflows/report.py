@@ -106,6 +106,7 @@ def _held_out_results(tested: Model, X: Observations, y: np.ndarray, held_out: "
 
 
 def _inside(model: Model, X: Observations) -> Inside:
+    X = model.encoders.nodes(X)
     if model.predictor.column_map:
         z = model.predictor.column_map.predicted(repair_observations(model.predictor.repair, X))
     else:
@@ -150,21 +151,24 @@ def _evoked(model: Model, damage: Damage, y: pd.Series, views: dict[str, float])
     rate, offset = model.inputs.sampling_rate, (model.reading or {}).get("event_offset") or 0
     time = pd.Index((np.arange(X.shape[2]) + offset) / (rate or 1), name="seconds" if rate else "sample")
     return {
-        model.inputs.nodes[index]: pd.DataFrame(means[:, index].T, time, labels) for index in np.argsort(-contrast)[:2]
+        model.inputs.names[index]: pd.DataFrame(means[:, index].T, time, labels) for index in np.argsort(-contrast)[:2]
     }
 
 
 def _drift(model: Model, X: Observations, first_rows: np.ndarray) -> pd.DataFrame:
-    """Each node's mean residual in each stretch of the rows, by the stretch's first row."""
+    """Return each number's mean residual in each stretch of the rows, by the stretch's first row."""
     rows, cases = as_rows(X)
     parts = np.array_split(np.arange(len(rows)), min(MOST_STRETCHES, max(1, len(rows) // 10)))
-    residuals = pd.DataFrame(residual_signs(model.predictor.repair, rows)[0], columns=model.inputs.nodes)
+    encoders = model.encoders
+    by_node = residual_signs(model.predictor.repair, encoders.nodes(Observations(rows)).values)[0]
+    names = np.array(model.inputs.names, object)[encoders.numbers]
+    residuals = pd.DataFrame(by_node[:, encoders.first_nodes[encoders.numbers]], columns=names)
     return pd.DataFrame([residuals.iloc[part].mean() for part in parts], [first_rows[cases[part[0]]] for part in parts])
 
 
 def _examine(model: Model, X: Observations, about: pd.DataFrame, device: str, results: Results | None) -> Findings:
     shown, working = _few(X, np.arange(len(X)), SHOWN_CELLS), placed_model(model, device)
-    damage = Damage.of(X[shown], working.predictor.repair)
+    damage = Damage.of(X[shown], working)
     views = _views_used(model)
     first_rows = about["first_row"].to_numpy()
     return Findings(
@@ -189,7 +193,7 @@ def examine_fit(
     """Examine a model on its training data. `about` has each row's y, file and first_row."""
     results = None
     if held_out:
-        tested = placed_model(replace(model, predictor=held_out.tested), device)
+        tested = placed_model(held_out.tested_model(model), device)
         results = _held_out_results(tested, X, about["y"].to_numpy(), held_out)
     return _examine(model, X, about, device, results)
 

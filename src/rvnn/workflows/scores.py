@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from rvnn.data.fingerprint import fraction_seen, row_hashes
+from rvnn.data.fingerprint import fraction_seen
 from rvnn.data.observations import Observations
 from rvnn.datasets import damage_recordings, damage_table
+from rvnn.fitting.encoders.covariates import plain_table
 from rvnn.fitting.splits.dependence import Clues, Dependence, find_dependence
 from rvnn.messages import InputError, collected_notices
 from rvnn.model.arrays import row_chunks
@@ -46,22 +47,23 @@ class Verdict:
 
 def summarise(model: Model, X: Observations, scores: Scores | None, dependence: Dependence | None) -> Summary:
     shape = len(X), model.inputs.n_features, *X.shape[2:]
-    return Summary(model.targets.classify, shape, float(np.isnan(X.substituted).mean()), scores, dependence)
+    missing = np.isnan(X.substituted)[:, model.inputs.used].mean()
+    return Summary(model.targets.classify, shape, float(missing), scores, dependence)
 
 
 def fraction_trained_on(model: Model, X: Observations) -> float | None:
-    hashes = np.concatenate([row_hashes(X.values[rows])[~X[rows].empty] for rows in row_chunks(X)])
+    hashes = np.concatenate([model.row_hashes(X[rows])[~X[rows].empty] for rows in row_chunks(X)])
     return fraction_seen(hashes, model.training.seen, model.training.n_rows)
 
 
-def _dependence(X: Observations, truth: np.ndarray, clues: Clues) -> Dependence:
+def _dependence(X: np.ndarray, truth: np.ndarray, clues: Clues) -> Dependence:
     """Find what a bootstrap must draw whole. Unlike a fit, it can use groups that each hold a class of their own."""
     for codes, name in (clues.groups, clues.group_name), (clues.files, "files"):
         if codes is not None and 1 < codes.max() + 1 < len(codes):
             return Dependence(name, "", codes)
     with collected_notices():
         targets = pd.factorize(truth)[0] if truth.ndim == 1 else truth
-        return find_dependence(X.values, np.arange(len(X)), targets, replace(clues, groups=None, files=None))
+        return find_dependence(X, np.arange(len(X)), targets, replace(clues, groups=None, files=None))
 
 
 def judge(model: Model, X: Observations, y: np.ndarray, clues: Clues, *, warn: bool = False) -> Verdict:
@@ -69,7 +71,7 @@ def judge(model: Model, X: Observations, y: np.ndarray, clues: Clues, *, warn: b
     if not model.targets.classify and np.ptp(y) == 0:
         raise InputError("R2 needs at least two different values of the target. Give more rows.")
     answers, truth = model.answer(X, warn=warn), model.targets.encode(y)
-    dependence = _dependence(X, truth, clues)
+    dependence = _dependence(plain_table(X, model.inputs.columns), truth, clues)
     found = Predictions(
         outputs=answers.outputs,
         truth=truth,
@@ -84,7 +86,8 @@ def judge(model: Model, X: Observations, y: np.ndarray, clues: Clues, *, warn: b
 def under_damage(model: Model, X: Observations, y: np.ndarray, member: np.ndarray | None) -> dict[str, list[float]]:
     """Return the score at each of `RATES`, for two kinds of damage added to what is there.
 
-    Given `member`, each row goes to the member that never saw it.
+    Given `member`, each row goes to the member that never saw it. A category or a date can be hidden, but is never
+    made an outlier.
     """
     kinds = _TABLE_DAMAGE if X.ndim == 2 else _RECORDING_DAMAGE
     before, truth = np.where(X.censored, np.nan_to_num(X.substituted), X.values), model.targets.encode(y)
@@ -93,7 +96,7 @@ def under_damage(model: Model, X: Observations, y: np.ndarray, member: np.ndarra
         return model.targets.score(model.answer(damaged, member).outputs, truth)
 
     def hit_by(after: np.ndarray) -> Observations:
-        hit = after != before
+        hit = (after != before) & (np.isnan(after) | model.inputs.numeric.reshape(-1, *[1] * (X.ndim - 2)))
         return replace(X.without(hit), values=np.where(hit, after, X.values))
 
     start = score(X)

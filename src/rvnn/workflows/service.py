@@ -12,7 +12,7 @@ from rvnn.files.tables.writing import check_outputs
 from rvnn.messages import notice
 from rvnn.model.arrays import spread_over
 from rvnn.model.fitted import Model
-from rvnn.monitoring.health import SHORTEST, health_table, model_faults
+from rvnn.monitoring.health import NEW_LEVELS, SHORTEST, health_table, model_faults
 from rvnn.persist import Saved, read_model, write_model
 from rvnn.workflows.reading import Use, open_model, read_examples
 
@@ -61,7 +61,8 @@ def note_health(model: Model, X: Observations, first_rows: np.ndarray) -> None:
     if len(X) < 2 * SHORTEST:
         return
     checked = check_rows(model, X, first_rows)
-    named = [f"{listed([name])} is {each.status}" for name, each in checked.failed.iterrows()]
+    failed = checked.failed[checked.failed["status"] != NEW_LEVELS]  # Reading has named those already.
+    named = [f"{listed([name])} is {each.status}" for name, each in failed.iterrows()]
     if named:
         named = [each.replace("is other", "is in other") for each in named]
         notice(f"A sensor seems to have failed: {', '.join(named[:6])}{', ...' * (len(named) > 6)}. See `rvnn check`.")

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from rvnn.files.batches import Reader
-from rvnn.files.choosing import choose_features, choose_notation, choose_task, clock_rate
+from rvnn.files.choosing import choose_features, choose_notation, choose_task, clock_rate, find_dates
 from rvnn.files.examples import DataSet, gather, tidy_labels
 from rvnn.files.layout import Layout
 from rvnn.files.opening import common_rate, open_tables, window_of
@@ -93,15 +93,18 @@ def _layout(tables: list[Table], given: TrainingFiles) -> Layout:
     time = _common_column(tables, given.time, "--time")
     if time == target:
         raise InputError("--time and --target name the same column. --time names the column of dates or times.")
-    leave = [target, *filter(None, [group, None if time in keep else time]), *_dropped(tables, given)]
-    features, text = choose_features(tables, leave, keep, log=bool(window))
-    labels = [*text, target] if given.epoch else text  # An event's code is a name, whatever its number.
+    counts_only = time and time not in keep and (window or not find_dates(tables[0], [time])[0])
+    leave = [target, *filter(None, [group, time if counts_only else None]), *_dropped(tables, given)]
+    chosen = choose_features(tables, leave, keep, log=bool(window))
+    features, labels = chosen.names, [*chosen.text, *chosen.dates]
+    labels += [target] if given.epoch else []  # An event's code is a name, whatever its number.
     notation = choose_notation(tables, [*features, target], labels, target=True, log=bool(window))
     classify, named, stepwise = choose_task(tables, target, given.task, notation.of([-1]), events=bool(given.epoch))
     by_place = not tables[0].source.has_header or features == [str(k + 1) for k in range(len(features))]
     return Layout(
         features=features,
-        text=text,
+        text=chosen.text,
+        dates=chosen.dates,
         positional=by_place,
         target=target,
         classify=classify,
@@ -125,7 +128,7 @@ def _read(tables: list[Table], layout: Layout, given: TrainingFiles) -> tuple[Da
     """Return the examples to train on, and the clues to how they depend on each other."""
     others = other_columns(tables, layout)
     readers = [Reader(table, layout, labelled=True, carry=others) for table in tables]
-    examples = tidy_labels(gather(readers, given.max_rows, given.seed, labelled=True), layout)
+    examples = tidy_labels(gather(readers, given.max_rows, given.seed, labelled=True), layout, tables[0].source.orders)
     if not layout.classify and examples.about["y"].nunique() < 2:
         raise InputError(f"{layout.target!r} has only one value, so there is nothing to learn.")
     if layout.group and examples.about["group"].isna().any():

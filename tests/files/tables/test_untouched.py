@@ -200,5 +200,5 @@ def test_an_infinite_date_is_a_date(rvnn, assay):
     frame, hidden = assay()
     until = pa.array([2**63 - 1] + [10**15] * 79, pa.timestamp("us"))
     pq.write_table(pa.Table.from_pandas(frame.assign(y=hidden)).append_column("until", until), "in.parquet")
-    assert "Left out 'until'" in rvnn("fit", "in.parquet", "--target", "y", "-o", "model").err
+    assert "No use can be made of 'until'" in rvnn("fit", "in.parquet", "--target", "y", "-o", "model").err
     assert len(rvnn("predict", "model", "in.parquet", "--id", "until").out.splitlines()) == 81

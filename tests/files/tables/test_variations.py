@@ -73,6 +73,7 @@ def clean(sheet, tmp_path_factory):
         folder / "model"
     )
     assert run(["repair", f"{folder}/clean.csv", "-o", f"{folder}/repaired.parquet"]) == 0
+    assert run(["repair", f"{folder}/clean.csv", "--drop", "label", "-o", f"{folder}/numbers.parquet"]) == 0
     return folder
 
 
@@ -90,7 +91,8 @@ def test_an_ordinary_variation_gives_the_clean_result(rvnn, clean, sheet, variat
     )
     assert rvnn("predict", clean / "model", name).out == rvnn("predict", clean / "model", clean / "clean.csv").out
     rvnn("repair", name, "-o", "repaired.parquet")
-    np.testing.assert_array_equal(*(pd.read_parquet(each / "repaired.parquet").iloc[:, :5] for each in (Path(), clean)))
+    expected = clean / ("numbers.parquet" if variation == "npz" else "repaired.parquet")  # Its y is no column of X.
+    np.testing.assert_array_equal(*(pd.read_parquet(each).iloc[:, :5] for each in ("repaired.parquet", expected)))
 
 
 def test_windows_1252_and_a_named_sheet(rvnn, sheet):

@@ -7,10 +7,12 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import DotProduct, Matern
 
 from rvnn import RVNNRegressor
+from rvnn.fitting.readouts import product_metric
 from rvnn.fitting.readouts.kernel import penalty, solve, weighted_rows
 from rvnn.fitting.readouts.kernel_update import renew_centres
 from rvnn.fitting.readouts.metric import START, Metric, surrogate_loss
-from rvnn.model.readouts.kernel import KernelReadout, matern
+from rvnn.model.linalg.kernels import exponential_product, matern
+from rvnn.model.readouts.kernel import KernelReadout
 
 
 @pytest.fixture
@@ -74,7 +76,7 @@ def test_with_its_rows_for_centres_the_readout_is_a_gaussian_process(readout):
     rng, x = np.random.default_rng(1), readout.centres[0]
     y, new, weights = rng.normal(size=(12, 2)), rng.normal(size=(5, 3)), rng.uniform(0.5, 2, 12)
     rows = weighted_rows(readout, x, torch.tensor(y), torch.tensor(weights))
-    solution = solve(rows.T @ rows, penalty(x, kernel_ridge=0.2, line_ridge=0.5))
+    solution = solve(rows.T @ rows, penalty(readout, kernel_ridge=0.2, line_ridge=0.5))
     prior = Matern(3**0.5, nu=1.5) * (1 / 0.2) + DotProduct(0, "fixed") * (1 / 0.5) + 1e6
     oracle = GaussianProcessRegressor(prior, alpha=1 / weights, optimizer=None).fit(x.numpy(), y)
     np.testing.assert_allclose(readout.features(torch.tensor(new))[0] @ solution, oracle.predict(new), atol=1e-4)
@@ -89,3 +91,34 @@ def test_new_centres_get_the_moments_of_old_rows_that_lay_on_the_old_centres(rea
     rows = weighted_rows(renewed, old, y, torch.ones(12))
     assert (torch.cdist(renewed.centres[0], old).amin(1) > 1e-6).sum() == 6
     torch.testing.assert_close(moments, rows.T @ rows, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("library", [np.array, torch.tensor])
+def test_the_product_kernel_is_one_exponential_kernel_for_each_node(library):
+    a, b = np.random.default_rng(0).normal(size=(2, 2, 5, 3))
+    oracle = [
+        np.prod([Matern(1, nu=0.5)(x[:, [j]], y[:4, [j]]) for j in range(3)], 0) for x, y in zip(a, b, strict=True)
+    ]
+    np.testing.assert_allclose(exponential_product(library(a), library(b[:, :4])), oracle)
+
+
+def test_the_product_metric_follows_the_gradient_of_the_marginal_likelihood():
+    x, y, settings, logs = (
+        torch.tensor(np.random.default_rng(seed).normal(size=shape))
+        for seed, shape in enumerate([(1, 9, 3), (1, 9, 1), (1, 4), (1, 3)])
+    )
+    learned = [settings.requires_grad_(), logs.requires_grad_()]
+    metric = product_metric.ProductMetric(*learned, x[0].std(0))
+    filtered, (kernel, line, noise) = x[0] @ metric.filter()[0], (each[0] for each in metric.variances())
+    similarity = (-(filtered[:, None] - filtered).abs().sum(2)).exp()
+    gram = kernel * similarity + line * filtered @ filtered.T + noise * torch.eye(9)
+    likelihood = torch.distributions.MultivariateNormal(torch.zeros(9).double(), gram).log_prob(y[0, :, 0])
+    found = torch.autograd.grad(product_metric.surrogate_loss(metric, x, y), learned)
+    torch.testing.assert_close(found, torch.autograd.grad(-likelihood, learned))
+
+
+def test_the_product_metric_weighs_the_nodes_of_a_step_above_the_others():
+    x = torch.tensor(np.random.default_rng(0).normal(size=(200, 6)))
+    y, train = ((x[:, :1] > 0) & (x[:, 1:2] > 0.3)).double(), torch.ones(1, 200, dtype=torch.bool)
+    weights = product_metric.fit_product_metric(x, y, train, 0.4, torch.Generator().manual_seed(0)).weights()[0]
+    assert weights[:2].min() > 5 * weights[2:].max()

@@ -138,3 +138,9 @@ def test_files_go_forward_only_if_they_follow_each_other(factors):
         search(X, y, files=files, frame=pd.DataFrame({"date": pd.to_datetime(np.arange(120) % 20, unit="D")})).name
         == "files"
     )
+
+
+def test_a_date_of_birth_that_replicates_share_is_no_clock(replicates):
+    X, y, subject = replicates()
+    frame = pd.DataFrame({"patient": subject, "born": pd.Timestamp("1950") + pd.to_timedelta(300 * subject, "D")})
+    assert search(X, y, frame=frame).name == "replicates"

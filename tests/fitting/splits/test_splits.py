@@ -94,7 +94,7 @@ def test_forward_members_know_only_the_past_and_the_model_knows_all(factors):
     assert fit.held_out.tester[shuffled.argsort()].tolist() == [-1] * 50 + np.repeat([4, 3, 2, 1, 0], 20).tolist()
 
     def correlations(predictor):
-        repaired = repair_observations(predictor.repair, fit.X)
+        repaired = repair_observations(predictor.repair, fit.model.encoders.nodes(fit.X))
         outputs = [each.outputs(predictor.front_ends[each.front_end].view(repaired)) for each in predictor.readouts]
         return [np.corrcoef(each[:, :, 0], y[shuffled])[-1, :-1] for each in outputs]
 

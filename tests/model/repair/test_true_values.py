@@ -112,8 +112,9 @@ def test_identifiers_are_never_repaired(rvnn, kinds):
     assert before.equals(after) and "'who', 'plate', 'area'" in outcome.err
     with pytest.warns(UserWarning, match="'plate'"):
         np.testing.assert_array_equal(CovarianceRepair().fit_transform(frame.iloc[:, [0, 1, 6]])[:, 2], frame.plate)
-    with pytest.raises(ValueError, match="'who'"):
-        CovarianceRepair().fit(frame.iloc[:, :6])
+    holed = frame.iloc[:, :6].assign(who=frame.who.mask(frame.index % 9 == 0))
+    with pytest.warns(UserWarning, match="The holes in 'who' stay"):
+        assert CovarianceRepair().fit_transform(holed).who.equals(holed.who)
 
 
 def test_fill_only_changes_no_measured_cell_and_draws_are_numbered(rvnn, kinds):

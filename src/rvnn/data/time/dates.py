@@ -39,6 +39,7 @@ _TIME_ALONE = re.compile(rf"^(?!\d+[.,]?\d*(?:$|[-+])){_TIME}$", re.IGNORECASE) 
 class Dates:
     seconds: np.ndarray  # since 1970, in UTC where a zone is given; NaN where a cell is no date
     remark: str = ""  # how day and month were told apart, if the cells left that open
+    order: str | None = None  # one of the `ORDERS`, if any cell needed one
 
 
 def _since_1970(stamps: pd.Series) -> np.ndarray:
@@ -83,14 +84,16 @@ def _longest_gap(seconds: np.ndarray) -> float:
     return float(np.diff(np.unique(seconds[~np.isnan(seconds)])).max(initial=0))
 
 
-def _numeric_dates(dates: pd.Series, name: str) -> Dates:
+def _numeric_dates(dates: pd.Series, name: str, usual: str | None) -> Dates:
     """Read distinct dates in the order of day and month that fits the most of them.
 
-    Where several fit, the wrong one scatters neighbouring days over the year. So the shortest gaps decide.
+    Where several fit, the `usual` one is taken. Otherwise the shortest gaps decide, since a wrong order scatters
+    neighbouring days over the year.
     """
     readings = {order: _in_order(dates, order) for order in ORDERS}
     n_read = {order: np.isfinite(seconds).sum() for order, seconds in readings.items()}
     fitting = [order for order in ORDERS if n_read[order] == max(n_read.values())]
+    fitting = [usual] if usual and usual in fitting else fitting
     best = min(fitting, key=lambda order: _longest_gap(readings[order]))
     day_first, month_first = (np.isfinite(readings[order]) for order in list(ORDERS)[:2])
     only_day, only_month = dates[day_first & ~month_first], dates[month_first & ~day_first]
@@ -101,11 +104,12 @@ def _numeric_dates(dates: pd.Series, name: str) -> Dates:
         )
     differ = np.any([np.nan_to_num(readings[order]) != np.nan_to_num(readings[best]) for order in fitting], axis=0)
     if not differ.any():
-        return Dates(readings[best])
+        return Dates(readings[best], order=best if len(dates) else None)
     return Dates(
         readings[best],
         f"Dates such as {dates[differ].iloc[0]!r} in {name!r} can be read in more than one way. They are taken for "
         f"{best}, which leaves the shortest gaps. If that is wrong, write them as year-month-day.",
+        best,
     )
 
 
@@ -117,8 +121,10 @@ def _is_no_date(column: pd.Series) -> bool:
     return all(np.isnan(_in_order(cells, order)).any() for order in ORDERS)
 
 
-def read_dates(column: pd.Series) -> Dates | None:
+def read_dates(column: pd.Series, order: str | None = None) -> Dates | None:
     """Read a column of dates, with or without a time and a zone. Returns None if it holds something else.
+
+    `order` is the one of the `ORDERS` to take where the cells leave that open.
 
     >>> read_dates(pd.Series(["13.01.1970 1:00 am", "1970-01-02T01:00+01:00", "3 Jan 1970"])).seconds / HOUR
     array([289.,  24.,  48.])
@@ -132,9 +138,9 @@ def read_dates(column: pd.Series) -> Dates | None:
     dates = dates.str.replace(r"-?[qQ]([1-4])$", lambda quarter: f"-{3 * int(quarter[1]) - 2:02}", regex=True)
     numeric = dates.str.fullmatch(_NUMERIC).to_numpy(bool)
     midnights = _since_1970(pd.to_datetime(dates.mask(numeric), format="mixed", errors="coerce"))
-    ordered = _numeric_dates(dates[numeric], str(column.name))
+    ordered = _numeric_dates(dates[numeric], str(column.name), order)
     midnights[numeric] = ordered.seconds
-    return Dates(midnights[codes] + _time_of_day(parts), ordered.remark)
+    return Dates(midnights[codes] + _time_of_day(parts), ordered.remark, ordered.order)
 
 
 def read_times_of_day(column: pd.Series) -> np.ndarray | None:

@@ -127,7 +127,14 @@ class ParquetSource(Source):
         fields = list(zip(self.columns, self.schema, strict=True))
         self.index = [name for name, each in fields if _INDEX.fullmatch(name) or each.name in indexed]
         self.categorical = [name for name, each in fields if pa.types.is_dictionary(each.type)]
-        self.times = [name for name, each in fields if pa.types.is_temporal(each.type)]
+        self.opaque = [name for name, each in fields if pa.types.is_nested(each.type) or "binary" in str(each.type)]
+        ordered = [name for name, each in fields if name in self.categorical and each.type.ordered]
+        self.orders = {name: self._dictionary(self.columns.index(name)) for name in ordered}
+
+    def _dictionary(self, index: int) -> list[str]:
+        """Return the levels of a dictionary column, as its first batch has them."""
+        batches = (chunk for table in self.tables() for chunk in table.column(index).chunks)
+        return next((list(map(str, each.dictionary.to_pylist())) for each in batches), [])
 
     def _conformed(self, batch: pa.RecordBatch, keys: dict[str, str | None]) -> pa.Table:
         if batch.schema.equals(self.schema):

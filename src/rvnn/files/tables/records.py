@@ -6,6 +6,7 @@ import io
 import math
 import re
 import zlib
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ SEPARATORS = (",", ";", "\t", "|", " ")
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]  # what spreadsheets write
 ENCODING_BYTES = 2**20  # The encoding is looked for in this much of a file.
 HEAD_ROWS = 100  # The separator and the header are looked for in this many rows.
+REGULAR = 0.9  # A separator that splits this fraction of them alike, and more than spaces do, wins over spaces.
 _FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
 _SIGNS_AND_DIGITS = re.compile(r"'*\s*([-+]?[\d.,]+|[-+ ]*)")  # a plain number, or a mark such as --
 _COMMENT = ("#", "//", "%", ";", "*", "!", "--")
@@ -61,6 +63,12 @@ def split_line(line: str, separator: str) -> list[str] | None:
         return None
 
 
+def _regularity(lines: list[str], separator: str) -> float:
+    """Return the fraction of the filled lines that a separator splits into their commonest number of cells."""
+    widths = [len(_split(line, separator, strict=False)) for line in lines if line.strip()]
+    return max(Counter(width for width in widths if width > 1).values(), default=0) / max(1, len(widths))
+
+
 def best_separator(lines: list[str]) -> str:
     """The separator under which the most text reads as numbers.
 
@@ -68,6 +76,8 @@ def best_separator(lines: list[str]) -> str:
 
     >>> best_separator(["a;b", "1,5;2,5"]), best_separator(["a,b", "1,5"])
     (';', ',')
+    >>> best_separator(["ward,stage", "west,stage 1", "east,stage 2"])
+    ','
     """
 
     def merit(separator: str) -> tuple[int, int]:
@@ -76,6 +86,8 @@ def best_separator(lines: list[str]) -> str:
 
     merits = {separator: merit(separator) for separator in SEPARATORS}
     best = max(SEPARATORS[:-1], key=merits.__getitem__)
+    if _regularity(lines, best) > max(REGULAR, _regularity(lines, " ")):  # A table may hold no number at all.
+        return best
     # Text such as "sample 0" splits at spaces too, so a space must do clearly better than a separator on most lines.
     lead = 1 if merits[best][1] <= len(lines) / 2 else 1.5 if best == "," else math.inf
     splits_lines = merits[" "][1] > len(lines) / 4

@@ -1,4 +1,4 @@
-"""Put repaired numbers back into a table. Every other cell keeps its spelling, and every column its type."""
+"""Put repaired cells back into a table. Every other cell keeps its spelling, and every column its type."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rvnn.data.cells import equals_code
+from rvnn.data.inputs import Inputs
 from rvnn.data.notation import Notation
 from rvnn.data.observations import Observations
 from rvnn.files.tables.parquet import ParquetSource, plain_frame
@@ -51,6 +52,13 @@ def _capacity(dtype: Any) -> tuple[float, float]:
     return (0, 1) if plain.kind == "b" else (-np.inf, np.inf)
 
 
+def _with_levels(column: pa.DictionaryArray, rows: pa.Array, levels: pa.Array) -> pa.Array:
+    """Set some cells of a dictionary column, and keep the order of its dictionary."""
+    dictionary = pc.unique(pa.concat_arrays([column.dictionary, levels]))
+    indices = pc.replace_with_mask(column.indices, rows, pc.index_in(levels, dictionary).cast(column.type.index_type))
+    return pa.DictionaryArray.from_arrays(indices, dictionary, ordered=column.type.ordered)
+
+
 class _StoredRows:
     """Hands out a Parquet data set's rows as they are stored, in order."""
 
@@ -69,20 +77,28 @@ class Rewriter:
     """A repaired value is rounded and spelt like the rest of its column."""
 
     def __init__(
-        self, table: Table, features: list[str], notation: Notation, sample: np.ndarray, spread: np.ndarray
+        self, table: Table, inputs: Inputs, notation: Notation, sample: np.ndarray, spread: np.ndarray
     ) -> None:
-        """`sample` holds some of the features' values, (n_rows, n_features), and `spread` their scales."""
-        self.table, self.features, self.notation = table, features, notation
+        """`sample` holds some cells of the `inputs`, (n_rows, n_features), and `spread` the scales of the numbers."""
+        self.table, self.inputs, self.notation = table, inputs, notation
+        self.features = features = inputs.names
         self.indices = pd.Index(table.columns).get_indexer(features)
         self.decimals = _decimals(sample[:: 1 + len(sample) // SPELLING_ROWS], spread)
         self.low, self.high = np.array([_capacity(dtype) for dtype in table.head.dtypes[features]], float).T
-        self.spelling = cache(self._spelling)
+        self.low[~inputs.numeric], self.high[~inputs.numeric] = -np.inf, np.inf
+        self.spelling, self.levels = cache(self._spelling), cache(self._levels)
         self._stored: _StoredRows | None = None
 
     def _spelling(self, feature: int) -> Spelling:
         name = self.features[feature]
         cells = self.table.head[name].iloc[:: 1 + len(self.table.head) // 200]
         return Spelling.of(cells, self.table.decimal_comma[name], self.notation.percent[feature])
+
+    def _levels(self, feature: int) -> np.ndarray:
+        """Return each level of a category as the table first spells it."""
+        name, rows = self.features[feature], self.table.surveyed
+        spelt = dict(zip(self.table.labels(rows, name)[::-1], rows[name][::-1].map(str), strict=True))
+        return np.array([spelt.get(level, level) for level in self.inputs.level_names(feature)], object)
 
     def rounded(self, values: np.ndarray, old: Observations) -> np.ndarray:
         """Round (n_rows, n_features). A censored cell keeps as many more decimals as it takes to stay beyond its
@@ -98,6 +114,8 @@ class Rewriter:
         return result
 
     def _spelt(self, values: np.ndarray, feature: int) -> list[str]:
+        if self.inputs.level_names(feature):
+            return self.levels(feature)[values.astype(int)].tolist()  # type: ignore[no-any-return]
         return list(map(self.spelling(feature).spell, values.tolist()))
 
     def _text(self, chunk: pd.DataFrame, values: np.ndarray, changed: np.ndarray, header: list[str]) -> pd.DataFrame:
@@ -118,12 +136,15 @@ class Rewriter:
             return pa.Table.from_pandas(chunk, preserve_index=False).replace_schema_metadata()
         columns = [pa.array(cells, pa.string(), mask=cells == "") for cells in chunk.to_numpy(object).T]
         lossless = ~self.table.counts.loc[self.features, ["words", "long"]].any(axis=1)
-        for feature in np.flatnonzero(lossless):
+        for feature in np.flatnonzero(lossless & self.inputs.numeric):
             columns[self.indices[feature]] = pa.array(values[:, feature], from_pandas=True)
         return pa.table(columns, self.table.columns)
 
     def _patched(self, column: pa.ChunkedArray, values: np.ndarray, rows: np.ndarray, feature: int) -> pa.Array:
         kind = column.type
+        if pa.types.is_dictionary(kind):
+            levels = pa.array(self._spelt(values[rows], feature)).cast(kind.value_type)
+            return _with_levels(column.combine_chunks(), pa.array(rows), levels)
         if pa.types.is_primitive(kind):
             return pc.replace_with_mask(
                 column.combine_chunks(), pa.array(rows), pa.array(values[rows]).cast(kind, safe=False)

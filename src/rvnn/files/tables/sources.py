@@ -3,11 +3,12 @@
 import codecs
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
+from types import MappingProxyType
 
 import numpy as np
 import pandas as pd
@@ -49,7 +50,8 @@ class Source:
     channels: list[str] | None = None  # the columns that can be features, where the file sets them apart
     index: Sequence[str] = ()  # columns that name the rows, and are no features
     categorical: Sequence[str] = ()  # columns that the file's own types make categories
-    times: Sequence[str] = ()  # columns that they make dates or times
+    orders: Mapping[str, list[str]] = MappingProxyType({})  # the levels of those that they make ordered
+    opaque: Sequence[str] = ()  # columns that are shown as text, but cannot hold it, such as lists
     case_length: int | None = None  # where the rows are the instants of separate cases
     rate: float | None = None  # rows a second
     onsets: np.ndarray | None = None  # of the cases, in seconds

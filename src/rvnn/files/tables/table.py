@@ -15,6 +15,7 @@ from rvnn.data.levels import misspellings
 from rvnn.data.names import Names, listed, tidy
 from rvnn.data.notation import Notation
 from rvnn.data.observations import Observations
+from rvnn.data.time.formats import DATE, DateFormat
 from rvnn.files.tables.sources import ReadOptions, Source
 from rvnn.messages import InputError, notice
 from rvnn.model.arrays import spread_over
@@ -22,6 +23,7 @@ from rvnn.model.arrays import spread_over
 MOST_NOTICES = 10
 MOST_SPELLINGS = 100
 HEAD_CHUNKS = 4
+SURVEYED_CELLS = 2_000_000  # An even sample of this size shows what a column of text holds.
 # Numbers include the bounds, and words the strays: those other than True and False. Long numbers lose digits as floats.
 COUNTED = ["numbers", "words", "strays", "bounds", "long", "comma votes"]
 
@@ -41,6 +43,7 @@ class Table:
         self._words: dict[str, list[str]] = {}  # Each column's first few words, with their rows.
         self._two_ways: dict[str, tuple[int, str]] = {}  # Each column's first number with two readings.
         self._spellings: dict[str, Counter[str]] = {}  # Some of each column's, if it holds words, with their counts.
+        self._date_orders: dict[str, str | None] = {}
         counts = sum(self._survey(chunk) for chunk in source.chunks())
         if not self.n_rows:
             raise InputError(f"{path} has no rows of data.")
@@ -85,6 +88,24 @@ class Table:
             parts.append(chunk.iloc[wanted[(wanted >= done) & (wanted < done + len(chunk))] - done])
             done += len(chunk)
         return pd.concat(parts)
+
+    @cached_property
+    def surveyed(self) -> pd.DataFrame:
+        """An even sample that is large enough to count the levels of a category in."""
+        return self.sample(max(self.source.chunk_rows, SURVEYED_CELLS // len(self.columns)))
+
+    def dates(self, chunk: pd.DataFrame, column: str, usual_order: str | None) -> pd.Series:
+        """Return a column of dates, so that no chunk can be read in another order of day and month than the rest.
+
+        Where the whole table leaves that open, it is the `usual_order`. Cells that need no order stay as they are.
+        """
+        codes = self.options.na_values
+        if column not in self._date_orders:
+            self._date_orders[column] = DateFormat(DATE, usual_order).order_of(self.surveyed[column], codes)
+        if not (order := self._date_orders[column]):
+            return chunk[column]
+        seconds = DateFormat(DATE, order).read(chunk[column], codes).seconds
+        return pd.Series((1e6 * seconds).round().astype("datetime64[us]"), chunk.index)
 
     def misspellings(self, column: str) -> dict[str, str]:
         counts = Counter[str]()

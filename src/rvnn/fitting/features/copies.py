@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import count
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -30,10 +31,14 @@ def _uniform(z: Tensor, shape: tuple[int, ...], generator: torch.Generator) -> T
     return torch.rand(shape, generator=generator).to(z.device)
 
 
-def _hide(z: Tensor, generator: torch.Generator) -> Tensor:
-    """Draw which nodes to hide in each row, (n_rows, n_nodes). A row never loses them all."""
-    hidden = _uniform(z, z.shape[:2], generator) < MOST_HIDDEN * _uniform(z, (len(z), 1), generator)
-    return hidden & ~hidden.all(1, keepdim=True)
+def _hide(z: Tensor, generator: torch.Generator, owners: np.ndarray | None = None) -> Tensor:
+    """Draw which nodes to hide in each row, (n_rows, n_nodes). A row never loses them all.
+
+    The nodes of one column go together, given the `owners`: the index of each node's column.
+    """
+    columns = np.unique(np.arange(z.shape[1]) if owners is None else owners, return_inverse=True)[1]
+    hidden = _uniform(z, (len(z), columns.max() + 1), generator) < MOST_HIDDEN * _uniform(z, (len(z), 1), generator)
+    return (hidden & ~hidden.all(1, keepdim=True))[:, torch.from_numpy(columns).to(z.device)]
 
 
 def _with_gaps(z: Tensor, generator: torch.Generator) -> Tensor:
@@ -55,10 +60,12 @@ def summary_copies(front_end: Summaries, repaired: Repaired, generator: torch.Ge
         yield front_end.filled(view, lost), repaired.losing(lost[:, :, None]) if index else repaired
 
 
-def hidden_copies(front_end: FrontEnd, repaired: Repaired, generator: torch.Generator) -> Copies:
+def hidden_copies(
+    front_end: FrontEnd, repaired: Repaired, generator: torch.Generator, owners: np.ndarray | None = None
+) -> Copies:
     """Yield copies that lack cells of a table, or whole channels of recordings."""
     copy = repaired
     while True:
         yield front_end.view(copy), copy
-        hidden = _hide(repaired.measured, generator)
+        hidden = _hide(repaired.measured, generator, owners)
         copy = repaired.losing(hidden if repaired.measured.ndim == 2 else hidden[:, :, None])

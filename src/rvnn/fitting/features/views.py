@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -35,6 +36,7 @@ class Features:
     front_end: FrontEnd
     linear: bool = False  # A ridge readout reads such a view, and a kernel readout any other.
     warps_targets: bool = False  # whether skewed targets are warped, as the view's own values are
+    product: bool = False  # whether its kernel is a product over the nodes, and not one of their Euclidean distance
     nodes: Tensor | None = None  # (members, n_nodes): those that each member may use, having chosen them itself
     copies: Callable[[Any, Repaired, torch.Generator], Copies] = hidden_copies  # Only the first view's are used.
 
@@ -61,9 +63,11 @@ def fit_features(
 ) -> list[Features]:
     """Fit the front ends to a `sample` of the training set's `n_rows`. The network reads the first of them."""
     X = sample.cases()
-    first = Features(Cells(LARGEST_SIGNAL if settings.repair else LARGEST_Z, X.shape[2] if X.ndim == 3 else None))
+    cells = Cells(LARGEST_SIGNAL if settings.repair else LARGEST_Z, X.shape[2] if X.ndim == 3 else None)
+    first = Features(cells, copies=partial(hidden_copies, owners=sample.encoders.owners if sample.encoders else None))
     if X.ndim == 2 and settings.kernel and settings.ranks:
-        return [first, Features(fit_ranks(repair_for_training(repair, X), sample.responses), warps_targets=True)]
+        ranks = fit_ranks(repair_for_training(repair, X), sample.responses)
+        return [first, Features(ranks, warps_targets=True, product=True)]
     if X.ndim == 2 or not (settings.summarize or settings.bands or settings.waveform):
         return [first]
     trusted = torch.cat([repair_for_training(repair, X[part]).trusted for part in chunks(len(X), X.row_size)])

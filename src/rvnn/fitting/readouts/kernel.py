@@ -10,13 +10,14 @@ from rvnn.fitting.disclosure import SEED_ROWS, in_company, noisy_means, secret_g
 from rvnn.fitting.linalg import jittered_cholesky, solve_ridge
 from rvnn.fitting.readouts import Candidate, Problem
 from rvnn.fitting.readouts.metric import GAMMA_LOW_RANK, GAMMA_SPARSE, Metric, fit_metric
+from rvnn.fitting.readouts.product_metric import ProductMetric, fit_product_metric
 from rvnn.fitting.repair.covariance import WIDE
 from rvnn.fitting.repair.marginals import fit_warp, quantile_scaling
 from rvnn.fitting.settings import Settings
 from rvnn.fitting.training_set import TrainingSet
 from rvnn.model.arrays import spread_over
 from rvnn.model.linalg.factors import leading_axes
-from rvnn.model.readouts.kernel import KernelReadout, Sums, TargetWarp, matern
+from rvnn.model.readouts.kernel import KernelReadout, Sums, TargetWarp
 
 MOST_CENTRES = 500  # A prediction's time and a file's size grow with these.
 TARGET_REACH = 0.03  # the quantile, from each end, within which a target's warp is fitted
@@ -26,24 +27,28 @@ RIDGE_FACTORS = (0.25, 1.0, 5.0)  # on the noise that the marginal likelihood fo
 FEWEST_STAND_INS = 1500  # About three times the terms of the sums, so that no stand-in is alone in any direction.
 INVERSION_RIDGE = 0.02  # A fraction of the prior. It bounds the stand-ins' targets where they say next to nothing.
 
+AnyMetric = Metric | ProductMetric
+
 
 def draw_centres(filtered: Tensor, count: int, generator: torch.Generator) -> Tensor:
     """Return noisy means around at most `count` different rows of `filtered`, (n_rows, width)."""
     return noisy_means(filtered, torch.randperm(len(filtered), generator=generator)[:count], generator)
 
 
-def centre_similarity(centres: Tensor) -> Tensor:
-    """Return the kernel matrix of the centres, with a nugget that keeps it invertible."""
-    return matern(centres, centres) + 1e-6 * torch.eye(len(centres)).to(centres)
+def centre_similarity(readout: KernelReadout) -> Tensor:
+    """Return the kernel matrix of the first member's centres, with a nugget that keeps it invertible."""
+    centres = readout.centres[0]
+    return readout.similarity(centres, centres) + 1e-6 * torch.eye(len(centres)).to(centres)
 
 
-def penalty(centres: Tensor, kernel_ridge: float, line_ridge: float) -> Tensor:
+def penalty(readout: KernelReadout, kernel_ridge: float, line_ridge: float) -> Tensor:
     """Return the prior precision of a readout's weights, times the noise variance. The intercept is all but free.
 
     In the Nyström method, the kernel's weights a have the penalty aᵀ K a, with K the centres' own kernel matrix.
     """
-    line = line_ridge * torch.eye(centres.shape[1]).to(centres)
-    return torch.block_diag(kernel_ridge * centre_similarity(centres), line, centres.new_tensor(1e-6))
+    similarity = centre_similarity(readout)
+    line = line_ridge * torch.eye(readout.centres.shape[2]).to(similarity)
+    return torch.block_diag(kernel_ridge * similarity, line, similarity.new_tensor(1e-6))
 
 
 def solve(moments: Tensor, prior: Tensor) -> Tensor:
@@ -98,7 +103,7 @@ def _fit_target_warp(targets: Tensor) -> TargetWarp | None:
 
 
 def _member(
-    blank: KernelReadout, metric: Metric, index: int, x: Tensor, count: int, secret: torch.Generator
+    blank: KernelReadout, metric: AnyMetric, index: int, x: Tensor, count: int, secret: torch.Generator
 ) -> tuple[KernelReadout, float, float]:
     """Return the member at this `index` of the metric, with `count` centres among the rows x but no weights yet.
 
@@ -111,7 +116,7 @@ def _member(
 
 
 def _fit_members(
-    blank: KernelReadout, metric: Metric, x: Tensor, y: Tensor, data: TrainingSet, secret: torch.Generator
+    blank: KernelReadout, metric: AnyMetric, x: Tensor, y: Tensor, data: TrainingSet, secret: torch.Generator
 ) -> tuple[KernelReadout, Tensor | None, float, Tensor]:
     """Return the members at the best of `RIDGE_FACTORS`, and their weights at their advisers' best if any differs.
 
@@ -122,7 +127,7 @@ def _fit_members(
     for index, (rows, held) in enumerate(zip(data.train, data.tuning, strict=True)):
         readout, *ridges = _member(blank, metric, index, x[rows], count, secret)
         weighted = weighted_rows(readout, x[rows], y[rows], data.weights[rows])
-        prior = penalty(readout.centres[0], *ridges)
+        prior = penalty(readout, *ridges)
         moments = weighted.T @ weighted
         members.append(readout)
         solutions.append(torch.stack([solve(moments, factor * prior) for factor in RIDGE_FACTORS]))
@@ -145,12 +150,18 @@ def _fit_members(
 
 
 def _fit_final(
-    blank: KernelReadout, metric: Metric, x: Tensor, y: Tensor, weights: Tensor, factor: float, secret: torch.Generator
+    blank: KernelReadout,
+    metric: AnyMetric,
+    x: Tensor,
+    y: Tensor,
+    weights: Tensor,
+    factor: float,
+    secret: torch.Generator,
 ) -> KernelReadout:
     """Return the one member that the model keeps. It learns from every row, and has the sums that `update` needs."""
     readout, *ridges = _member(blank, metric, 0, x, MOST_CENTRES, secret)
     kernel_ridge, line_ridge = (factor * each for each in ridges)
-    weighted, prior = weighted_rows(readout, x, y, weights), penalty(readout.centres[0], kernel_ridge, line_ridge)
+    weighted, prior = weighted_rows(readout, x, y, weights), penalty(readout, kernel_ridge, line_ridge)
     readout = replace(readout, weights=solve(weighted.T @ weighted, prior)[None])
     root = root_of(stand_in_moments(readout, x, weights, prior, secret))
     return replace(readout, sums=Sums(root, kernel_ridge, line_ridge))
@@ -167,25 +178,41 @@ def _gammas(settings: Settings, data: TrainingSet, n_inputs: int) -> tuple[float
     return sparse, GAMMA_LOW_RANK if settings.gamma_low_rank is None else settings.gamma_low_rank * len(data)
 
 
+def _fit_any_metric(
+    problem: Problem, blank: KernelReadout, x: Tensor, y: Tensor, gammas: tuple[float, float]
+) -> AnyMetric:
+    """Fit the metric of a view's rows x, which the `blank` readout centres and perhaps reduces.
+
+    That of a table's cells builds on the fit's own covariance, and that of any other view on the view's.
+    """
+    data, centred = problem.validation.data, x - blank.origin
+    if blank.product:
+        return fit_product_metric(centred, y, data.train, gammas[0], problem.generator)
+    centred = centred if blank.filter is None else centred @ blank.filter
+    of_cells = not blank.front_end and data.X.ndim == 2 and blank.filter is None
+    covariance = problem.covariance.dense() if of_cells else _own_covariance(centred)
+    return fit_metric(centred, y, data.train, covariance, gammas, problem.generator)
+
+
 def _fit_kernel(problem: Problem, front_end: int, secret: torch.Generator) -> Candidate:
     """Fit a kernel ridge regression on Nyström centres, behind a learned metric, to the validation sample.
 
-    The metric of a table's cells builds on the fit's own covariance, and that of any other view on the view's.
+    A wide view is reduced to its principal axes. Steps along those mean nothing, so it gets no product kernel.
     """
-    data, x = problem.validation.data, problem.validation.view(front_end).flat.double()
-    warp = _fit_target_warp(data.responses) if problem.features[front_end].warps_targets and not data.classify else None
+    features, data = problem.features[front_end], problem.validation.data
+    x = problem.validation.view(front_end).flat.double()
+    warp = _fit_target_warp(data.responses) if features.warps_targets and not data.classify else None
     y = warp.warp.transform(data.responses) if warp else data.responses
     origin, gammas = x.mean(0), _gammas(problem.settings, data, x.shape[1])
     basis = leading_axes(x - origin, MOST_AXES)[1] if x.shape[1] > WIDE else None
-    centred = x - origin if basis is None else (x - origin) @ basis
-    of_cells = not front_end and data.X.ndim == 2 and basis is None
-    covariance = problem.covariance.dense() if of_cells else _own_covariance(centred)
-    metric = fit_metric(centred, y, data.train, covariance, gammas, problem.generator)
+    blank = KernelReadout(
+        front_end, origin, basis, None, None, data.classify, product=features.product and basis is None
+    )
+    metric = _fit_any_metric(problem, blank, x, y, gammas)
 
-    blank, pooled = KernelReadout(front_end, origin, basis, None, None, data.classify), metric.pooled()
     tested, advised, factor, error = _fit_members(blank, metric, x, y, data, secret)
-    final = _fit_final(blank, pooled, x, y, data.weights, factor, secret)
-    graph, warp = pooled.graph() if min(gammas) < math.inf else None, warp and replace(warp, variance=error)
+    final = _fit_final(blank, metric.pooled(), x, y, data.weights, factor, secret)
+    graph, warp = metric.pooled().graph() if min(gammas) < math.inf else None, warp and replace(warp, variance=error)
     final, tested = (replace(each, target_warp=warp, graph=graph) for each in (final, tested))
     by_row = gammas[0] / len(data), gammas[1] / len(data)
     return Candidate(final, tested, by_row, advised=None if advised is None else replace(tested, weights=advised))

@@ -11,7 +11,7 @@ from rvnn.fitting.readouts import UpdateStep
 from rvnn.fitting.readouts.kernel import centre_similarity, draw_centres, penalty, root_of, solve, weighted_rows
 from rvnn.model.arrays import to_numpy
 from rvnn.model.features import View
-from rvnn.model.readouts.kernel import KernelReadout, matern
+from rvnn.model.readouts.kernel import KernelReadout
 
 ROWS_A_CENTRE = 3  # A centre is a mean of this many rows, so the new rows give no more centres than this allows.
 
@@ -28,7 +28,7 @@ def renew_centres(
     if count := min(int(fraction * len(old)), len(x) // ROWS_A_CENTRE):
         fresh = draw_centres((x - readout.origin) @ readout.filter[0], count, generator)
         kept = torch.randperm(len(old), generator=generator)[count:]
-        carried = root[:, : len(old)] @ torch.linalg.solve(centre_similarity(old), matern(old, fresh))
+        carried = root[:, : len(old)] @ torch.linalg.solve(centre_similarity(readout), readout.similarity(old, fresh))
         root = torch.cat([root[:, kept], carried, root[:, len(old) :]], 1)
         readout = replace(readout, centres=torch.cat([old[kept], fresh])[None])
     return readout, root.T @ root
@@ -43,7 +43,7 @@ def learn_kernel(
     assert sums, "Only the readouts that test a fit lack sums."
     readout, old = renew_centres(readout, sums.root, x, step.weight, torch.Generator().manual_seed(0))
     rows = weighted_rows(readout, x, warp.warp.transform(y) if warp else y, torch.full_like(x[:, 0], step.row_weight))
-    prior = penalty(readout.centres[0], sums.kernel_ridge, sums.line_ridge)
+    prior = penalty(readout, sums.kernel_ridge, sums.line_ridge)
     first, last = rows[: step.n_first], rows[step.n_first :]
     early = step.retained * old + first.T @ first
     outputs = replace(readout, weights=solve(early, prior)[None]).outputs(View(x[step.n_first :, :, None], x))

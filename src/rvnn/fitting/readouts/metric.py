@@ -8,14 +8,16 @@ Each member learns a metric without its own fold, so that the fold can still jud
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from rvnn.fitting.linalg import jittered_cholesky
 from rvnn.model.linalg.graph import DenseGraph
-from rvnn.model.readouts.kernel import distances
+from rvnn.model.linalg.kernels import distances
 
 STEPS, BATCH, RATE, BETAS = 40, 224, 0.17, (0.8, 0.95)  # Adam's, chosen on the field tables. More steps overfit there.
 DECAY_FRACTION = 0.4  # The learning rate falls to zero over this last part of the steps.
@@ -106,6 +108,33 @@ def _penalty(metric: Metric, gamma_sparse: float, gamma_low_rank: float) -> Tens
     return penalty + gamma_low_rank * metric.directions.square().sum() if gamma_low_rank < math.inf else penalty
 
 
+def standardised(y: Tensor) -> Tensor:
+    """Return centred responses whose mean variance is 1, in float32."""
+    return ((y - y.mean(0)) / (y.var(0, correction=0).mean().sqrt() + 1e-12)).float()
+
+
+def descend(
+    learned: list[dict[str, Any]],
+    loss: Callable[[Tensor], Tensor],
+    penalty: Callable[[], Tensor],
+    train: Tensor,
+    generator: torch.Generator,
+) -> None:
+    """Run Adam on these groups of one tensor each. The `loss` takes a batch of each member's `train` rows."""
+    for group in learned:
+        group["params"][0].requires_grad_()
+    n_own, steps = int(train.sum(1).min()), min(STEPS, 5 + train.shape[1] // 4)
+    optimizer, size = torch.optim.Adam(learned, RATE, betas=BETAS), min(BATCH, n_own)
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: min(1, (1 - step / steps) / DECAY_FRACTION))
+    for _ in range(steps):
+        rows = (torch.rand(train.shape, generator=generator).to(train.device) + train).topk(size, dim=1).indices
+        with torch.enable_grad():
+            (loss(rows) * n_own / size + penalty()).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        schedule.step()
+
+
 def fit_metric(
     x: Tensor,
     y: Tensor,
@@ -115,26 +144,19 @@ def fit_metric(
     generator: torch.Generator,
 ) -> Metric:
     """Learn each member's metric by Adam, on batches of its `train` rows, (members, n_rows). x is centred."""
-    (members, n_rows), n_inputs = train.shape, x.shape[1]
-    x, n_own = x.float(), int(train.sum(1).min())
-    y = ((y - y.mean(0)) / (y.var(0, correction=0).mean().sqrt() + 1e-12)).float()
-    covariance = covariance.float()
+    members, n_inputs = len(train), x.shape[1]
+    x, y, covariance = x.float(), standardised(y), covariance.float()
     n_directions = min(N_DIRECTIONS, n_inputs) if gammas[1] < math.inf else 0
     directions = FIRST_DIRECTIONS * torch.randn(members, n_inputs, n_directions, generator=generator).to(x)
     metric = Metric(covariance, x.new_tensor(START).repeat(members, 1), x.new_zeros(members, n_inputs), directions)
     learned = [{"params": [metric.settings]}, {"params": [directions], "lr": RATE / 3 / n_inputs**0.5}]
     if gammas[0] < math.inf:
         learned.append({"params": [metric.muting]})
-    for group in learned:
-        group["params"][0].requires_grad_()
-    optimizer, size = torch.optim.Adam(learned, RATE, betas=BETAS), min(BATCH, n_own)
-    steps = min(STEPS, 5 + n_rows // 4)
-    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: min(1, (1 - step / steps) / DECAY_FRACTION))
-    for _ in range(steps):
-        rows = (torch.rand(train.shape, generator=generator).to(x) + train).topk(size, dim=1).indices
-        with torch.enable_grad():
-            (surrogate_loss(metric, x[rows], y[rows]) * n_own / size + _penalty(metric, *gammas)).backward()
-        optimizer.step()
-        optimizer.zero_grad()
-        schedule.step()
+    descend(
+        learned,
+        lambda rows: surrogate_loss(metric, x[rows], y[rows]),
+        lambda: _penalty(metric, *gammas),
+        train,
+        generator,
+    )
     return Metric(*(each.detach().double() for each in vars(metric).values()))

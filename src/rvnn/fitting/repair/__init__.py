@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from rvnn.data.observations import Observations
 from rvnn.fitting.repair.given_covariance import CovarianceRule
 
@@ -17,6 +19,7 @@ class RepairOptions:
     least_fraction: float = 0.001  # the prior probability of an outlier, however clean the data
     most_work: float = 8e8  # products in a round of the mixtures' EM, roughly
     wanted: bool = True  # If not, the stage serves only for its scaling and covariance.
+    safe: np.ndarray | None = None  # the `Encoders.safe_ranges`
 
 
 def enough_rows(n_features: int) -> int:

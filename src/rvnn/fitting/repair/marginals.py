@@ -1,8 +1,8 @@
 """Fit each column's marginal: its scaling, its support and its warp."""
 
-import math
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -16,10 +16,6 @@ WIDE_SPAN = 2.95  # ...and this many.
 LUMPY = 0.55  # A column is lumpy if at most this fraction of its cells differ from its median.
 FENCE = 3  # Tukey's outer fences lie this many interquartile ranges past the quartiles.
 MAD_TO_DEVIATION, CORE_LIMIT, LEAST_CORE = 1.5, 2.5, 0.2  # for `core_z_scores`, in z-scores
-
-TURNS = ((0, 360), (-180, 360), (0, math.tau), (-math.pi, math.tau))  # where an angle starts, and its period
-TURN_SLACK, TURN_GAP, TURN_COVER = 1e-3, 0.015, 0.9  # An angle may pass a turn's ends, nears both, and covers this.
-FEWEST_ANGLES = 30  # distinct values
 
 FEWEST_BINARY = 8  # Among fewer cells, two values can be chance.
 MOST_STEPS = 10  # A column of no more steps than this is a rating scale, which ends where its values do.
@@ -78,39 +74,29 @@ def quantile_scaling(x: Tensor) -> Scaling:
     )
 
 
-def _n_distinct(x: Tensor) -> Tensor:
-    return 1 + (x.sort(0).values.diff(dim=0) > 0).sum(0)
+def fit_scaling(x: Tensor, flagged: Tensor | None = None, safe: np.ndarray | None = None) -> Scaling:
+    """Return the `quantile_scaling` of the unflagged cells.
 
-
-def _turns(x: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the start and the period of each angle: a column that reaches both ends of a turn, and stops there."""
-    least, low, high, most = quantiles(x, 0, 0.01, 0.99, 1)
-    starts, periods = torch.zeros_like(low), torch.zeros_like(low)
-    for start, period in TURNS:
-        slack, near = period * TURN_SLACK, period * TURN_GAP
-        inside = (least >= start - slack) & (most <= start + period + slack)
-        reaches = (least < start + near) & (most > start + period - near) & (high - low > TURN_COVER * period)
-        if (angle := inside & reaches).any():
-            angle &= _n_distinct(x) > FEWEST_ANGLES
-            starts[angle], periods[angle] = start, period
-    return starts, periods
-
-
-def fit_scaling(x: Tensor, flagged: Tensor | None = None) -> Scaling:
-    """Return the `quantile_scaling` of the unflagged cells. An angle is centred on its circular mean."""
+    `safe` has the range in which each encoded node is never an outlier, (2, n_nodes), and NaN for any other. Such a
+    node's spread is at least its standard deviation, since its far values are no errors.
+    """
     x = finite_or_nan(x)
-    start, turn = _turns(x)
     if flagged is not None:  # A column's flags count only if they leave it something to vary by.
         rest = x.masked_fill(flagged, torch.nan)
-        x = rest.where(_varying(rest, *quantiles(rest, 0, 1)) & (turn == 0), x)
-    if not turn.any():
-        return quantile_scaling(x)
-    phase = math.tau * x / turn
-    middle = torch.atan2(phase.sin().nansum(0), phase.cos().nansum(0)) * turn / math.tau
-    scaling = quantile_scaling(x.where(turn == 0, middle - turn / 2 + (x - middle + turn / 2) % turn))
-    reach = turn / 2 / scaling.spread
-    safe_low, safe_high = scaling.safe_low.where(turn == 0, -reach), scaling.safe_high.where(turn == 0, reach)
-    return replace(scaling, safe_low=safe_low, safe_high=safe_high, turn=turn, turn_start=start)
+        x = rest.where(_varying(rest, *quantiles(rest, 0, 1)), x)
+    scaling = quantile_scaling(x)
+    if safe is None:
+        return scaling
+    ends, moments = x.new_tensor(safe), moment_scaling(x)
+    encoded = ~ends[0].isnan()
+    spread = scaling.spread.maximum(moments.spread).where(encoded, scaling.spread)
+    low, high = (ends - scaling.centre) / spread
+    return replace(
+        scaling,
+        spread=spread,
+        safe_low=low.where(encoded, scaling.safe_low),
+        safe_high=high.where(encoded, scaling.safe_high),
+    )
 
 
 def core_z_scores(z: Tensor) -> Tensor:
@@ -184,8 +170,6 @@ def fit_warp(z: Tensor, scaling: Scaling, reach: float) -> Warp | None:
     unwarped = _gaussian_misfit(marks, normal)
     needed = (SKEW_EVIDENCE / (~z.isnan()).sum(0).clamp(min=1) + LEAST_SKEW).maximum(LEAST_GAIN * unwarped)
     skewed = unwarped - misfit.gather(0, best)[0] > needed
-    if scaling.turn is not None:
-        skewed &= scaling.turn == 0
     if not skewed.any():
         return None
     origin, width = origins.gather(0, best)[0] * skewed, widths.gather(0, best)[0].where(skewed, NO_WARP)

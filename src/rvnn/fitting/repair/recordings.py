@@ -15,9 +15,10 @@ from rvnn.fitting.repair.given_covariance import estimate_around
 from rvnn.fitting.repair.marginals import fit_scaling
 from rvnn.fitting.splits import repair_splits
 from rvnn.model.arrays import quantiles, spread_over
+from rvnn.model.encoders import Encoders
 from rvnn.model.linalg.gaussian import Gaussian
 from rvnn.model.reference import as_rows
-from rvnn.model.repair.inspection import inspect
+from rvnn.model.repair.columns import ColumnRepair
 from rvnn.model.repair.marginals import standardize
 from rvnn.model.repair.noise import FLOOR, NoiseModel, over_the_others, running_power, unexplained_power
 from rvnn.model.repair.outliers import suspects
@@ -76,7 +77,7 @@ def fit_recording_repair(X: Observations, options: RepairOptions, groups: np.nda
     """
     x, rule = as_tensor(X.substituted, options.device), options.rule
     most = enough_rows(x.shape[1])
-    scaling = fit_scaling(_some_instants(x, 10 * most)[0])
+    scaling = fit_scaling(_some_instants(x, 10 * most)[0], safe=options.safe)
     scaling = replace(scaling, varying=scaling.varying | (x.diff(dim=-1).abs() > 0).any(2).any(0))
     z = standardize(scaling, x)
     may_rest = flat(z).sum(0) > RESTING_FRACTION * (~z.isnan()).any(-1).sum(0)
@@ -89,11 +90,12 @@ def fit_recording_repair(X: Observations, options: RepairOptions, groups: np.nda
         estimate = robust_covariance(rows, scaling, splits, suspects(rows, scaling), ROUNDS, None)
     else:
         estimate = estimate_around(rule(instants(z), scaling), _some_instants(z, most)[0], scaling, USUAL_OUTLIERS)
-    spared = markers(x) if scaling.turn is None else markers(x) | (scaling.turn > 0)
+    spared = markers(x) if options.safe is None else markers(x) | ~x.new_tensor(options.safe[0]).isnan()
     return RecordingRepair(scaling, estimate.gaussian, may_rest, spared, fit_noise(despiked.float(), estimate.gaussian))
 
 
 def update_recording_repair(repair: RecordingRepair, X: Observations, weight: float) -> RecordingRepair:
     """Move the channels' Gaussian towards that of X's unflagged samples, which get this `weight`."""
-    z = repair.scaling.transform(as_rows(X.without(inspect(repair, X).flagged))[0])
+    flagged = ColumnRepair(Encoders(X.shape[1]), repair).inspect(X).flagged
+    z = repair.scaling.transform(as_rows(X.without(flagged))[0])
     return replace(repair, gaussian=repair.gaussian.mixed_with(z, np.isnan(z), weight))

@@ -42,7 +42,7 @@ def _transformed(z: Tensor, scaling: Scaling, warp: Warp | None) -> tuple[Tensor
 
 def _screen(x: Tensor, splits: Splits, options: RepairOptions) -> Tensor:
     """Flag outliers on a scale that a third of the cells cannot move, so that they do not set the marginals."""
-    scaling = fit_scaling(x)
+    scaling = fit_scaling(x, safe=options.safe)
     z = scaling.transform(x)
     transformed, scaling = _transformed(z, scaling, fit_warp(z, scaling, INNER_REACH) if options.mixture else None)
     far = (core_z_scores(transformed).abs() > SCREEN_Z) & scaling.unsafe(transformed)
@@ -66,7 +66,7 @@ def _with_censored(x: Tensor, X: Observations, splits: Splits, options: RepairOp
     low, high = np.where(X.side < 0, np.maximum(low, high - reach), low), np.where(X.side > 0, low + reach, high)
     x = x.where(~cells, x.new_tensor(low + (high - low) * rng.uniform(0.2, 1, low.shape)))
     for draw in range(PLAIN_DRAWS + WARPED_DRAWS):
-        scaling = fit_scaling(x)
+        scaling = fit_scaling(x, safe=options.safe)
         z = scaling.transform(x)
         warp = fit_warp(z, scaling, OUTER_REACH) if options.mixture and draw >= PLAIN_DRAWS else None
         transformed, transformed_scaling = _transformed(z, scaling, warp)
@@ -144,7 +144,8 @@ def _with_mixtures(
 ) -> TableRepair:
     """Add the mixtures, stack all imputers on hidden cells, and then let the mixtures see those cells too."""
     generator, flagged = torch.Generator().manual_seed(0), estimates[-1].flagged
-    probes, seen = _probes(z, ~flagged & ~z.isnan() & repair.scaling.varying, splits, generator, grouped=grouped)
+    probed = repair.scaling.varying & (repair.scaling.safe_low > -torch.inf)  # A category's nodes give each other away.
+    probes, seen = _probes(z, ~flagged & ~z.isnan() & probed, splits, generator, grouped=grouped)
     untrusted = _unseen(repair.scales[-1].transform(z), estimates[-1]) | z.isnan()
     hidden, scales, given = untrusted | probes, [], []
     sizes = mixture_sizes(hidden[seen], most_work)
@@ -173,7 +174,7 @@ def fit_table_repair(X: Observations, options: RepairOptions, groups: np.ndarray
     splits, measured = repair_splits(len(X), groups), as_tensor(X.values, options.device)
     x = _with_censored(measured, X, splits, options) if X.any_censored else measured
     flagged = torch.zeros_like(x, dtype=torch.bool) if options.rule else _screen(x, splits, options)
-    scaling = fit_scaling(x, flagged)
+    scaling = fit_scaling(x, flagged, options.safe)
     z = scaling.transform(x)
     adapts = options.mixture and not options.rule
     warp = fit_warp(z.masked_fill(flagged, torch.nan), scaling, OUTER_REACH) if adapts else None

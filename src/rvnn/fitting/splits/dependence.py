@@ -113,18 +113,24 @@ class _Search:
         """Whether the rows, or their `sets`, are serially correlated as they stand."""
         return self._alike(np.arange(len(self.rows)), sets, None)
 
-    def follow(self, clock: Clock) -> bool:
-        """Whether the rows are serially correlated along a clock. A mere trend, as with a duration, does not count."""
-        ties = np.random.default_rng(0).random(len(clock.times))
-        return self._alike(np.lexsort((ties, clock.times))[: np.isfinite(clock.times).sum()], None, clock.times)
+    def follow(self, clock: Clock, sets: np.ndarray | None) -> bool:
+        """Whether the rows are serially correlated along a clock. A mere trend, as with a duration, does not count.
 
-    def clock(self) -> Clock | None:
+        Nor do `sets` of replicates that each have one time, as a patient's samples have one date of birth.
+        """
+        if sets is not None and pd.Series(clock.times).groupby(sets).nunique().max() > 1:
+            sets = None
+        ties = np.random.default_rng(0).random(len(clock.times))
+        order = np.lexsort((ties if sets is None else ties[sets], clock.times))
+        return self._alike(order[: np.isfinite(clock.times).sum()], sets, clock.times)
+
+    def clock(self, sets: np.ndarray | None = None) -> Clock | None:
         if self.frame is None:
             return None
         if self.clues.time:
             return named_clock(self.frame, self.clues.time)
         clocks = find_clocks(self.frame, self.clues.dropped)[:MOST_CLOCKS]
-        return next((each for each in clocks if each.certain or self.follow(each)), None)
+        return next((each for each in clocks if each.certain or self.follow(each, sets)), None)
 
 
 def _in_time(
@@ -222,11 +228,11 @@ def find_dependence(values: np.ndarray, rows: np.ndarray, targets: np.ndarray, c
         sentence = f"Held out whole {clues.group_name}, because {clues.group_reason}."
         return Dependence(clues.group_name, sentence, clues.groups)
     search = _Search(values, rows, targets, clues)
-    clock = search.clock()
     if clues.files is not None:
-        return _by_files(search, clues.files, clock)
+        return _by_files(search, clues.files, search.clock())
     replicates = search.replicates()
     sets = replicates.sets if replicates else None
+    clock = search.clock(sets)
     if found := (clock and _by_clock(search, clock, sets)) or _by_order(search, sets):
         return found
     if replicates:

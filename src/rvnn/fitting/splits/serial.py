@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from rvnn.data.levels import MOST_CATEGORIES
 from rvnn.fitting.splits import N_FOLDS, in_few_runs
 from rvnn.fitting.splits.normal_scores import NormalScores, normal_scores, target_scores
 
@@ -16,6 +15,7 @@ LEAST_CORRELATION, LEAST_TARGET_CORRELATION = 0.1, 0.2  # Less is not worth the 
 NEIGHBOUR_ERRORS, LAG_ERRORS = 3.5, 5.0  # the standard errors that it takes at lag 1, and at any of the other lags
 NEGLIGIBLE = 0.01  # Of a column's variance. What a sort key leaves of it is rounding, if it is less.
 WANDERING = 0.25  # A target wanders if the means of a few stretches hold this fraction of its variance.
+MOST_CATEGORIES = 50  # A column of more values than this is no category that the rows were sorted by.
 
 
 def _sort_keys(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

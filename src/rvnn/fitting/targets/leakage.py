@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from rvnn.data.columns import Columns
+from rvnn.data.inputs import Inputs
 from rvnn.data.names import listed
 from rvnn.messages import notice
 
@@ -28,9 +28,9 @@ def _neighbours_agree(keys: np.ndarray, targets: np.ndarray) -> bool:
     return bool((np.diff(ordered, axis=0) ** 2).sum() < LEAKING / 2 * (np.diff(chance, axis=0) ** 2).sum())
 
 
-def _categories_decide(indicators: np.ndarray, targets: np.ndarray) -> bool:
+def _categories_decide(levels: np.ndarray, targets: np.ndarray) -> bool:
     """Whether each combination of categories has one target, while holding several rows."""
-    cell = np.unique(np.nan_to_num(indicators, nan=-1), axis=0, return_inverse=True)[1]
+    cell = np.unique(np.nan_to_num(levels, nan=-1), axis=0, return_inverse=True)[1]
     if len(cell) < max(FEWEST_ROWS, 5 * (cell.max() + 1)):
         return False
     if targets.ndim == 1:
@@ -42,17 +42,19 @@ def _categories_decide(indicators: np.ndarray, targets: np.ndarray) -> bool:
     )
 
 
-def warn_of_leakage(X: np.ndarray, targets: np.ndarray, nodes: list[str], columns: Columns | None) -> None:
-    """Warn of target leakage. `targets` are class codes, (n_rows,), or quantities, (n_rows, n_targets)."""
-    owners = np.array(columns.owners if columns else [], int)
-    text = [index for index, levels in enumerate(columns.levels if columns else []) if levels]
-    is_text = np.isin(owners, text) if columns else np.zeros(len(nodes), bool)
-    culprits = [nodes[node] for node in np.flatnonzero(~is_text) if _neighbours_agree(X[:, node], targets)]
-    verb = "each"
-    if columns and text:
-        culprits += [columns.names[index] for index in text if _categories_decide(X[:, owners == index], targets)]
-        if not culprits and _categories_decide(X[:, is_text], targets):
-            culprits, verb = [columns.names[index] for index in text], "together"
+def warn_of_leakage(X: np.ndarray, targets: np.ndarray, inputs: Inputs) -> None:
+    """Warn of target leakage. `targets` are class codes, (n_rows,), or quantities, (n_rows, n_targets).
+
+    A date is suspected only with classes, since a quantity may well change slowly.
+    """
+    names, columns = inputs.names, inputs.columns
+    text = list(columns.categories) if columns else []
+    dates = list(columns.dates) if columns and targets.ndim == 1 else []
+    sortable = sorted([*np.flatnonzero(inputs.numeric).tolist(), *dates])
+    culprits, verb = [names[index] for index in sortable if _neighbours_agree(X[:, index], targets)], "each"
+    culprits += [names[index] for index in text if _categories_decide(X[:, [index]], targets)]
+    if text and not culprits and _categories_decide(X[:, text], targets):
+        culprits, verb = [names[index] for index in text], "together"
     if culprits:
         subject = (
             f"{listed(culprits)} {verb} all but give" if len(culprits) > 1 else f"{listed(culprits)} all but gives"

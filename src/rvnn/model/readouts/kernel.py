@@ -2,6 +2,7 @@
 
 The view passes through h(Ĉ + E_s + E_l), with h(λ) = (λ + α)^-1/2. Its outputs are linear in the filtered row, and
 in that row's Matérn similarity to some centres. A centre is a noisy mean of several training rows.
+A `product` readout has a diagonal filter, and a product of exponential kernels in place of Matérn's.
 """
 
 from dataclasses import dataclass
@@ -9,27 +10,11 @@ from dataclasses import dataclass
 from rvnn.model.arrays import Array, like, namespace
 from rvnn.model.features import View
 from rvnn.model.linalg.graph import DenseGraph
+from rvnn.model.linalg.kernels import exponential_product, matern
 from rvnn.model.readouts import Description
 from rvnn.model.repair.marginals import Warp
 
 SOFTNESS = 0.06  # Least squares can give a class a probability below zero, which is bent back over about this range.
-
-
-def distances(a: Array, b: Array) -> Array:
-    """Return the Euclidean distances between the rows of (..., n, d) and of (..., m, d): (..., n, m)."""
-    squared = a @ (-2 * b.mT)
-    squared += (a * a).sum(-1)[..., :, None]
-    squared += (b * b).sum(-1)[..., None, :]
-    return namespace(a).sqrt(abs(squared))
-
-
-def matern(a: Array, b: Array) -> Array:
-    """Return the Matérn 3/2 kernel (1 + r) exp(-r) of those distances r."""
-    r = distances(a, b)
-    similarity = namespace(r).exp(-r)
-    r += 1
-    similarity *= r
-    return similarity
 
 
 @dataclass(frozen=True)
@@ -62,11 +47,16 @@ class KernelReadout:
     target_warp: TargetWarp | None = None
     graph: DenseGraph | None = None  # the view's Ĉ, E_s and E_l, where they were learned
     sums: Sums | None = None
+    product: bool = False
+
+    def similarity(self, a: Array, b: Array) -> Array:
+        """Return the kernel between two sets of filtered rows."""
+        return exponential_product(a, b) if self.product else matern(a, b)
 
     def expand(self, filtered: Array) -> Array:
         """Return the regressors of filtered cases, (members, n_cases, width): their similarities, themselves, and 1."""
         xp = namespace(filtered)
-        return xp.concat([matern(filtered, self.centres), filtered, xp.ones_like(filtered[:, :, :1])], axis=2)
+        return xp.concat([self.similarity(filtered, self.centres), filtered, xp.ones_like(filtered[:, :, :1])], axis=2)
 
     def features(self, x: Array) -> Array:
         """Filter and `expand` a flat view, (n_cases, n_inputs)."""

@@ -1,12 +1,11 @@
 """Repair observations, and give the results in the data's own units."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 
 from rvnn.data.observations import Observations
-from rvnn.model.arrays import Array, like, row_chunks, to_numpy, zero_for_nan
+from rvnn.model.arrays import Array, like, to_numpy, zero_for_nan
 from rvnn.model.repair import Repair, Repaired
 from rvnn.model.repair.marginals import standardize, unstandardize
 
@@ -33,7 +32,7 @@ def repair_observations(repair: Repair, X: Observations) -> Repaired:
     return repair.repair(standardize(repair.scaling, like(repair.scaling.centre, X.substituted)), X)
 
 
-def _completed(rows: Repaired, X: Observations, z: Array) -> np.ndarray:
+def completed(rows: Repaired, X: Observations, z: Array) -> np.ndarray:
     """Return X's values, with those of its untrusted cells taken from the z-scores z.
 
     A censored cell keeps its stand-in, if that is what the repair took for its measurement.
@@ -43,33 +42,13 @@ def _completed(rows: Repaired, X: Observations, z: Array) -> np.ndarray:
     return np.where(to_numpy(rows.untrusted) & ~stands_in, values, X.substituted)
 
 
-def inspections(repair: Repair, X: Observations) -> Iterator[tuple[slice, Inspection]]:
-    """Yield each chunk of X's rows, with what the repair finds in it."""
-    for chunk in row_chunks(X):
-        with np.errstate(all="ignore"):
-            rows = repair_observations(repair, X[chunk])
-            found = Inspection(
-                flagged=rows.flagged,
-                replaced=to_numpy(rows.untrusted) | np.isnan(X.values[chunk]),
-                filled=_completed(rows, X[chunk], rows.imputation.values),
-                uncertainty=(rows.imputation.deviation.swapaxes(1, -1) * repair.scaling.spread).swapaxes(1, -1),
-                outlyingness=zero_for_nan(abs(rows.residual)),
-            )
-        yield chunk, to_numpy(found)
-
-
-def inspect(repair: Repair, X: Observations) -> Inspection:
-    """Return what the repair finds in all of X."""
-    parts = [found for _, found in inspections(repair, X)]
-    return Inspection(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Inspection)))
-
-
-def completions(repair: Repair, X: Observations, n: int, rng: np.random.Generator) -> np.ndarray:
-    """Return n copies of X's values, (n, *X.shape), with the untrusted cells drawn anew in each."""
-    tables = np.empty((n, *X.shape))
-    for chunk in row_chunks(X):
-        with np.errstate(all="ignore"):
-            rows = repair_observations(repair, X[chunk])
-            for table in tables:
-                table[chunk] = _completed(rows, X[chunk], repair.draw(rows, rng))
-    return tables
+def inspection_of(rows: Repaired, X: Observations) -> Inspection:
+    """Return what was found in the nodes X, as NumPy arrays."""
+    found = Inspection(
+        flagged=rows.flagged,
+        replaced=to_numpy(rows.untrusted) | np.isnan(X.values),
+        filled=completed(rows, X, rows.imputation.values),
+        uncertainty=(rows.imputation.deviation.swapaxes(1, -1) * rows.stage.scaling.spread).swapaxes(1, -1),
+        outlyingness=zero_for_nan(abs(rows.residual)),
+    )
+    return to_numpy(found)  # type: ignore[no-any-return]

@@ -14,7 +14,8 @@ class Scaling:
     """Centre and spread of each column, all (n_features,).
 
     A column that is not `varying` was constant or all but empty, and its z-scores are 0. Those from `safe_low` to
-    `safe_high` are never outliers: they are the ordinary values of a binary or mostly constant column.
+    `safe_high` are never outliers: they are the ordinary values of a binary or mostly constant column, and the nodes
+    of a category, a date or an angle.
     """
 
     centre: Array
@@ -22,27 +23,16 @@ class Scaling:
     varying: Array
     safe_low: Array
     safe_high: Array
-    turn: Array | None = None  # the period of each column that is an angle, and 0 for the others
-    turn_start: Array | None = None  # where its values start: 0, or half a turn below
-
-    def _wrapped(self, x: Array, start: Array, cells: Array) -> Array:
-        xp = namespace(x)
-        return xp.where(cells & (self.turn > 0), start + (x - start) % self.turn.clip(min=1), x)  # type: ignore
 
     def transform(self, x: Array) -> Array:
-        """Return the z-scores (x - centre) / spread. An angle is first wrapped to within half a turn of its centre."""
+        """Return the z-scores (x - centre) / spread."""
         xp = namespace(x)
-        if self.turn is not None:
-            x = self._wrapped(
-                x, self.centre - self.turn / 2, (x >= self.turn_start) & (x <= self.turn_start + self.turn)
-            )
         z = ((x - self.centre) / self.spread).clip(-LARGEST_Z, LARGEST_Z)
         return xp.where(self.varying | xp.isinf(x), z, z * 0)
 
     def inverse(self, z: Array) -> Array:
         """Return z-scores in the data's own units."""
-        x = self.centre + z * self.spread * self.varying
-        return x if self.turn is None else self._wrapped(x, self.turn_start, x == x)
+        return self.centre + z * self.spread * self.varying
 
     def unsafe(self, z: Array) -> Array:
         """Mark the z-scores that may be outliers."""
@@ -105,10 +95,8 @@ class Support:
         return self.least, self.greatest
 
     def z_range(self, scaling: Scaling) -> tuple[Array, Array]:
-        """Return each column's lowest and highest z-score. An angle gets a turn of slack, since it wraps round."""
-        slack = 0 if scaling.turn is None else scaling.turn
-        low, high = self.low - slack, self.high + slack
-        return (low - scaling.centre) / scaling.spread, (high - scaling.centre) / scaling.spread
+        """Return each column's lowest and highest z-score."""
+        return (self.low - scaling.centre) / scaling.spread, (self.high - scaling.centre) / scaling.spread
 
     def nearest(self, x: Array) -> Array:
         """Clip x to each column's range, and round it to the column's step."""

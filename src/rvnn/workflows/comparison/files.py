@@ -8,6 +8,8 @@ import pandas as pd
 
 from rvnn.estimators.inputs import read_first
 from rvnn.estimators.regressor import RVNNRegressor
+from rvnn.fitting.encoders import fit_encoders
+from rvnn.fitting.encoders.covariates import plain_table
 from rvnn.fitting.splits import ensemble_splits
 from rvnn.fitting.splits.dependence import find_dependence
 from rvnn.fitting.targets.coding import fit_classes, fit_quantities
@@ -46,14 +48,15 @@ def _splits(given: TrainingFiles, figure: Path | None) -> tuple[list[Split], str
         unit = "windows" if layout.window else "rows"
         raise InputError(f"A comparison needs {FEWEST_EXAMPLES} {unit} or more, and there are {len(examples.X)}.")
     reader = RVNNRegressor(na_values=given.options.na_values or "auto")
-    nodes, inputs = read_first(reader, examples.X, examples.y, layout.notation)
-    X, y, classify = np.asarray(nodes.substituted, float), examples.y, layout.classify
+    cells, inputs = read_first(reader, examples.X, examples.y, layout.notation)
+    encoders = fit_encoders(cells, inputs, angles=False).encoders  # They see no target, so no split can leak.
+    X, y, classify = np.asarray(encoders.nodes(cells).substituted, float), examples.y, layout.classify
     coded = (fit_classes if classify else fit_quantities)(y, np.ones(len(y))).encode(y)
-    dependence = find_dependence(X, np.arange(len(y)), coded, clues)
+    dependence = find_dependence(plain_table(cells, inputs.columns), np.arange(len(y)), coded, clues)
     rng = np.random.default_rng(given.seed)
     folds = dependence.forward or ensemble_splits(len(y), coded if classify else None, dependence.groups, rng)
     splits = [
-        Split(X, y, classify, train, test, given.seed + index, dependence.groups, inputs.owners)
+        Split(X, y, classify, train, test, given.seed + index, dependence.groups, encoders.owners)
         for index, (train, test) in enumerate(zip(folds.train, folds.test, strict=True))
     ]
     return splits, dependence.sentence

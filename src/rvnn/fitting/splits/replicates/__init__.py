@@ -26,7 +26,7 @@ from rvnn.fitting.splits.replicates.neighbours import (
     within,
 )
 from rvnn.model.arrays import chunks, spread_over
-from rvnn.model.readouts.kernel import distances
+from rvnn.model.linalg.kernels import distances
 
 FEWEST_ROWS, MOST_TESTED, MOST_AXES = 24, 1000, 30
 FEW_VALUES = 10  # Columns with no more values than this are left out, if three others remain.

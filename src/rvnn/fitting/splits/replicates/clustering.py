@@ -6,7 +6,7 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import squareform
 
 from rvnn.fitting.splits.replicates.neighbours import Neighbours
-from rvnn.model.readouts.kernel import distances
+from rvnn.model.linalg.kernels import distances
 
 EDGE_SPACING, LEAST_LINKED = 2.0, 0.3  # A row's set ends at its widest spacing, if that is this wide. See `_cluster`.
 METRIC_ROUNDS, METRIC_RIDGE = 3, 0.3  # of whitening by the covariance within the sets, and clustering again

@@ -1,0 +1,118 @@
+"""Repair the user's columns: encode them, repair their nodes, and decode what was found."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields, replace
+
+import numpy as np
+
+from rvnn.data.observations import Observations
+from rvnn.model.arrays import chunks, to_numpy
+from rvnn.model.encoders import Encoders
+from rvnn.model.linalg.gaussian import Conditional
+from rvnn.model.repair import Repair, Repaired
+from rvnn.model.repair.inspection import Inspection, completed, inspection_of, repair_observations
+from rvnn.model.repair.levels import LevelClassifier
+
+
+def _drawn_levels(probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return (probabilities.cumsum(1)[:, :-1] < rng.random((len(probabilities), 1))).sum(1)  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True)
+class ColumnRepair:
+    """Numbers are flagged and filled. A category only has its holes filled, and a date is never changed.
+
+    A category with no classifier is filled from the conditional distribution of its own nodes.
+    """
+
+    encoders: Encoders
+    repair: Repair  # of the nodes
+    classifiers: dict[int, LevelClassifier] = field(default_factory=dict)
+
+    def _chunks(self, X: Observations) -> Iterator[slice]:
+        return chunks(len(X), max(32, X.row_size * len(self.encoders.owners) // X.shape[1]))
+
+    def _probabilities(self, column: int, rows: Repaired, z: np.ndarray, holes: np.ndarray) -> np.ndarray:
+        """Return the probability of each named level in a category's `holes`. z has the trusted z-scores."""
+        if classifier := self.classifiers.get(column):
+            return classifier.probabilities(z[holes])
+        scaling, found, span = to_numpy(self.repair.scaling), to_numpy(rows.imputation), self.encoders.span(column)
+        mean, deviation = scaling.inverse(found.values[holes]), found.deviation[holes] * scaling.spread
+        return self.encoders.categories[column].probabilities(Conditional(mean[:, span], deviation[:, span] ** 2))
+
+    def _holes(self, X: Observations) -> dict[int, np.ndarray]:
+        """Mark the missing cells of each category that has any."""
+        holes = {column: np.isnan(X.values[:, column]) for column in self.encoders.categories}
+        return {column: each for column, each in holes.items() if each.any()}
+
+    def _of_numbers(self, by_node: np.ndarray, rest: np.ndarray) -> np.ndarray:
+        """Return the array `rest`, with the columns of numbers taken from their nodes."""
+        numbers, result = self.encoders.numbers, np.array(rest)
+        result[:, numbers] = by_node[:, self.encoders.first_nodes[numbers]]
+        return result
+
+    def _decoded(self, nodes: np.ndarray, X: Observations, replaced: np.ndarray) -> np.ndarray:
+        """Return X's values, with the `replaced` numbers taken from their nodes."""
+        values = self._of_numbers(nodes, X.values.astype(float))
+        for column, angle in self.encoders.angles.items():
+            values[:, column] = angle.decode(values[:, column])
+        return np.where(replaced, values, X.values)
+
+    def _inspected(self, X: Observations) -> tuple[Inspection, Repaired]:
+        """Return what the repair finds in the numbers, and the repaired nodes."""
+        nodes = self.encoders.nodes(X)
+        rows = repair_observations(self.repair, nodes)
+        found = inspection_of(rows, nodes)
+        if self.encoders.is_identity:
+            return found, rows
+        by_column = {name: self._of_numbers(each, np.zeros(X.shape, each.dtype)) for name, each in vars(found).items()}
+        return Inspection(**by_column | {"filled": self._decoded(found.filled, X, by_column["replaced"])}), rows
+
+    def inspections(self, X: Observations) -> Iterator[tuple[slice, Inspection]]:
+        """Yield each chunk of X's rows, with what the repair finds in it.
+
+        The uncertainty of a filled level is the probability that it is wrong.
+        """
+        for chunk in self._chunks(X):
+            with np.errstate(all="ignore"):
+                found, rows = self._inspected(X[chunk])
+                for column, holes in self._holes(X[chunk]).items():
+                    probabilities = self._probabilities(column, rows, to_numpy(rows.trusted), holes)
+                    found.replaced[holes, column] = True
+                    found.filled[holes, column] = probabilities.argmax(1)
+                    found.uncertainty[holes, column] = 1 - probabilities.max(1)
+            yield chunk, found
+
+    def inspect(self, X: Observations) -> Inspection:
+        """Return what the repair finds in all of X."""
+        parts = [found for _, found in self.inspections(X)]
+        return Inspection(
+            *(np.concatenate([getattr(part, each.name) for part in parts]) for each in fields(Inspection))
+        )
+
+    def _with_drawn_levels(self, X: Observations, rows: Repaired, rng: np.random.Generator) -> Observations:
+        """Draw the missing levels one category after another, so that a classifier knows those drawn before."""
+        values, z, scaling = X.values.copy(), rows.trusted.copy(), self.repair.scaling
+        for column, holes in self._holes(X).items():
+            values[holes, column] = _drawn_levels(self._probabilities(column, rows, z, holes), rng)
+            span, nodes = self.encoders.span(column), self.encoders.categories[column].encode(values[holes, column])
+            z[holes, span] = (nodes - scaling.centre[span]) / scaling.spread[span] * scaling.varying[span]
+        return replace(X, values=values)
+
+    def _completion(self, X: Observations, found: Inspection, rows: Repaired, rng: np.random.Generator) -> np.ndarray:
+        """Draw the missing levels, and then the untrusted numbers given those."""
+        if self._holes(X):
+            X = self._with_drawn_levels(X.without(found.flagged), rows, rng)
+            rows = repair_observations(self.repair, self.encoders.nodes(X))
+        drawn = completed(rows, self.encoders.nodes(X), self.repair.draw(rows, rng))
+        return drawn if self.encoders.is_identity else self._decoded(drawn, X, found.replaced)
+
+    def completions(self, X: Observations, n: int, rng: np.random.Generator) -> np.ndarray:
+        """Return n copies of X's values, (n, *X.shape), with the untrusted cells drawn anew in each."""
+        tables = np.empty((n, *X.shape))
+        for chunk in self._chunks(X):
+            with np.errstate(all="ignore"):
+                found, rows = self._inspected(X[chunk])
+                for table in tables:
+                    table[chunk] = self._completion(X[chunk], found, rows, rng)
+        return tables
