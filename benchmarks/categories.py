@@ -33,7 +33,7 @@ def _cost_of_noise(X: pd.DataFrame, y: np.ndarray, seed: int) -> float:
         rvnn.RVNNRegressor(random_state=seed).fit(each[train], y[train]).score(each[~train], y[~train])
         for each in (X, noisy)
     )
-    return without - with_noise  # type: ignore[no-any-return]
+    return without - with_noise
 
 
 def noise() -> None:

@@ -38,7 +38,7 @@ def _forest_fill(filled: pd.DataFrame, name: str, missing: pd.Series) -> np.ndar
     kind, leaf = (RandomForestRegressor, 5) if numeric else (RandomForestClassifier, 1)
     tried = int((filled.shape[1] - 1) ** 0.5) / (filled.shape[1] - 1)
     forest = kind(N_TREES, max_features=tried, min_samples_split=leaf + 1, random_state=0)
-    return forest.fit(X[~missing], filled[name][~missing]).predict(X[missing])  # type: ignore[no-any-return]
+    return forest.fit(X[~missing], filled[name][~missing]).predict(X[missing])
 
 
 def miss_forest(holed: pd.DataFrame) -> pd.DataFrame:

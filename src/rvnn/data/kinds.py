@@ -72,7 +72,7 @@ def _order(column: pd.Series, codes: Sequence[str]) -> list[str] | None:
     if not (isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.ordered):
         return None
     levels = column.dtype.categories
-    return read_labels(pd.Series(levels), codes, meaningful(levels)).dropna().unique().tolist()  # type: ignore[no-any-return]
+    return read_labels(pd.Series(levels), codes, meaningful(levels)).dropna().unique().tolist()
 
 
 def _categories(

@@ -78,7 +78,7 @@ def merge_spellings(labels: pd.Series, name: object) -> pd.Series:
 def _n_members(codes: np.ndarray, copies: np.ndarray) -> np.ndarray:
     """Return `n_members` of each level at once. The codes run from 0, with none absent."""
     repeats = pd.Series(copies).groupby([codes, copies]).size().groupby(level=0)
-    return (repeats.sum() - repeats.max() + 1).to_numpy()  # type: ignore[no-any-return]
+    return (repeats.sum() - repeats.max() + 1).to_numpy()
 
 
 def _is_fillable(name: str, values: pd.Series, counts: np.ndarray) -> bool:

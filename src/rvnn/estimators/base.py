@@ -153,7 +153,7 @@ class BaseRVNN(InService):
         from rvnn.estimators.transfer import transferred
 
         check_is_fitted(self)
-        return transferred(self, X_new, paired)  # type: ignore[no-any-return]
+        return transferred(self, X_new, paired)
 
     def to_torch(self) -> "FittedRVNN":
         """Return copies of the fitted network and its corrected covariance, as one `rvnn.nn.FittedRVNN`.

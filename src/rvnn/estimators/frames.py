@@ -36,7 +36,7 @@ def _numbers(column: pd.Series, values: np.ndarray) -> list[Any]:
     """Return numbers as the column's type can hold them."""
     dtype = column.dtype
     if pd.api.types.is_bool_dtype(dtype):
-        return (values > 0.5).tolist()  # type: ignore[no-any-return]
+        return (values > 0.5).tolist()
     if pd.api.types.is_integer_dtype(dtype):
         limits = np.iinfo(getattr(dtype, "numpy_dtype", dtype))
         return [min(max(round(each), limits.min), limits.max) for each in values.tolist()]

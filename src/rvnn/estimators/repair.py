@@ -35,7 +35,7 @@ def _identifiers(inputs: Inputs, head: np.ndarray) -> np.ndarray:
     named_table = bool(inputs.feature_names)
     pairs = zip(inputs.names, head.swapaxes(0, 1), strict=True)
     marks = [is_identifier(name, each) or (named_table and names_rows(name, each)) for name, each in pairs]
-    return np.array(marks) & inputs.numeric  # type: ignore[no-any-return]
+    return np.array(marks) & inputs.numeric
 
 
 def _unfillable(inputs: Inputs) -> np.ndarray:
@@ -162,7 +162,7 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
         location = self.stage_.repair.scaling.inverse(location)
         for column, angle in encoders.angles.items():
             location[encoders.span(column)] = angle.decode(location[encoders.span(column)])
-        return location  # type: ignore[no-any-return]
+        return location
 
     @property
     def covariance_(self) -> np.ndarray:

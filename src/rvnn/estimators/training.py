@@ -182,9 +182,17 @@ def _design(
 
 
 def _encode(
-    X: Observations, inputs: Inputs, rows: np.ndarray, targets: np.ndarray, design: _Design, settings: Settings
+    X: Observations,
+    inputs: Inputs,
+    rows: np.ndarray,
+    targets: np.ndarray,
+    design: _Design,
+    settings: Settings,
+    seed: int,
 ) -> Encoding:
     """Fit the encoders to these `rows` of X, whose coded `targets` are given."""
+    if targets.ndim == 1:
+        X = replace(X, values=with_lone_classes_swapped(X.values, rows, targets, seed))
     responses = (targets[:, None] == np.unique(targets) if targets.ndim == 1 else targets).astype(float)
     folds, forward = design.all_folds, design.dependence.forward
     return fit_encoders(X, inputs, rows, responses, folds, forward, angles=settings.looks_for_outliers)
@@ -263,13 +271,10 @@ def fit_model(
         warn_of_leakage(cells.values[some], coded[some], inputs)
 
     targets = coded[rows].astype(np.int64 if coding.classify else np.float32)
-    design = _design(
-        plain, rows, targets, (clues or Clues(_group_codes(groups), frame=frame)).take(rows), settings, rng
-    )
-    seed, learned = int(rng.integers(2**63)), cells
-    if coding.classify:
-        learned = replace(cells, values=with_lone_classes_swapped(cells.values, rows, targets, seed))
-    encoding = _encode(learned, inputs, rows, targets, design, settings)
+    clues = clues or Clues(_group_codes(groups), frame=frame)
+    design = _design(plain, rows, targets, clues.take(rows), settings, rng)
+    seed = int(rng.integers(2**63))
+    encoding = _encode(cells, inputs, rows, targets, design, settings, seed)
     data = _training_set(encoding, rows, targets, weights[rows], design, len(coding.prior), settings.device)
     with progress_bar(parameters["verbose"]) as progress:
         generator = torch.Generator().manual_seed(seed)

@@ -31,7 +31,7 @@ class Piece:
     def _new_cells(self, rows: np.ndarray, indices: np.ndarray) -> np.ndarray:
         """Return numbers, or else text throughout, so that the list's column has one type in every piece."""
         if not self.levels:
-            return self.new[rows, indices]  # type: ignore[no-any-return]
+            return self.new[rows, indices]
         pairs = zip(self.new[rows, indices].tolist(), indices.tolist(), strict=True)
         return np.array([self.levels[at][int(new)] if at in self.levels else repr(new) for new, at in pairs], object)
 

@@ -82,7 +82,7 @@ def test_a_cycle_is_given_only_where_the_dates_span_it(periods, frequency, parts
 def test_every_part_is_learned_and_the_trend_does_not_run_away():
     rng = np.random.default_rng(0)
     when = pd.Series(pd.Timestamp("2020") + pd.to_timedelta(rng.integers(0, 3 * 365 * 24, 900), "h"))
-    cycles = np.sin(when.dt.dayofyear / 58.1) + (when.dt.weekday == 6) + np.cos(when.dt.hour / 3.82)
+    cycles = np.sin(when.dt.day_of_year / 58.1) + (when.dt.day_of_week == 6) + np.cos(when.dt.hour / 3.82)
     frame, y = pd.DataFrame({"when": when}), cycles + (when - when.min()).dt.days / 500
     model = RVNNRegressor(random_state=0).fit(frame[:700], y[:700])
     assert model.score(frame[700:], y[700:]) > 0.95

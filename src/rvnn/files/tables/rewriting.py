@@ -115,7 +115,7 @@ class Rewriter:
 
     def _spelt(self, values: np.ndarray, feature: int) -> list[str]:
         if self.inputs.level_names(feature):
-            return self.levels(feature)[values.astype(int)].tolist()  # type: ignore[no-any-return]
+            return self.levels(feature)[values.astype(int)].tolist()
         return list(map(self.spelling(feature).spell, values.tolist()))
 
     def _text(self, chunk: pd.DataFrame, values: np.ndarray, changed: np.ndarray, header: list[str]) -> pd.DataFrame:

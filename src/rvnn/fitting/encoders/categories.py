@@ -91,7 +91,7 @@ class CategoryFit:
         others = problem.covariates[:, (problem.owners != column) & (not problem.categories[column].ordered)]
         variances, axes = np.linalg.eigh(others.T @ others / len(others))
         others = others @ (axes / np.sqrt(variances + WHITENING_RIDGE))
-        return others @ self._axes(column, others, most)  # type: ignore[no-any-return]
+        return others @ self._axes(column, others, most)
 
     def _is_indicated(self, column: int) -> bool:
         levels = self.problem.categories[column]
@@ -115,7 +115,7 @@ class CategoryFit:
         levels = self.problem.levels(column)
         seen = [fold[levels[fold] >= 0] for fold in self.folds]
         held_out = np.concatenate([scores[levels[rows]] for scores, rows in zip(by_fold, seen, strict=True)])
-        return np.square(held_out).sum(0) > LEAST_RETAINED * np.square(whole[levels[levels >= 0]]).sum(0) + 1e-12  # type: ignore[no-any-return]
+        return np.square(held_out).sum(0) > LEAST_RETAINED * np.square(whole[levels[levels >= 0]]).sum(0) + 1e-12
 
     def _level_scores(self, column: int, scores: dict[tuple[int, str], np.ndarray], *, hides_rare: bool) -> LevelScores:
         levels, found = self.problem.categories[column], self.problem.levels(column)

@@ -30,7 +30,7 @@ def plain_table(X: Observations, columns: Columns | None) -> np.ndarray:
     Dates are left out: in their order, any rows would look alike.
     """
     if not columns:
-        return X.values  # type: ignore[no-any-return]
+        return X.values
     parts = {index: X.values[:, [index]] for index in np.flatnonzero(columns.numeric).tolist()}
     for index, levels in columns.categories.items():
         if levels.unnamed <= MOST_SEARCHED_LEVELS:

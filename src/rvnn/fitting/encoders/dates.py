@@ -18,7 +18,7 @@ def _without_strays(seconds: np.ndarray) -> np.ndarray:
     """Leave out typing errors and placeholders, such as 1 January 1900, which would flatten the trend of the rest."""
     low, high = np.quantile(seconds, BULK) if len(seconds) else (0, 0)
     reach = STRAY_REACH * (high - low) or np.inf
-    return seconds[(seconds >= low - reach) & (seconds <= high + reach)]  # type: ignore[no-any-return]
+    return seconds[(seconds >= low - reach) & (seconds <= high + reach)]
 
 
 def _days(seconds: np.ndarray) -> pd.DatetimeIndex:

@@ -33,7 +33,7 @@ def shrunk_means(levels: np.ndarray, n_levels: int, responses: np.ndarray) -> np
     explained = (sums**2 / np.maximum(counts, 1)).sum(0)
     within = ((centred**2).sum(0) - explained).clip(min=0) / max(1, n_rows - n_present)
     between = (explained - (n_present - 1) * within).clip(min=0) / max(1, n_rows - (counts**2).sum() / n_rows)
-    return sums * between / (counts * between + within + 1e-300)  # type: ignore[no-any-return]
+    return sums * between / (counts * between + within + 1e-300)
 
 
 def explained_fraction(levels: np.ndarray, n_levels: int, responses: np.ndarray) -> float:
@@ -57,7 +57,7 @@ def informative_axes(levels: np.ndarray, n_levels: int, responses: np.ndarray, m
     along = (centred @ axes).std(0)
     noise = (np.count_nonzero(counts) - 1) ** 0.5 * along + centred.var(0).sum() ** 0.5 + NOISE_MARGIN * along
     axes = axes[:, sizes > noise + 1e-6]
-    return axes * np.sign(axes[abs(axes).argmax(0), np.arange(axes.shape[1])])  # type: ignore[no-any-return]
+    return axes * np.sign(axes[abs(axes).argmax(0), np.arange(axes.shape[1])])
 
 
 def partial_residuals(

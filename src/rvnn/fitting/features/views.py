@@ -15,11 +15,13 @@ from rvnn.fitting.features.copies import Copies, hidden_copies, repair_for_train
 from rvnn.fitting.features.ranks import fit_ranks
 from rvnn.fitting.features.summaries import fit_summaries
 from rvnn.fitting.plan import Plan
+from rvnn.fitting.repair.covariance import WIDE
 from rvnn.fitting.settings import Settings
 from rvnn.fitting.training_set import Examples, TrainingSet
 from rvnn.model.arrays import CHUNK_CELLS, chunks, spread_over
 from rvnn.model.features import LARGEST_SIGNAL, FrontEnd, View
 from rvnn.model.features.cells import Cells
+from rvnn.model.features.ranks import Ranks
 from rvnn.model.linalg.gaussian import Gaussian
 from rvnn.model.repair import Repair, Repaired
 from rvnn.model.repair.marginals import LARGEST_Z
@@ -27,6 +29,7 @@ from rvnn.model.repair.spectra import spectra_of
 from rvnn.progress import Progress
 
 SHORTEST_SPECTRUM = 8  # A case of fewer samples has no bands to speak of.
+MATERN, PRODUCT = "Matérn", "product"
 
 
 @dataclass(frozen=True)
@@ -36,9 +39,20 @@ class Features:
     front_end: FrontEnd
     linear: bool = False  # A ridge readout reads such a view, and a kernel readout any other.
     warps_targets: bool = False  # whether skewed targets are warped, as the view's own values are
-    product: bool = False  # whether its kernel is a product over the nodes, and not one of their Euclidean distance
+    kernels: tuple[str, ...] = (MATERN,)  # those of its kernel readouts
     nodes: Tensor | None = None  # (members, n_nodes): those that each member may use, having chosen them itself
     copies: Callable[[Any, Repaired, torch.Generator], Copies] = hidden_copies  # Only the first view's are used.
+
+
+def kernels_for(ranks: Ranks) -> tuple[str, ...]:
+    """Return the kernels that read the ranks.
+
+    A wide view is reduced to its principal axes, along which a product kernel has no steps to find. A flagged value
+    that only this view keeps tells by its residual, an oblique direction, which takes the Matérn kernel's metric.
+    """
+    if len(ranks.knots) + len(ranks.informative_gaps) > WIDE:
+        return (MATERN,)
+    return (PRODUCT, MATERN) if ranks.informative_flags.any() else (PRODUCT,)
 
 
 def _spectral_features(trusted: Tensor, sample: TrainingSet, n_cases: int, settings: Settings) -> list[Features]:
@@ -67,7 +81,7 @@ def fit_features(
     first = Features(cells, copies=partial(hidden_copies, owners=sample.encoders.owners if sample.encoders else None))
     if X.ndim == 2 and settings.kernel and settings.ranks:
         ranks = fit_ranks(repair_for_training(repair, X), sample.responses)
-        return [first, Features(ranks, warps_targets=True, product=True)]
+        return [first, Features(ranks, warps_targets=True, kernels=kernels_for(ranks))]
     if X.ndim == 2 or not (settings.summarize or settings.bands or settings.waveform):
         return [first]
     trusted = torch.cat([repair_for_training(repair, X[part]).trusted for part in chunks(len(X), X.row_size)])

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from rvnn.fitting.disclosure import SEED_ROWS, in_company, noisy_means, secret_generator
+from rvnn.fitting.features.views import PRODUCT
 from rvnn.fitting.linalg import jittered_cholesky, solve_ridge
 from rvnn.fitting.readouts import Candidate, Problem
 from rvnn.fitting.readouts.metric import GAMMA_LOW_RANK, GAMMA_SPARSE, Metric, fit_metric
@@ -194,20 +195,15 @@ def _fit_any_metric(
     return fit_metric(centred, y, data.train, covariance, gammas, problem.generator)
 
 
-def _fit_kernel(problem: Problem, front_end: int, secret: torch.Generator) -> Candidate:
-    """Fit a kernel ridge regression on Nyström centres, behind a learned metric, to the validation sample.
-
-    A wide view is reduced to its principal axes. Steps along those mean nothing, so it gets no product kernel.
-    """
+def _fit_kernel(problem: Problem, front_end: int, kernel: str, secret: torch.Generator) -> Candidate:
+    """Fit a kernel ridge regression on Nyström centres, behind a learned metric, to the validation sample."""
     features, data = problem.features[front_end], problem.validation.data
     x = problem.validation.view(front_end).flat.double()
     warp = _fit_target_warp(data.responses) if features.warps_targets and not data.classify else None
     y = warp.warp.transform(data.responses) if warp else data.responses
     origin, gammas = x.mean(0), _gammas(problem.settings, data, x.shape[1])
     basis = leading_axes(x - origin, MOST_AXES)[1] if x.shape[1] > WIDE else None
-    blank = KernelReadout(
-        front_end, origin, basis, None, None, data.classify, product=features.product and basis is None
-    )
+    blank = KernelReadout(front_end, origin, basis, None, None, data.classify, product=kernel == PRODUCT)
     metric = _fit_any_metric(problem, blank, x, y, gammas)
 
     tested, advised, factor, error = _fit_members(blank, metric, x, y, data, secret)
@@ -219,9 +215,10 @@ def _fit_kernel(problem: Problem, front_end: int, secret: torch.Generator) -> Ca
 
 
 def fit_kernel_readouts(problem: Problem) -> list[Candidate]:
-    """With `kernel`, fit a readout to each view that is not linear."""
+    """With `kernel`, fit the readouts of each view that is not linear."""
     if not problem.settings.kernel:
         return []
     data = problem.examples.data
     secret = secret_generator(data.cases(spread_over(len(data), SEED_ROWS)).values, problem.generator.initial_seed())
-    return [_fit_kernel(problem, index, secret) for index, each in enumerate(problem.features) if not each.linear]
+    views = [(index, each.kernels) for index, each in enumerate(problem.features) if not each.linear]
+    return [_fit_kernel(problem, index, kernel, secret) for index, kernels in views for kernel in kernels]

@@ -86,7 +86,7 @@ class LevelScores:
         scores, mean = (self.scores[:-1] - centre) / spread, (given.mean - centre) / spread
         precision = 1 / (given.variance / spread**2).clip(LEAST_VARIANCE, 1)
         log_ratio = (mean * precision) @ scores.T - (precision - 1) @ (scores**2).T / 2
-        return softmax(np.log(prior + 1e-300) + log_ratio)  # type: ignore[no-any-return]
+        return softmax(np.log(prior + 1e-300) + log_ratio)
 
     def node_names(self, name: str, levels: list[str]) -> list[str]:
         return [f"{name} ({meaning})" for meaning in self.meanings]

@@ -15,7 +15,7 @@ from rvnn.model.repair.levels import LevelClassifier
 
 
 def _drawn_levels(probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    return (probabilities.cumsum(1)[:, :-1] < rng.random((len(probabilities), 1))).sum(1)  # type: ignore[no-any-return]
+    return (probabilities.cumsum(1)[:, :-1] < rng.random((len(probabilities), 1))).sum(1)
 
 
 @dataclass(frozen=True)

@@ -51,4 +51,4 @@ def inspection_of(rows: Repaired, X: Observations) -> Inspection:
         uncertainty=(rows.imputation.deviation.swapaxes(1, -1) * rows.stage.scaling.spread).swapaxes(1, -1),
         outlyingness=zero_for_nan(abs(rows.residual)),
     )
-    return to_numpy(found)  # type: ignore[no-any-return]
+    return to_numpy(found)

@@ -23,11 +23,11 @@ class LevelClassifier:
     intercept: np.ndarray  # (n_levels,)
 
     def inputs(self, z: np.ndarray) -> np.ndarray:
-        return np.nan_to_num(np.asinh(z[:, self.nodes]) - self.origin) * self.scale  # type: ignore[no-any-return]
+        return np.nan_to_num(np.asinh(z[:, self.nodes]) - self.origin) * self.scale
 
     def features(self, z: np.ndarray) -> np.ndarray:
         x = self.inputs(z)
-        return np.c_[exponential_product(x, self.centres), x]  # type: ignore[no-any-return]
+        return np.c_[exponential_product(x, self.centres), x]
 
     def probabilities(self, z: np.ndarray) -> np.ndarray:
         """Return each named level's probability, (n_rows, n_levels), from z-scores with NaN in the untrusted nodes."""
