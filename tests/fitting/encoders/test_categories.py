@@ -107,10 +107,16 @@ def test_several_classes_each_get_their_levels(towns):
 
 @pytest.mark.usefixtures("quick")
 def test_a_category_of_noise_gets_no_node_and_no_credit(towns):
-    frame, y = towns(600, 30, size=0)
+    frame, y = towns(600, 200, size=0)
     with pytest.warns(UserWarning, match="No use is made of 'town'"):
         model = RVNNRegressor(random_state=0).fit(frame, y)
     assert model.node_names_ == list("abcd") and not model.explain(frame[:3]).town.any()
+
+
+def test_a_category_that_matters_only_through_an_interaction_keeps_its_indicators(towns):
+    frame, hidden = towns(600, 12, size=0)
+    y = hidden * np.where(frame.town.str[5:].astype(int) % 2, 1, -1)
+    assert encoding_of(frame, y, None).encoders.widths[4] == 12
 
 
 @pytest.mark.usefixtures("quick")

@@ -86,7 +86,7 @@ def _date_clock(frame: pd.DataFrame, name: str, times_of_day: list[Clock]) -> Cl
     if not (dates := read_dates(column)):
         return None
     clock = Clock([name], dates.seconds, not _OTHER_EVENT.search(name), dates.remark)
-    return _with_time_of_day(clock, frame, times_of_day)
+    return _with_time_of_day(clock, frame, times_of_day) if clock.certain else clock
 
 
 def _number_clock(frame: pd.DataFrame, name: str) -> Clock:

@@ -10,8 +10,11 @@ from rvnn.fitting.encoders.effects import informative_axes, partial_residuals, s
 from rvnn.model.encoders.categories import Category, Indicators, LevelScores
 
 # The numbers of levels and of nodes were chosen on the mixed tables, as docs/benchmarks.md says.
-FEW_LEVELS = 8  # A model gives a category of so few levels its indicators, whatever they seem to tell...
-MOST_INDICATED = 50  # ...and one of up to this many, if its levels' targets differ beyond chance.
+FEW_LEVELS = 8  # A model gives a category of so few levels its indicators...
+MOST_INDICATED = 50  # ...and one of up to this many, which may matter through interactions alone...
+SPARSE_FRACTION = (
+    0.2  # ...but with more of its rows than this in rare levels, only if its targets differ beyond chance.
+)
 FEW_REPAIR_LEVELS = 4  # With no target, indicators end here. Past it, scores filled the numbers better.
 MOST_EFFECTS = 3  # nodes of each kind, for several classes or targets
 MOST_PROFILES, MOST_REPAIR_PROFILES = 2, 3  # nodes, with a target and without one
@@ -32,9 +35,18 @@ class CategoryProblem:
     responses: np.ndarray  # (n_rows, n_outputs); with no target, there are no outputs
 
     def levels(self, column: int) -> np.ndarray:
-        """Return each row's level, and -1 where it is missing or counts as missing."""
+        """Return each row's level, or -1 where it has none that may be scored.
+
+        A level of too few rows may not, since its mean would give them away.
+        """
         cells, levels = self.cells[:, column], self.categories[column]
-        return np.where(cells < levels.unnamed + levels.pooled, cells, -1).astype(int)
+        found = np.where(cells < levels.unnamed + levels.pooled, cells, -1).astype(int)
+        return np.where(np.bincount(found + 1)[found + 1] >= FEWEST_MEMBERS, found, -1)
+
+    def counts(self, column: int) -> np.ndarray:
+        """Return the rows of each named level, and then those of the unnamed ones."""
+        cells = self.cells[:, column]
+        return np.bincount(cells[~np.isnan(cells)].astype(int), minlength=self.size(column))
 
     def size(self, column: int) -> int:
         return self.categories[column].unnamed + 1
@@ -76,7 +88,7 @@ class CategoryFit:
         whole = self._scores(everything)
         by_fold = [self._scores(np.setdiff1d(everything, fold)) for fold in folds] if whole else []
         self.kept = {key: self._retained(key[0], whole[key], [each[key] for each in by_fold]) for key in whole}
-        self.final, self.by_fold = self._encoders(whole, hides_rare=True), list(map(self._encoders, by_fold))
+        self.final, self.by_fold = self._encoders(whole), list(map(self._encoders, by_fold))
 
     def _axes(self, column: int, block: np.ndarray, most: int) -> np.ndarray:
         return informative_axes(self.problem.levels(column), self.problem.size(column), block, most)
@@ -95,9 +107,10 @@ class CategoryFit:
 
     def _is_indicated(self, column: int) -> bool:
         levels = self.problem.categories[column]
-        if levels.ordered or levels.unnamed > MOST_INDICATED:
+        if levels.ordered or levels.unnamed > MOST_INDICATED or not self.problem.responses.size:
             return False
-        return any(axes.size for (own, _), axes in self.axes.items() if own == column)
+        has_effect = any(axes.size for (own, _), axes in self.axes.items() if own == column)
+        return has_effect or levels.usually_unnamed <= SPARSE_FRACTION
 
     def _scores(self, rows: np.ndarray) -> dict[tuple[int, str], np.ndarray]:
         """Return each kind of score of each category, (n_levels + 1, n_nodes), from these rows alone."""
@@ -117,14 +130,12 @@ class CategoryFit:
         held_out = np.concatenate([scores[levels[rows]] for scores, rows in zip(by_fold, seen, strict=True)])
         return np.square(held_out).sum(0) > LEAST_RETAINED * np.square(whole[levels[levels >= 0]]).sum(0) + 1e-12
 
-    def _level_scores(self, column: int, scores: dict[tuple[int, str], np.ndarray], *, hides_rare: bool) -> LevelScores:
-        levels, found = self.problem.categories[column], self.problem.levels(column)
-        counts = np.bincount(found[found >= 0], minlength=levels.unnamed + 1)
+    def _level_scores(self, column: int, scores: dict[tuple[int, str], np.ndarray]) -> LevelScores:
+        levels, counts = self.problem.categories[column], self.problem.counts(column)
         nodes = {"rank": np.arange(len(counts), dtype=float)} if levels.ordered else {}
         for (own, kind), table in scores.items():
             for number, node in enumerate(table.T[self.kept[own, kind]] if own == column else (), 1):
-                name = f"{kind} {number}" if number > 1 else kind
-                nodes[name] = np.where(hides_rare & (counts < FEWEST_MEMBERS), 0, node)
+                nodes[f"{kind} {number}" if number > 1 else kind] = node
         if nodes and levels.pooled:
             nodes["rare"] = (np.arange(len(counts)) == levels.unnamed).astype(float)
         if not nodes and np.isin(self.problem.owners, self.columns).all():  # The network needs some node.
@@ -134,10 +145,9 @@ class CategoryFit:
             table[-1] = np.nan
         return LevelScores(table, (counts[:-1] + 1e-9) / max(1, counts.sum()), list(nodes))
 
-    def _encoders(self, scores: dict[tuple[int, str], np.ndarray], *, hides_rare: bool = False) -> dict[int, Category]:
-        """With `hides_rare`, a level that has too few of the rows scores zero, since its mean would give them away."""
+    def _encoders(self, scores: dict[tuple[int, str], np.ndarray]) -> dict[int, Category]:
         return {
-            column: self._level_scores(column, scores, hides_rare=hides_rare)
+            column: self._level_scores(column, scores)
             if column in self.columns
             else Indicators(levels.unnamed, levels.pooled)
             for column, levels in self.problem.categories.items()
