@@ -13,8 +13,9 @@ from rvnn.fitting.repair import RepairOptions, enough_rows
 from rvnn.fitting.repair.covariance import USUAL_OUTLIERS, robust_covariance
 from rvnn.fitting.repair.given_covariance import estimate_around
 from rvnn.fitting.repair.marginals import fit_scaling
+from rvnn.fitting.repair.pulses import fit_pulses
 from rvnn.fitting.splits import repair_splits
-from rvnn.model.arrays import quantiles, spread_over
+from rvnn.model.arrays import like, quantiles, spread_over, to_numpy
 from rvnn.model.encoders import Encoders
 from rvnn.model.linalg.gaussian import Gaussian
 from rvnn.model.reference import as_rows
@@ -23,7 +24,7 @@ from rvnn.model.repair.damage.search import suspects
 from rvnn.model.repair.marginals import standardize
 from rvnn.model.repair.noise import FLOOR, NoiseModel, over_the_others, running_power, unexplained_power
 from rvnn.model.repair.recordings import RecordingRepair, flag_samples, instants
-from rvnn.model.repair.time import flat
+from rvnn.model.repair.time import flat, heights
 
 NOISE_RATIO = 12.0  # Noise has at least this many times a channel's usual power...
 NOISE_SPREADS = 6.0  # ...and lies this many times as far above the median as the 80% quantile does, in logs.
@@ -71,7 +72,7 @@ def markers(x: Tensor) -> Tensor:
 
 
 def fit_recording_repair(X: Observations, options: RepairOptions, groups: np.ndarray | None) -> RecordingRepair:
-    """Fit the scaling, the channels' Gaussian and the noise model.
+    """Fit the scaling, the channels' Gaussian, the pulses and the noise model.
 
     A sample is not tested against the other channels at its instant, since a shared burst would look like damage.
     """
@@ -81,9 +82,9 @@ def fit_recording_repair(X: Observations, options: RepairOptions, groups: np.nda
     scaling = replace(scaling, varying=scaling.varying | (x.diff(dim=-1).abs() > 0).any(2).any(0))
     z = standardize(scaling, x)
     may_rest = flat(z).sum(0) > RESTING_FRACTION * (~z.isnan()).any(-1).sum(0)
-    despiked = z.masked_fill(
-        torch.cat([flag_samples(part.float(), may_rest)[0] for part in z.split(1 + 2**17 // z[0].numel())]), torch.nan
-    )
+    parts = z.float().split(1 + 2**17 // z[0].numel())
+    spiking = torch.cat([flag_samples(part, may_rest)[0] for part in parts])
+    despiked = z.masked_fill(spiking, torch.nan)
     if rule is None:
         rows, cases = _some_instants(despiked, most)
         splits = repair_splits(len(rows), None if groups is None else groups[cases.numpy()])
@@ -91,7 +92,11 @@ def fit_recording_repair(X: Observations, options: RepairOptions, groups: np.nda
     else:
         estimate = estimate_around(rule(instants(z), scaling), _some_instants(z, most)[0], scaling, USUAL_OUTLIERS)
     spared = markers(x) if options.safe is None else markers(x) | ~x.new_tensor(options.safe[0]).isnan()
-    return RecordingRepair(scaling, estimate.gaussian, may_rest, spared, fit_noise(despiked.float(), estimate.gaussian))
+    pulses = fit_pulses(to_numpy(torch.cat([heights(part) for part in parts])), to_numpy(spiking))
+    noise = fit_noise(despiked.float(), estimate.gaussian)
+    return RecordingRepair(
+        scaling, estimate.gaussian, may_rest, spared, noise, like(x, pulses) if pulses.any() else None
+    )
 
 
 def update_recording_repair(repair: RecordingRepair, X: Observations, weight: float) -> RecordingRepair:

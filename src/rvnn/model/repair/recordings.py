@@ -12,7 +12,7 @@ from rvnn.model.repair import Imputation, Repaired, independent_draws
 from rvnn.model.repair.damage.search import FARTHEST_TRUSTED
 from rvnn.model.repair.marginals import LARGEST_Z, Scaling
 from rvnn.model.repair.noise import NoiseModel
-from rvnn.model.repair.time import bridge, flat, interpolate, spikes
+from rvnn.model.repair.time import are_pulses, bridge, flat, heights, interpolate, spikes
 
 
 def instants(x: Array) -> Array:
@@ -36,11 +36,13 @@ class RecordingRepair:
     may_rest: Array  # (n_channels,): those for which a flat window is ordinary
     spared: Array  # (n_channels,): markers and angles, whose samples are never flagged
     noise: NoiseModel | None = None  # Without it, no burst is flagged, and the fill in time is the bridge alone.
+    pulses: Array | None = None  # (2, n_channels): the range of heights that come back at a steady rate, and are signal
 
     def repair(self, z: Array, X: Observations) -> Repaired:
-        flagged, residual = flag_samples(z, self.may_rest)
+        spiking, residual = flag_samples(z, self.may_rest)
+        flagged = spiking if self.pulses is None else spiking & ~are_pulses(heights(z), self.pulses)
         if self.noise:
-            flagged |= self.noise.flags(z, flagged, self.gaussian)
+            flagged = flagged | self.noise.flags(z, spiking, self.gaussian)
         flagged &= ~self.spared[:, None] | (abs(z) >= LARGEST_Z)
         return Repaired(self, z, flagged, residual)
 

@@ -34,7 +34,7 @@ def flat(z: Array) -> Array:
     return same & (seen.sum(-1) >= SHORTEST_FLAT)
 
 
-def _middle_neighbours(z: Array) -> tuple[Array, Array]:
+def middle_neighbours(z: Array) -> tuple[Array, Array]:
     """Return the lower and the upper median of the observed samples among each one's four nearest."""
     xp = namespace(z)
     known = xp.where(z == z, z, math.inf)
@@ -47,7 +47,19 @@ def _middle_neighbours(z: Array) -> tuple[Array, Array]:
     return low, xp.where(fourth < math.inf, third, xp.where(second < math.inf, second, first))
 
 
-def _usual_size(size: Array, seen: Array) -> Array:
+def heights(z: Array) -> Array:
+    """Return how far each sample lies above the median of its four nearest neighbours."""
+    low, high = middle_neighbours(z)
+    return z - (low + high) / 2
+
+
+def are_pulses(heights: Array, pulses: Array) -> Array:
+    """Mark the `heights`, (..., n_channels, n_times), within the range of their channels' `pulses`, (2, n_channels)."""
+    low, high = like(heights, pulses)[:, :, None]
+    return ((heights < 0) & (heights > low)) | ((heights > 0) & (heights < high))
+
+
+def usual_size(size: Array, seen: Array) -> Array:
     """Return a robust standard deviation for each window: the winsorised mean of its absolute residuals, rescaled."""
     usual = masked_mean(size.clip(max=LARGEST_RESIDUAL), seen)
     for _ in range(2):
@@ -62,10 +74,10 @@ def spikes(z: Array) -> tuple[Array, Array]:
     """
     xp = namespace(z)
     # The two middle neighbours bracket every sample of a ramp or a step, and one other spike cannot move them.
-    low, high = _middle_neighbours(z)
+    low, high = middle_neighbours(z)
     residual = z - (low + high) / 2
     size = zero_for_nan(abs(residual))
-    deviation = _usual_size(size, residual == residual)
+    deviation = usual_size(size, residual == residual)
     if n_others := min(max(2, round(SHARED_FRACTION * z.shape[1])), z.shape[1] - 1):
         shared = kth_largest(size / (deviation + QUIET), n_others + 1, axis=1)
         deviation = xp.maximum(deviation, (deviation + QUIET) * (shared - 1) / 2)
