@@ -234,7 +234,8 @@ def repair(
     drop: o.Drop = None,
     keep: o.Keep = None,
     window: o.Window = None,
-    group: Annotated[str | None, Option(metavar="COL", help="No window crosses a change of this column.")] = None,
+    group: Annotated[str | None, Option(metavar="COL", help="Each of its values has a series of its own.")] = None,
+    time: Annotated[str | None, Option(metavar="COL", help="The clock of a log; by default, it is found.")] = None,
     fill_only: Annotated[bool, Option("--fill-only", help="Never change a measured cell.")] = False,
     draws: Annotated[int | None, Option(min=1, metavar="N", help="Write N completed tables, drawn at random.")] = None,
     seed: o.Seed = 0,
@@ -253,7 +254,7 @@ def repair(
     options = read_options(na_value, sep, decimal, header_row, encoding, sheet)
     verbose = sys.stderr.isatty() and bool(output)
     request = RepairRequest(
-        data, output, changes, options, drop, keep, window, group, fill_only, draws, seed, device, verbose
+        data, output, changes, options, drop, keep, window, group, time, fill_only, draws, seed, device, verbose
     )
     repaired = repair(request)
     (print if output and not is_stream(output) else say)(repair_summary(repaired))

@@ -34,7 +34,7 @@ Target = Annotated[
 ]
 Learned = Annotated[str, Option(metavar="COL", help="The column to predict. For EEG files, any name.")]
 Group = Annotated[str | None, Option(metavar="COL", help="Hold out whole groups, such as subjects.")]
-Time = Annotated[str | None, Option(metavar="COL", help="The clock: validate forward in its order.")]
+Time = Annotated[str | None, Option(metavar="COL", help="The clock: validate forward, and repair from the past.")]
 GivenTask = Annotated[Task | None, Option(help="By default, chosen from the target's values.")]
 Epoch = Annotated[
     tuple[float, float] | None, Option(metavar="START STOP", help="Cut one trial around each event, in seconds.")

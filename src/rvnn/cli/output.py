@@ -35,6 +35,8 @@ def repair_summary(repaired: "RepairSummary") -> str:
         + f" Filled {n_limited:,} cells beyond a detection limit."
         * bool(n_limited)
     ]
+    if repaired.clock:
+        lines.append(printable(f"The rows were repaired as a log, in order {repaired.clock.describe()}."))
     if repaired.listed_in:
         lines.append(f"The measured values that were replaced are listed in {printable(repaired.listed_in)}.")
     if len(changed):

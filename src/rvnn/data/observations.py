@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,7 +16,7 @@ BOUND_MARGIN = 1e-3  # Where a number must stand in for ">100", it lies this fra
 class Observations:
     """A table or recordings, with bounds on the cells that are censored at a detection limit.
 
-    All three arrays have one shape. A cell that is missing or censored has the value NaN.
+    All the arrays have one shape. A cell that is missing or censored has the value NaN.
 
     | Cell                  | lower | upper |
     |-----------------------|-------|-------|
@@ -25,12 +25,17 @@ class Observations:
     | ">100"                | 100   | inf   |
     | "n.d.", with no limit | -inf  | NaN   |
 
+    A sequential model adds what the earlier rows say of each untrusted cell, as a `fill` and its standard deviation.
+    Both are NaN in the other cells. So a row keeps its past when it is taken out of its log.
+
     Until a model's `Inputs` have encoded them, the values may be a frame that also has columns of text.
     """
 
     values: Any
     lower: np.ndarray | None = None  # Both are None if no cell is censored, so that plain data costs nothing.
     upper: np.ndarray | None = None
+    fill: np.ndarray | None = None
+    fill_deviation: np.ndarray | None = None
 
     @classmethod
     def of(cls, X: Any) -> "Observations":
@@ -42,17 +47,23 @@ class Observations:
         cls, parts: Sequence["Observations"], join: Callable[[Any], Any] = np.concatenate
     ) -> "Observations":
         """Put the rows of some observations under each other. `join` does so for their values."""
-        values = join([part.values for part in parts])
-        if all(part.lower is None for part in parts):
-            return cls(values)
-        return cls(values, *np.concatenate([part._bounds() for part in parts], axis=1))
+        joined = {}
+        for name in (each.name for each in fields(cls)[1:]):
+            if any(getattr(part, name) is not None for part in parts):
+                joined[name] = np.concatenate([part._or_nan(getattr(part, name)) for part in parts])
+        return cls(join([part.values for part in parts]), **joined)
 
-    def _bounds(self) -> np.ndarray:
-        return np.full((2, *self.shape), np.nan) if self.lower is None else np.array([self.lower, self.upper])
+    def _or_nan(self, array: np.ndarray | None) -> np.ndarray:
+        return np.full(self.shape, np.nan) if array is None else array
+
+    def bounds(self) -> np.ndarray:
+        """Return the lower and the upper bounds, on a first axis, even if no cell is censored."""
+        return np.array([self._or_nan(self.lower), self._or_nan(self.upper)])
 
     def map(self, function: Callable[[Any], Any]) -> "Observations":
-        """Rearrange the values and the bounds alike. Where the `function` puts NaN, a cell is missing."""
-        return Observations(*(function(each) for each in (self.values, self.lower, self.upper) if each is not None))
+        """Rearrange all the arrays alike. Where the `function` puts NaN, a cell is missing."""
+        arrays = self.values, self.lower, self.upper, self.fill, self.fill_deviation
+        return Observations(*(None if each is None else function(each) for each in arrays))
 
     def __getitem__(self, index: Any) -> "Observations":
         return self.map(lambda each: each[index])
@@ -100,10 +111,10 @@ class Observations:
         """Return a copy in which each cell lies below its `limit` where `side` is -1, and above it where that is 1."""
         if not side.any():
             return self
-        lower, upper = self._bounds()
+        lower, upper = self.bounds()
         lower = np.select([side < 0, side > 0], [-np.inf, limit], lower)
         upper = np.select([side < 0, side > 0], [limit, np.inf], upper)
-        return Observations(np.where(side == 0, self.values, np.nan), lower, upper)
+        return replace(self, values=np.where(side == 0, self.values, np.nan), lower=lower, upper=upper)
 
     @cached_property
     def side(self) -> np.ndarray:
@@ -115,7 +126,7 @@ class Observations:
     @property
     def limit(self) -> np.ndarray:
         """Each censored cell's limit. It is NaN where none was given, and in the other cells."""
-        bounds = self._bounds()
+        bounds = self.bounds()
         return np.where(self.side < 0, bounds[1], bounds[0])
 
     @property
@@ -127,9 +138,15 @@ class Observations:
         return self.lower is not None and bool(self.side.any())
 
     @property
+    def known(self) -> np.ndarray:
+        """Which cells have a finite value, a bound or a fill."""
+        known = np.isfinite(self.values) | self.censored
+        return known if self.fill is None else known | ~np.isnan(self.fill)
+
+    @property
     def empty(self) -> np.ndarray:
-        """Which rows or cases have neither a finite value nor a bound: (n_rows,)."""
-        return ~(np.isfinite(self.values) | self.censored).any(tuple(range(1, self.ndim)))
+        """Which rows or cases have nothing `known`: (n_rows,)."""
+        return ~np.any(self.known, axis=tuple(range(1, self.ndim)))
 
     @property
     def at_limits(self) -> np.ndarray:

@@ -39,6 +39,8 @@ PARAMETERS = """
     detection_limits : for a column's name or index, a limit; a value at or below it is known only to be there
     na_values : "auto" takes a number such as -200 or 9999 for missing, if it stands again and again far outside its
         column. Or give the numbers and words that mean missing, and () for none
+    sequential : the rows follow each other in time, and a row's holes are also filled from the rows before it. Each X
+        is a log of its own; a frame's clock tells the steps between its rows
     readout : "node" sees each feature; "mean" averages over them
     whiten : filter the input by (C + αI)^-1/2
     uncertainty : give the network each filled value's standard deviation as a channel
@@ -81,6 +83,7 @@ class BaseRVNN(InService):
         mixture: bool = True,
         detection_limits: dict[Any, float] | None = None,
         na_values: Any = "auto",
+        sequential: bool = False,
         readout: str = "node",
         whiten: bool = True,
         uncertainty: bool = True,

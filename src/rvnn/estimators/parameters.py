@@ -68,7 +68,8 @@ _RULES = {
     "max_samples": ("None or an integer from 2", lambda value: value is None or _is_count(value, 2)),
     "batch_size": ("a positive integer", _is_count),
 } | dict.fromkeys(
-    (*ADDITIONS, "early_stopping", "mixed_precision"), ("True or False", lambda value: _is_one_of(value, True, False))
+    (*ADDITIONS, "sequential", "early_stopping", "mixed_precision"),
+    ("True or False", lambda value: _is_one_of(value, True, False)),
 )
 
 

@@ -1,5 +1,6 @@
 """`CovarianceRepair`."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, Self, cast
 
@@ -14,20 +15,25 @@ from rvnn.data.identifiers import is_identifier, names_rows
 from rvnn.data.inputs import Inputs
 from rvnn.data.names import listed
 from rvnn.data.observations import Observations
+from rvnn.data.time.log_clock import LogClock, clock_of_frame
+from rvnn.data.time.timeline import Timeline
 from rvnn.devices import placed, resolve_device
 from rvnn.estimators.frames import rebuilt_frame
 from rvnn.estimators.inputs import AcceptsGaps, as_pandas, note_odd_columns, read_first, read_later, show_inputs
+from rvnn.estimators.logs import NO_TIME, check_is_log, clock_frame
 from rvnn.estimators.parameters import own_generator
-from rvnn.messages import InputError, notice
+from rvnn.messages import InputError, collected_notices, notice
 from rvnn.model.arrays import spread_over, to_numpy
 from rvnn.model.fitted import Model
 from rvnn.model.linalg.gaussian import Gaussian
 from rvnn.model.reference import Reference, learn_reference
 from rvnn.model.repair.columns import ColumnRepair
 from rvnn.model.repair.inspection import Inspection
+from rvnn.model.repair.logs import LogRepair
 from rvnn.monitoring.health import find_faults, health_table
 
 NAMING_ROWS = 20_000  # So many of the first rows show whether a column is an identifier.
+SORTED_CELLS = 5_000_000  # of a log that is out of order, which are put in order for the fit of its rows
 
 
 def _identifiers(inputs: Inputs, head: np.ndarray) -> np.ndarray:
@@ -68,6 +74,9 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
     A frame may also hold categories and dates, which inform the fills. A category's holes get its likeliest level.
     Measured levels, dates, identifiers and free text are never changed.
 
+    With `sequential`, the rows are a log, and a cell's past and future count too. They are put in order by a frame's
+    clock if it has one, and are otherwise taken to be one step apart. The results keep the rows' own order.
+
     Parameters
     ----------
     covariance : "robust", "sample", an (n_features, n_features) matrix, or a scikit-learn covariance estimator
@@ -76,7 +85,8 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
     na_values : "auto" takes a number such as -200 or 9999 for missing, if it stands again and again far outside its
         column. Or give the numbers and words that mean missing, and () for none
     mixture : warp skewed columns, and use mixtures and kernels; otherwise the rows are taken for one Gaussian
-    device : "cpu" or "cuda"
+    sequential : the rows follow each other in time. If no column is found to, they are repaired as a table
+    device : "cpu" or "cuda"; the repair in time runs on the CPU
 
     Attributes
     ----------
@@ -96,6 +106,8 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
     stage_: ColumnRepair
     reference_: Reference
     identifiers_: np.ndarray  # (n_features,): the columns that pass through as they are
+    clock_: LogClock = LogClock()
+    log_: LogRepair | None = None
 
     def __init__(
         self,
@@ -105,6 +117,7 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
         detection_limits: dict[Any, float] | None = None,
         na_values: Any = "auto",
         mixture: bool = True,
+        sequential: bool = False,
         device: str = "cpu",
     ) -> None:
         self.covariance = covariance
@@ -112,6 +125,7 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
         self.detection_limits = detection_limits
         self.na_values = na_values
         self.mixture = mixture
+        self.sequential = sequential
         self.device = device
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
@@ -123,7 +137,31 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
         self.identifiers_ |= identifiers
         if names := np.array(inputs.names, object)[identifiers].tolist():
             notice(f"Taking {listed(names)} for identifiers or codes, which are left as they are, gaps included.")
+        if self.sequential:
+            check_is_log(cells)
+            clock, times = clock_of_frame(clock_frame(X))
+            if not self.fit_time(cells, clock, Timeline.of(len(cells), times.steps, times.codes)):
+                notice(NO_TIME.format(clock.describe()))
         return self
+
+    def fit_time(self, X: Observations, clock: LogClock, timeline: Timeline) -> bool:
+        """Add time to the fitted repair of the rows, if they follow it. Returns whether they do.
+
+        Rows that are out of order are first fitted again in order, so that sorting a file changes no result.
+        """
+        from rvnn.fitting.repair.logs import fit_log_repair, is_log
+
+        inputs = self.inputs_
+        left_out = self.identifiers_ | (np.isin(inputs.names, clock.names) & inputs.numeric)
+        if (np.diff(timeline.rows) < 0).any() and is_log(self.stage_, X, timeline, left_out):
+            rows, identifiers = np.r_[timeline.rows, timeline.others(len(X))], self.identifiers_
+            with collected_notices():  # The first fit has given them.
+                self.fit_observations(X[rows[spread_over(len(rows), max(1000, SORTED_CELLS // X.row_size))]], inputs)
+            self.identifiers_ = identifiers
+        n_levels = {column: len(inputs.level_names(column)) for column in self.stage_.encoders.categories}
+        self.clock_, self.log_ = clock, fit_log_repair(self.stage_, X, timeline, left_out, n_levels)
+        self.identifiers_ = left_out if self.log_ else self.identifiers_
+        return bool(self.log_)
 
     def fit_observations(self, X: Observations, inputs: Inputs) -> Self:
         """Fit to cells that are read already, among whose numbers is no identifier."""
@@ -133,7 +171,7 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
         from rvnn.fitting.repair.kernel_fills import fit_kernel_fills
         from rvnn.fitting.stages import fit_repair
 
-        for name in "outliers", "mixture":
+        for name in "outliers", "mixture", "sequential":
             if not isinstance(getattr(self, name), bool | np.bool_):
                 raise InputError(f"{name} must be True or False, not {getattr(self, name)!r}.")
         options = RepairOptions(resolve_device(self.device), covariance_rule(self.covariance), self.mixture)
@@ -142,7 +180,7 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
         stage = to_numpy(fit_repair(encoding.nodes[rows], replace(options, safe=encoders.safe_ranges())))
         regressions = fit_kernel_fills(X[rows], encoding.nodes[rows], inputs, encoders, stage, options)
         self.stage_ = ColumnRepair(encoders, stage, len(X), regressions)
-        self.inputs_, self.identifiers_ = inputs, _unfillable(inputs)
+        self.inputs_, self.identifiers_, self.log_ = inputs, _unfillable(inputs), None
         note_odd_columns(encoders, stage.scaling, inputs, learns=False)
         unfilled = [index for index in np.flatnonzero(self.identifiers_) if np.isnan(X.values[:, index]).any()]
         if names := np.array(inputs.names, object)[unfilled].tolist():
@@ -181,19 +219,37 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
     def _spared(self, X: Observations) -> np.ndarray:
         return self.identifiers_.reshape(-1, *[1] * (X.ndim - 2)) | (np.isfinite(X.values) & (not self.outliers))
 
-    def inspect_observations(self, X: Observations) -> Inspection:
-        """Return all that the repair finds in X."""
-        return self._placed().inspect(X).sparing(X, self._spared(X))
+    def _timeline(self, X: ArrayLike, cells: Observations) -> Timeline | None:
+        if not self.log_:
+            return None
+        times = self.clock_.read(clock_frame(X))
+        return Timeline.of(len(cells), times.steps, times.codes)
 
-    def sample_observations(self, X: Observations, n: int, rng: np.random.Generator) -> np.ndarray:
-        """Return what `sample` does."""
-        return np.where(self._spared(X), X.values, self.stage_.completions(X, n, rng))
+    def inspections(self, X: Observations, timeline: Timeline | None) -> Iterator[tuple[Any, Inspection]]:
+        """Yield the index of some of X's rows, with all that the repair finds in them, until each has come once."""
+        in_time = self.log_ and timeline is not None and self.log_.inspections(X, timeline)
+        for rows, found in in_time or self._placed().inspections(X):
+            yield rows, found.sparing(X[rows], self._spared(X[rows]))
 
-    def _gather(self, X: Observations, field: str) -> np.ndarray:
+    def completions(
+        self, X: Observations, timeline: Timeline | None, n: int, rng: np.random.Generator
+    ) -> Iterator[tuple[Any, np.ndarray]]:
+        """Yield the index of some of X's rows, with n completed copies of them, likewise."""
+        in_time = self.log_ and timeline is not None and self.log_.completions(X, timeline, n, rng)
+        for rows, tables in in_time or [(slice(None), self.stage_.completions(X, n, rng))]:
+            yield rows, np.where(self._spared(X[rows]), X.values[rows], tables)
+
+    def inspect_observations(self, X: Observations, rng: np.random.Generator | None = None) -> Inspection:
+        """Return all that the repair finds in X, row by row. Given `rng`, the fills are a draw."""
+        found = self._placed().inspect(X).sparing(X, self._spared(X))
+        return replace(found, filled=next(self.completions(X, None, 1, rng))[1][0]) if rng else found
+
+    def _gather(self, X: ArrayLike, field: str, cells: Observations | None = None) -> np.ndarray:
         """Return one field of the inspection. The others are never held for more than a chunk of the rows."""
-        result = np.empty(X.shape, bool if field == "flagged" else X.values.dtype)
-        for rows, found in self._placed().inspections(X):
-            result[rows] = getattr(found.sparing(X[rows], self._spared(X[rows])), field)
+        cells = self._read(X) if cells is None else cells
+        result = np.empty(cells.shape, bool if field == "flagged" else cells.values.dtype)
+        for rows, found in self.inspections(cells, self._timeline(X, cells)):
+            result[rows] = getattr(found, field)
         return result
 
     def sample(self, X: ArrayLike, n: int, random_state: Any = None) -> Any:
@@ -205,7 +261,9 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
         if not isinstance(n, int | np.integer) or n < 1:
             raise InputError(f"n must be a positive integer, not {n!r}.")
         cells = self._read(X)
-        tables = self.sample_observations(cells, n, own_generator(random_state))
+        tables = np.empty((n, *cells.shape))
+        for rows, drawn in self.completions(cells, self._timeline(X, cells), n, own_generator(random_state)):
+            tables[:, rows] = drawn
         return [rebuilt_frame(X, cells, each, self.inputs_) for each in tables] if self.inputs_.columns else tables
 
     def transform(self, X: ArrayLike) -> Any:
@@ -215,32 +273,32 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
         is an array of floats, or of objects if X has whole numbers that are too long for a float.
         """
         cells = self._read(X)
-        filled = self._gather(cells, "filled")
+        filled = self._gather(X, "filled", cells)
         if self.inputs_.columns:
             return rebuilt_frame(X, cells, filled, self.inputs_)
         return _with_long_integers(filled, X, cells.values)
 
     def flag(self, X: ArrayLike) -> np.ndarray:
         """Booleans of X's shape: observed, but an outlier."""
-        return self._gather(self._read(X), "flagged")
+        return self._gather(X, "flagged")
 
     def damage_probability(self, X: ArrayLike) -> np.ndarray:
         """Each cell's probability of being damaged; 0 where it is missing. A cell is flagged past one half.
 
         In recordings it is the flag itself, 0 or 1.
         """
-        return self._gather(self._read(X), "probability")
+        return self._gather(X, "probability")
 
     def outlyingness(self, X: ArrayLike) -> np.ndarray:
         """How far each cell lies from what the rest predict for it, in standard deviations; 0 where missing."""
-        return self._gather(self._read(X), "outlyingness")
+        return self._gather(X, "outlyingness")
 
     def uncertainty(self, X: ArrayLike) -> np.ndarray:
         """The standard deviation of each replaced cell, in X's units; 0 elsewhere.
 
         That of a filled level is the probability that it is wrong.
         """
-        return self._gather(self._read(X), "uncertainty")
+        return self._gather(X, "uncertainty")
 
     def health(self, X: ArrayLike) -> pd.DataFrame:
         """Which sensors have failed in this batch; see `RVNNRegressor.health`."""

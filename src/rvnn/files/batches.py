@@ -8,6 +8,7 @@ import pandas as pd
 
 from rvnn.data.names import fold
 from rvnn.data.observations import Observations
+from rvnn.data.time.log_clock import LogClock, Times
 from rvnn.data.windows import cut, stream_windows
 from rvnn.files.layout import Layout
 from rvnn.files.tables.table import Table
@@ -20,7 +21,15 @@ class Batch:
     """A censored target has its limit as y, and its side as in `Observations`."""
 
     X: Observations  # a frame of features, or (n_windows, n_channels, n_times)
-    about: pd.DataFrame  # first_row, last_row, group, y, side, skipped, perhaps event and onset, and "id 0", ...
+    about: pd.DataFrame  # first_row, last_row, group, y, side, skipped, "id 0", ...; perhaps event, onset, step, series
+
+
+def times_of(about: pd.DataFrame) -> Times:
+    """Return the times of the rows of a batch. Each group has series of its own."""
+    if "step" not in about:
+        return Times()
+    keys = about[["group", "series"]].fillna("").map(str).map(fold)
+    return Times(about["step"].to_numpy(), pd.util.hash_pandas_object(keys, index=False).to_numpy())
 
 
 class Reader:
@@ -100,6 +109,13 @@ class Reader:
         about["skipped"] = labels.map(fold, na_action="ignore").isin(set(map(fold, layout.skip_labels)))
         about["y"] = y.mask(about["skipped"] | y.isin([np.inf, -np.inf]))
 
+    def _add_times(self, about: pd.DataFrame, chunk: pd.DataFrame, clock: LogClock) -> None:
+        """Add each row's step by a sequential model's clock, and its series."""
+        columns = {name: column for name in clock.names if (column := self.table.names.find(name))}
+        times = clock.read(chunk[list(columns.values())].set_axis(list(columns), axis=1))
+        about["step"] = np.nan if times.steps is None else times.steps
+        about["series"] = times.series
+
     def _rows(self) -> Iterator[Batch]:
         self.n_rows = 0
         for chunk in self._chunks():
@@ -111,6 +127,8 @@ class Reader:
                 self._add_targets(about, chunk, self.target)
             if self.marker:
                 about["event"] = self.table.labels(chunk, self.marker, classes=True)
+            if self.layout.clock:
+                self._add_times(about, chunk, self.layout.clock)
             self.n_rows += len(chunk)
             yield Batch(self.features(chunk), about.assign(**{f"id {k}": chunk[c] for k, c in enumerate(self.carry)}))
 

@@ -1,6 +1,6 @@
 """Gather the batches of several files into one data set in memory."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +11,7 @@ from rvnn.data.cells import read_labels
 from rvnn.data.levels import merge_spellings
 from rvnn.data.names import fold, listed
 from rvnn.data.observations import Observations
-from rvnn.files.batches import Reader
+from rvnn.files.batches import Batch, Reader
 from rvnn.files.layout import Layout
 from rvnn.messages import InputError, notice
 
@@ -38,8 +38,16 @@ class DataSet:
         return Observations(self.y).censoring(side, self.y) if side.any() else self.y
 
 
-def gather(readers: list[Reader], most_rows: int | None, seed: int, *, labelled: bool, quiet: bool = False) -> DataSet:
-    """Read every file. With `labelled`, examples that have no target are left out."""
+def gather(
+    readers: list[Reader],
+    most_rows: int | None,
+    seed: int,
+    *,
+    labelled: bool,
+    quiet: bool = False,
+    batches: Callable[[Reader], Iterable[Batch]] = iter,
+) -> DataSet:
+    """Read the `batches` of every file. With `labelled`, examples that have no target are left out."""
     first, rng = readers[0], np.random.default_rng(seed)
     if len(lengths := {reader.window for reader in readers}) > 1:
         raise InputError(f"The files' cases have unequal lengths: {listed(lengths)}. Crop them to one length.")
@@ -47,7 +55,7 @@ def gather(readers: list[Reader], most_rows: int | None, seed: int, *, labelled:
     total = sum(reader.table.n_rows // (reader.step or 1) for reader in readers if not reader.by_event)
     parts, unit, n_unlabelled = [], "windows" if first.window else "rows", 0
     for reader in readers:
-        for batch in reader:
+        for batch in batches(reader):
             keep = (batch.about["y"].notna() | (batch.about["side"] != 0)).to_numpy() | (not labelled)
             n_unlabelled += int((~keep & ~batch.about["skipped"].to_numpy(bool)).sum())
             keep = keep & (rng.random(len(keep)) * total < most_rows)

@@ -7,6 +7,7 @@ from typing import Any
 
 from rvnn.data.names import fold, listed
 from rvnn.data.notation import Notation
+from rvnn.data.time.log_clock import LogClock
 from rvnn.files.opening import common_rate, open_tables
 from rvnn.files.recordings.eeg import is_recording
 from rvnn.files.recordings.source import Labelling
@@ -40,10 +41,11 @@ class Layout:
     odd_labels: list[str] = field(default_factory=list)  # categories and classes that look like marks of missing
     notation: Notation | None = None  # of the features, then of the target. The model itself keeps it.
     date_orders: dict[str, str | None] = field(default_factory=dict)  # of day and month in training; likewise
+    clock: LogClock | None = None  # of a sequential model; likewise
 
     def to_dict(self) -> dict[str, Any]:
-        saved = asdict(replace(self, notation=None))
-        del saved["notation"], saved["date_orders"]
+        saved = asdict(replace(self, notation=None, clock=None))
+        del saved["notation"], saved["date_orders"], saved["clock"]
         return saved
 
     def notation_of(self, indices: list[int]) -> Notation:

@@ -16,6 +16,7 @@ from rvnn.fitting.plan import plan_fit
 from rvnn.fitting.readouts import Candidate, Problem
 from rvnn.fitting.repair import SAMPLE_CELLS, RepairOptions, sample_size
 from rvnn.fitting.repair.given_covariance import gaussian_by_rule
+from rvnn.fitting.repair.logs.past import filled_in_order, fit_past_repair
 from rvnn.fitting.runtime import naming_exhaustion
 from rvnn.fitting.settings import Settings
 from rvnn.fitting.splits import Splits
@@ -28,6 +29,7 @@ from rvnn.model.ensemble.stacking import Stacking
 from rvnn.model.linalg.gaussian import Gaussian
 from rvnn.model.predictor import Predictor
 from rvnn.model.repair import Repair, ZeroFill
+from rvnn.model.repair.logs.past import PastRepair
 from rvnn.progress import Progress
 
 MIXTURE_WORK = 6e7  # Less than a repair on its own gets: imputations matter less here, and every prediction pays.
@@ -44,6 +46,7 @@ class Chain:
     usual_novelty: float
     gammas: tuple[float, float]  # of the first readout that has corrections; infinite where one was held at zero
     history: dict[str, list[float]]
+    past: PastRepair | None
 
 
 @dataclass(frozen=True)
@@ -96,6 +99,15 @@ def fit_covariance(
     return fitted if settings.repair else ZeroFill(fitted.scaling), covariance
 
 
+def _with_past(data: TrainingSet, repair: Repair) -> tuple[PastRepair | None, TrainingSet]:
+    """Fit the repair in time to a log's training rows. Returns it, and the data with every row's fills."""
+    if not (data.log and data.encoders):
+        return None, data
+    clock, times = data.log
+    past = fit_past_repair(repair, data.X, data.encoders, clock, times, data.rows)
+    return past, replace(data, X=filled_in_order(past, repair, data.X, times)) if past else data
+
+
 def _fit_stages(
     data: TrainingSet,
     sample: TrainingSet,
@@ -135,8 +147,10 @@ def fit_chain(
     settings: Settings,
     generator: torch.Generator,
     progress: Progress,
-) -> Chain:
+) -> tuple[Chain, Observations]:
     """Fit the repair, the front ends, the readouts, the stacking and the intervals, in that order.
+
+    Also returns the data's nodes, with the fills that a sequential model has given them.
 
     With `trial` splits, such as forward ones, the readouts are fitted twice. Those of the trial are only tested, since
     they have not learned every row, and those of the data's own splits are kept. `test_nodes` are those that
@@ -144,10 +158,12 @@ def fit_chain(
     """
     check_memory((len(data), *data.X.shape[1:]), len(data.splits), settings)
     progress("Estimating the covariance", 0)
-    judged = replace(data, splits=trial or data.splits)
-    sample = _sample(judged, settings)
+    sample = _sample(data, settings)
     repair, covariance = fit_covariance(sample.X, sample.groups, data.encoders, settings)
-    stages = _fit_stages(judged, sample, repair, covariance, settings, generator, progress)
+    past, data = _with_past(data, repair)
+    test_nodes = test_nodes and replace(test_nodes, fill=data.X.fill, fill_deviation=data.X.fill_deviation)
+    judged = replace(data, splits=trial or data.splits)
+    stages = _fit_stages(judged, _sample(judged, settings), repair, covariance, settings, generator, progress)
     validation = validate(_as_tested(stages, test_nodes) if test_nodes else stages.problem, stages.candidates)
     tested = stages.predictor([each.scored for each in stages.candidates], validation.cross_fitted)
     if trial:
@@ -163,5 +179,6 @@ def fit_chain(
         usual_novelty=usual_novelty,
         gammas=next((each.gammas for each in candidates if min(each.gammas) < math.inf), (math.inf, math.inf)),
         history=candidates[0].history,
+        past=past,
     )
-    return to_numpy(chain)
+    return to_numpy(chain), data.X

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from rvnn.data.observations import Observations
+from rvnn.data.time.log_clock import LogClock, Times
 from rvnn.fitting.splits import Splits
 from rvnn.model.encoders import Encoders
 from rvnn.model.features import View
@@ -28,6 +29,7 @@ class TrainingSet:
     n_outputs: int
     encoders: Encoders | None = None  # that made the nodes; None if each is a column
     lead_time: np.ndarray | None = None  # for each of X's rows, as in `Encoding`
+    log: tuple[LogClock, Times] | None = None  # the clock, and the times of all X's rows, if the model is sequential
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -8,6 +8,7 @@ import numpy as np
 from rvnn.data.fingerprint import row_hashes
 from rvnn.data.inputs import Inputs
 from rvnn.data.observations import Observations
+from rvnn.data.time.log_clock import Times
 from rvnn.messages import InputError, notice
 from rvnn.model.arrays import row_chunks, to_numpy
 from rvnn.model.encoders import Encoders
@@ -16,6 +17,7 @@ from rvnn.model.predictor import Predictor
 from rvnn.model.readouts.network import NetworkReadout
 from rvnn.model.reference import Reference
 from rvnn.model.repair.columns import ColumnRepair
+from rvnn.model.repair.logs.past import History, PastRepair
 from rvnn.model.targets import Classes, Quantities
 
 
@@ -71,6 +73,7 @@ class Model:
     reference: Reference
     reading: dict[str, Any] | None = None  # how `rvnn fit` read its files
     sets: ClassSets | None = None
+    past: PastRepair | None = None  # of a sequential model
 
     @property
     def network(self) -> NetworkReadout:
@@ -84,6 +87,19 @@ class Model:
     @property
     def column_repair(self) -> ColumnRepair:
         return ColumnRepair(self.encoders, self.predictor.repair, self.training.n_rows)
+
+    def with_past(self, X: Observations, times: Times, history: History | None = None) -> Observations:
+        """Return X with what a sequential model fills in from the rows before each. Any other model returns X.
+
+        A log that comes in batches gives each of them the same `history`, which starts empty.
+        """
+        if not self.past:
+            return X
+        with np.errstate(all="ignore"):
+            nodes = self.past.filled(
+                self.predictor.repair, self.encoders.nodes(X), times, {} if history is None else history
+            )
+        return self.encoders.with_fills(X, nodes)
 
     def row_hashes(self, X: Observations) -> np.ndarray:
         """Return the hashes by which the model knows its training rows."""

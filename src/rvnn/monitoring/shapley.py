@@ -119,7 +119,7 @@ def _explain_chunk(model: Model, X: Observations, output: int | None) -> Explana
     baseline = _values(model, model.targets.prior[None])[0, chosen]
     total, shapley = answers[np.arange(len(X)), chosen] - baseline, np.zeros((len(X), model.inputs.n_features))
     nodes, observed = model.encoders.nodes(X), np.zeros(shapley.shape, bool)
-    observed[:, model.encoders.owners] = (~np.isnan(nodes.values) | nodes.censored).reshape(*nodes.shape[:2], -1).any(2)
+    observed[:, model.encoders.owners] = (~np.isnan(nodes.values) | nodes.known).reshape(*nodes.shape[:2], -1).any(2)
     patterns, pattern_of = np.unique(observed, axis=0, return_inverse=True)
     groups = [(seen, np.flatnonzero(pattern_of == k), _design(seen.sum())) for k, seen in enumerate(patterns)]
     copies = []

@@ -15,6 +15,7 @@ from rvnn.data.inputs import Inputs
 from rvnn.data.levels import Levels
 from rvnn.data.notation import Notation
 from rvnn.data.time.formats import DateFormat
+from rvnn.data.time.log_clock import LogClock
 from rvnn.messages import InputError
 from rvnn.model.column_map import ColumnMap
 from rvnn.model.encoders import Encoders
@@ -47,6 +48,10 @@ from rvnn.model.repair.damage.released import ReleasedRules
 from rvnn.model.repair.damage.residuals import ResidualModel
 from rvnn.model.repair.damage.tails import Tails
 from rvnn.model.repair.imputers import Imputers
+from rvnn.model.repair.logs.kalman import KalmanFilter
+from rvnn.model.repair.logs.neighbours import Variogram
+from rvnn.model.repair.logs.past import Forecaster, PastRepair
+from rvnn.model.repair.logs.stack import Stack
 from rvnn.model.repair.marginals import Scaling, Support, Warp
 from rvnn.model.repair.noise import NoiseModel
 from rvnn.model.repair.recordings import RecordingRepair
@@ -78,6 +83,12 @@ STAGES: dict[str, type] = {
     "imputers": Imputers,
     "mixtures": Mixtures,
     "zero fill": ZeroFill,
+    "past repair": PastRepair,
+    "log clock": LogClock,
+    "forecaster": Forecaster,
+    "kalman filter": KalmanFilter,
+    "variogram": Variogram,
+    "time stack": Stack,
     "recording repair": RecordingRepair,
     "noise": NoiseModel,
     "dense gaussian": DenseGaussian,

@@ -10,12 +10,13 @@ import pandas as pd
 
 from rvnn.data.observations import Observations
 from rvnn.devices import placed_model
-from rvnn.files.batches import Batch, Reader
+from rvnn.files.batches import Batch, Reader, times_of
 from rvnn.files.layout import Layout
 from rvnn.files.tables.header import column_names
 from rvnn.files.tables.table import Table
 from rvnn.messages import notice
 from rvnn.model.fitted import Answers, Model
+from rvnn.model.repair.logs.past import History
 from rvnn.model.targets import Classes
 from rvnn.monitoring.shapley import explain
 from rvnn.workflows.service import Watch
@@ -102,11 +103,14 @@ class Job:
         frame.insert(0, "source" if "file" in frame else "file", str(path))
         return frame
 
-    def frames(self, reader: Reader, watch: Watch) -> Iterator[tuple[pd.DataFrame, int]]:
-        """The predictions of each batch, and the last row that it reaches. The rows are shown to `watch`."""
+    def frames(self, reader: Reader, watch: Watch, history: History) -> Iterator[tuple[pd.DataFrame, int]]:
+        """Yield the predictions of each batch, and the last row that it reaches.
+
+        The rows are shown to `watch`, and a sequential model adds them to its `history`.
+        """
         model, n_empty = placed_model(self.model, self.device), 0
         for batch in reader:
-            X = model.inputs.read(batch.X)
+            X = model.with_past(model.inputs.read(batch.X), times_of(batch.about), history)
             answers = model.answer(X)
             n_empty += int(answers.empty.sum())
             watch.add(X, batch.about["first_row"].to_numpy())

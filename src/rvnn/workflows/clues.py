@@ -12,7 +12,7 @@ from rvnn.fitting.splits.dependence import Clues, usable_clues
 from rvnn.fitting.splits.windows import apart, window_stretches
 from rvnn.messages import notice
 from rvnn.model.fitted import Model
-from rvnn.workflows.reading import Use, read_columns
+from rvnn.workflows.reading import Use, as_cells, read_columns
 
 
 def file_clues(examples: DataSet, layout: Layout, others: list[str], dropped: Sequence[str] = ()) -> Clues:
@@ -34,7 +34,7 @@ def file_clues(examples: DataSet, layout: Layout, others: list[str], dropped: Se
 def read_for_scoring(model: Model, use: Use, *, need_target: bool) -> tuple[DataSet, Clues]:
     """Return the cells of some files, with the clues to how their rows depend on each other."""
     examples, layout, others = read_columns(model, use, need_target=need_target, carry=True)
-    return DataSet(model.inputs.read(examples.X), examples.about), file_clues(examples, layout, others)
+    return as_cells(model, examples), file_clues(examples, layout, others)
 
 
 def in_stretches(examples: DataSet, layout: Layout, clues: Clues) -> tuple[DataSet, Clues]:

@@ -35,7 +35,7 @@ def _predict_part(job: Job, root: Path, part: _Part, options: ReadOptions) -> tu
             return [], notices
         table = Table(part.file, source, options)
         table.assume_decimal(job.layout.options.decimal)
-        frames = [frame for frame, _ in job.frames(job.reader(table), watch)]
+        frames = [frame for frame, _ in job.frames(job.reader(table), watch, {})]
         watch.report()
     return frames, notices
 
@@ -58,6 +58,8 @@ def on_cluster(job: Job, paths: list[Path], options: ReadOptions, address: str) 
         ) from None
     if job.layout.window:
         raise InputError("--scheduler is for tables: a window could lie across two files. Predict without it.")
+    if job.model.past:
+        raise InputError("--scheduler cannot give a sequential model the rows before each file. Predict without it.")
     parts = [part for path in paths for part in _parts(path)]
     options = replace(options, na_values=(*job.layout.options.na_values, *options.na_values))
     try:

@@ -46,6 +46,7 @@ def _estimator(layout: Layout, given: FitRequest) -> Estimator:
     return (kind.published() if given.published else kind()).set_params(
         random_state=given.files.seed,
         na_values=given.files.options.na_values or "auto",
+        sequential=bool(layout.time) and not (layout.window or given.published),
         device=given.device,
         verbose=given.verbose,
         class_weight="balanced" if given.balanced else None,

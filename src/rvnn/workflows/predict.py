@@ -11,6 +11,7 @@ from rvnn.files.tables.records import STDIN
 from rvnn.files.tables.writing import check_outputs, check_table_destination, table_writer
 from rvnn.messages import InputError, notice
 from rvnn.model.fitted import Model
+from rvnn.model.repair.logs.past import History
 from rvnn.progress import progress_bar
 from rvnn.workflows.answers import Job
 from rvnn.workflows.cluster import on_cluster
@@ -79,7 +80,7 @@ def _here(job: Job, use: Use, output: Path | None) -> Iterator[tuple[pd.DataFram
     done, total = 0, sum(reader.table.n_rows for reader in readers)
     for reader in readers:
         watch = Watch(job.model)
-        for frame, row in job.frames(reader, watch):
+        for frame, row in job.frames(reader, watch, {}):
             yield job.from_file(frame, reader.table.path) if len(readers) > 1 else frame, (done + row) / total
         done += reader.table.n_rows
         watch.report()
@@ -88,8 +89,9 @@ def _here(job: Job, use: Use, output: Path | None) -> Iterator[tuple[pd.DataFram
 def _piped(job: Job, use: Use) -> Iterator[tuple[pd.DataFrame, float]]:
     """Each row is answered as it arrives. The sensors are checked on every stretch of `WATCHED_ROWS`."""
     watch, tables = Watch(job.model), piped_tables(job.layout, use.options)
+    history: History = {}
     for table in tables:  # A window may span several arrivals, so a reader of windows takes all the rest.
-        for frame, _ in job.frames(job.reader(table, tables if job.layout.window else ()), watch):
+        for frame, _ in job.frames(job.reader(table, tables if job.layout.window else ()), watch, history):
             yield frame, 0
             if watch.n_seen >= WATCHED_ROWS:
                 watch.report()

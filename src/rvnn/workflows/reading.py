@@ -1,6 +1,8 @@
 """Open a model, and the files that it is to be used on."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,13 +14,14 @@ from rvnn.data.names import Names, fold, listed
 from rvnn.data.time.formats import DATE
 from rvnn.devices import resolve_device
 from rvnn.estimators.targets import judged_targets
-from rvnn.files.batches import Reader
+from rvnn.files.batches import Batch, Reader, times_of
 from rvnn.files.examples import DataSet, gather
 from rvnn.files.layout import Layout
 from rvnn.files.tables.sources import ReadOptions
 from rvnn.files.tables.table import Table
 from rvnn.messages import InputError, notice
 from rvnn.model.fitted import Model
+from rvnn.model.repair.logs.past import History
 from rvnn.model.targets import Classes
 from rvnn.persist import read_model
 
@@ -67,7 +70,13 @@ def layout_of(model: Model) -> Layout:
     known += list(map(str, targets.labels)) if targets.classify else []
     layout, odd_labels = _own_layout(model), sorted(label for label in set(known) if fold(label) in MISSING)
     orders = date_orders(inputs, layout.features)
-    return replace(layout, odd_labels=odd_labels, notation=inputs.notation, date_orders=orders)
+    return replace(
+        layout,
+        odd_labels=odd_labels,
+        notation=inputs.notation,
+        date_orders=orders,
+        clock=model.past.clock if model.past else None,
+    )
 
 
 def _own_layout(model: Model) -> Layout:
@@ -137,6 +146,14 @@ def other_columns(tables: list[Table], layout: Layout) -> list[str]:
     return [] if layout.window else names[:MOST_OTHERS]
 
 
+def _with_past(model: Model, reader: Reader) -> Iterator[Batch]:
+    """Add a sequential model's fills to a file's batches, while they still have the rows that will be left out."""
+    history: History = {}
+    for batch in reader:
+        cells = model.with_past(model.inputs.read(batch.X), times_of(batch.about), history)
+        yield Batch(replace(batch.X, fill=cells.fill, fill_deviation=cells.fill_deviation), batch.about)
+
+
 def read_columns(
     model: Model, use: Use, *, need_target: bool, ignore_target: bool = False, carry: bool = False
 ) -> tuple[DataSet, Layout, list[str]]:
@@ -151,7 +168,9 @@ def read_columns(
         raise InputError("This model predicts several targets, and --target names one. Score it in Python.")
     others = other_columns(tables, layout) if carry else []
     readers = [Reader(table, layout, labelled=labelled, carry=others, lost_ok=use.absent_as_lost) for table in tables]
-    examples = gather(readers, None, 0, labelled=need_target)
+    examples = gather(
+        readers, None, 0, labelled=need_target, batches=partial(_with_past, model) if model.past else iter
+    )
     if labelled and not layout.classify:
         examples = _without_new_codes(examples, model, drop=need_target)
     about = examples.about.copy()
@@ -160,10 +179,16 @@ def read_columns(
     return DataSet(examples.X, about), layout, others
 
 
+def as_cells(model: Model, examples: DataSet) -> DataSet:
+    """Return the examples of `read_columns` as the model's cells."""
+    X = examples.X
+    return DataSet(replace(model.inputs.read(X), fill=X.fill, fill_deviation=X.fill_deviation), examples.about)
+
+
 def read_examples(model: Model, use: Use, *, ignore_target: bool) -> DataSet:
     """Return the cells, with the labels spelled as the model spells them. Without a target, y is NaN."""
     examples = read_columns(model, use, need_target=False, ignore_target=ignore_target)[0]
-    return DataSet(model.inputs.read(examples.X), examples.about)
+    return as_cells(model, examples)
 
 
 def targets_of(model: Model, examples: DataSet) -> np.ndarray:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,10 +15,12 @@ from rvnn.data.identifiers import is_identifier
 from rvnn.data.inputs import Inputs
 from rvnn.data.names import listed
 from rvnn.data.observations import Observations
+from rvnn.data.time.log_clock import LogClock
 from rvnn.data.windows import cut, stream_tiles
 from rvnn.devices import resolve_device
 from rvnn.disk import replacing_all
 from rvnn.estimators.inputs import read_first
+from rvnn.estimators.logs import NO_TIME
 from rvnn.estimators.repair import CovarianceRepair
 from rvnn.files.batches import Reader
 from rvnn.files.choosing import choose_features, choose_notation, find_dates, has_levels, identifiers, marker_columns
@@ -48,6 +51,7 @@ from rvnn.workflows.changes import (
     change_list,
     default_list,
 )
+from rvnn.workflows.logs import SpooledLog, find_timeline, group_labels
 from rvnn.workflows.reading import date_orders
 
 SAMPLE_CELLS = 5_000_000
@@ -67,6 +71,7 @@ class RepairRequest:
     keep: list[str] | None = None
     window: int | None = None
     group: str | None = None
+    time: str | None = None
     fill_only: bool = False
     draws: int | None = None
     seed: int = 0
@@ -79,12 +84,13 @@ class RepairSummary:
     n_rows: int
     counts: pd.DataFrame  # for each column, how many cells were changed for each of `REASONS`; in the first draw
     listed_in: Path | None  # the file of changes, if one was written though none was asked for
+    clock: LogClock | None  # if the rows were repaired in time
 
 
 def _open(given: RepairRequest) -> Table:
     options, path = given.options, given.data
     if not is_recording(path):
-        source = open_source(path, options, [*(given.drop or []), *filter(None, [given.group])])
+        source = open_source(path, options, [*(given.drop or []), *filter(None, [given.group, given.time])])
         check_table_destination(given.output, path if source.separator else None)
         return Table(path, source, options)
     if given.draws:
@@ -109,6 +115,12 @@ def _layout(table: Table, given: RepairRequest) -> Layout:
     source, window = table.source, window_of([table], given.window, table.source.rate)
     group = table.names.require(given.group, "--group") if given.group else None
     leave = [*(table.names.require(name, "--drop") for name in given.drop or []), *filter(None, [group])]
+    time = table.names.require(given.time, "--time") if given.time else None
+    if time and window:
+        raise InputError(
+            "--time repairs a log by its clock, and --window cuts it in the file's order. Use one of them."
+        )
+    leave += [time] if time and table.numeric[time] else []
     leave += _untouched_text(table, leave, log=bool(window))
     keep = [table.names.require(name, "--keep") for name in given.keep or []]
     if isinstance(source, RecordingSource):
@@ -123,7 +135,7 @@ def _layout(table: Table, given: RepairRequest) -> Layout:
         notice(f"Left {listed(codes)} alone, as an identifier, a code or a marker. Use --keep to repair it.")
     chosen = choose_features([table], leave + codes, keep, log=bool(window))
     notation = choose_notation([table], chosen.names, chosen.text + chosen.dates, target=False, log=bool(window))
-    return Layout(chosen.names, chosen.text, chosen.dates, group=group, window=window, notation=notation)
+    return Layout(chosen.names, chosen.text, chosen.dates, group=group, time=time, window=window, notation=notation)
 
 
 def _sample(table: Table, layout: Layout, estimator: CovarianceRepair) -> tuple[Observations, Inputs]:
@@ -145,9 +157,7 @@ def _inspect_rows(
 ) -> Inspection:
     """Inspect (n_rows, n_features), cut into windows if they are instants. Given `rng`, `filled` is a draw."""
     X = rows.map(lambda each: cut(each, np.arange(0, len(each), window), window)) if window else rows
-    found = estimator.inspect_observations(X)
-    if rng:
-        found = replace(found, filled=estimator.sample_observations(X, 1, rng)[0])
+    found = estimator.inspect_observations(X, rng)
     return mapped(found, lambda each: np.moveaxis(each, 1, -1).reshape(-1, X.shape[1])[: len(rows)])
 
 
@@ -163,33 +173,25 @@ def _empty_rows(table: Table, chunk: pd.DataFrame, filled: np.ndarray, features:
 
 
 def _tiles(table: Table, layout: Layout, window: int) -> Iterator[pd.DataFrame]:
-    """Yield a log in whole windows. A row with no group, as in an outage, belongs to the group above it."""
-
-    def with_runs() -> Iterator[pd.DataFrame]:
-        last = ""
-        for chunk in table.source.chunks():
-            groups = (
-                table.labels(chunk, layout.group).ffill().fillna(last) if layout.group else pd.Series("", chunk.index)
-            )
-            last = groups.iloc[-1]
-            yield pd.concat([chunk, groups.rename(_RUN)], axis=1)
-
-    return (tile.drop(columns=_RUN) for tile in stream_tiles(with_runs(), _RUN, window))
+    """Yield a log in whole windows, none of which crosses a change of its group."""
+    if not layout.group:
+        return stream_tiles(table.source.chunks(), None, window)
+    labelled = group_labels(table, table.source.chunks(), layout.group)
+    with_runs = (pd.concat([chunk, groups.rename(_RUN)], axis=1) for chunk, groups in labelled)
+    return (tile.drop(columns=_RUN) for tile in stream_tiles(with_runs, _RUN, window))
 
 
-def _repair_chunk(
-    chunk: pd.DataFrame,
-    estimator: CovarianceRepair,
-    rewriter: Rewriter,
-    reader: Reader,
-    rng: np.random.Generator | None,
-) -> Piece:
-    table, layout, inputs = reader.table, reader.layout, estimator.inputs_
-    features, cells = layout.features, table.cells(chunk, layout.features)
-    old = (
-        inputs.read(reader.features(chunk)) if inputs.columns else table.observations(cells, features, layout.notation)
-    )
-    found = _inspect_rows(estimator, old, layout.window, rng)
+def _cells(chunk: pd.DataFrame, reader: Reader, inputs: Inputs) -> Observations:
+    table, features = reader.table, reader.layout.features
+    if inputs.columns:
+        return inputs.read(reader.features(chunk))
+    return table.observations(table.cells(chunk, features), features, reader.layout.notation)
+
+
+def _piece(chunk: pd.DataFrame, old: Observations, found: Inspection, rewriter: Rewriter, layout: Layout) -> Piece:
+    """Return the changes to a chunk, from its `old` cells and what the repair has `found` in them."""
+    table, inputs, features = rewriter.table, rewriter.inputs, layout.features
+    cells = table.cells(chunk, features)
     changed = found.replaced & ~(cells.word & inputs.numeric)
     if not layout.window:
         filled = np.where(inputs.numeric, cells.number, ~np.isnan(old.values))
@@ -238,6 +240,24 @@ def _fit(table: Table, layout: Layout, given: RepairRequest) -> tuple[Covariance
     return estimator, Rewriter(table, inputs, notation, instants(sample.values), spread)
 
 
+def _as_log(reader: Reader, estimator: CovarianceRepair, given: RepairRequest, stack: ExitStack) -> SpooledLog | None:
+    """Add time to the fitted repair if the table has a clock that its rows follow, and return them as a log."""
+    table, layout = reader.table, reader.layout
+    dropped = [table.names.require(name, "--drop") for name in given.drop or []]
+    if layout.window or not (found := find_timeline(table, layout.time, layout.group, dropped)):
+        if layout.time:
+            notice(f"Too many rows share a time in {layout.time!r}, so each is repaired by itself. See --group.")
+        return None
+    (clock, timeline), censored = found, bool(table.counts["bounds"][layout.features].any())
+    parts = (_cells(chunk, reader, estimator.inputs_) for chunk in table.source.chunks())
+    log = SpooledLog.of(parts, len(layout.features), timeline, censored=censored, stack=stack)
+    if estimator.fit_time(log.cells, clock, timeline):
+        return log
+    if layout.time:
+        notice(NO_TIME.format(clock.describe()))
+    return None
+
+
 def _prepare(given: RepairRequest, listing: Path | None) -> tuple[Table, Layout]:
     """Open the data, and refuse whatever can be refused before the work starts."""
     check_outputs([given.output, listing], [given.data])
@@ -268,14 +288,26 @@ def repair(given: RepairRequest) -> RepairSummary:
         output, scratch = stack.enter_context(replacing_all([given.output, listing]))
         changes = stack.enter_context(change_list(scratch, wanted=wanted))
         write = _piece_writer(rewriter, output, stack)
+        log = _as_log(reader, estimator, given, stack)
+        if log:
+            log.repair(estimator, partial(progress, "Repairing in time"))
         for draw in range(n_draws):
             rng, number, done = np.random.default_rng([given.seed, draw]), given.draws and draw + 1, 0
+            if log and given.draws:
+                log.draw(estimator, rng)
             for chunk in _tiles(table, layout, layout.window) if layout.window else table.source.chunks():
-                piece = _repair_chunk(chunk, estimator, rewriter, reader, rng if given.draws else None)
+                if log:
+                    old, found = log.cells[done : done + len(chunk)], log.inspection(slice(done, done + len(chunk)))
+                else:
+                    old = _cells(chunk, reader, estimator.inputs_)
+                    found = _inspect_rows(estimator, old, layout.window, rng if given.draws else None)
+                piece = _piece(chunk, old, found, rewriter, layout)
                 write(chunk, piece, number)
                 changes.add(piece, done, number)
                 counts += (piece.reason[:, :, None] == np.arange(len(REASONS))).sum(0) * (draw == 0)
                 done += len(chunk)
                 progress("Repairing", (draw + done / table.n_rows) / n_draws)
     listed_in = listing if changes.has_measurements and not given.changes else None
-    return RepairSummary(done, pd.DataFrame(counts, layout.features, REASONS), listed_in)
+    return RepairSummary(
+        done, pd.DataFrame(counts, layout.features, REASONS), listed_in, estimator.clock_ if log else None
+    )

@@ -15,7 +15,7 @@ from rvnn.messages import InputError, notice
 
 LEAST_DATED = 0.5  # A column that dates a smaller fraction of the rows is no clock.
 MOST_PERIODS = 12  # If more columns are named after a period, as day_1 to day_30 are, they are measurements.
-CALENDAR = {"year": 372 * DAY, "month": 31 * DAY, "day": DAY}  # These seconds keep the order, which is all that counts.
+CALENDAR = {"year": 372 * DAY, "month": 31 * DAY, "day": DAY}  # These seconds keep the order, and make months equal.
 TIME_OF_DAY = {"hour": HOUR, "minute": 60, "second": 1}
 COMPACT_DATE = 20000101  # Whole numbers near this may be dates.
 _SHORT_NAMES = {"yr": "year", "mo": "month", "mnth": "month", "hr": "hour"}
@@ -29,6 +29,19 @@ class Clock:
     times: np.ndarray  # (n_rows,), in any unit; NaN where a row has none
     certain: bool  # Otherwise it may be a duration or a date of birth, and the rows must show that they follow it.
     remark: str = ""  # for the user, if this clock is used
+    order: str | None = None  # of day and month, if its dates needed one
+
+
+def with_index(frame: pd.DataFrame) -> pd.DataFrame:
+    """Return a frame with distinct names of text. An index that has a name or holds dates becomes columns."""
+    index = frame.index.to_frame(index=False)
+    telling = [
+        level is not None or dtype.kind == "M" or isinstance(dtype, pd.PeriodDtype)
+        for level, dtype in zip(frame.index.names, index.dtypes, strict=True)
+    ]
+    index = index.set_axis([level or "the index" for level in frame.index.names], axis=1).loc[:, telling]
+    frame = pd.concat([index, frame.reset_index(drop=True)], axis=1).rename(columns=str)
+    return frame.loc[:, ~frame.columns.duplicated()]
 
 
 def _not_numbers(frame: pd.DataFrame) -> list[str]:
@@ -45,6 +58,18 @@ def _sum_of(frame: pd.DataFrame, units: dict[str, int]) -> Clock | None:
         columns.append(named[unit])
         times = times + seconds * values
     return Clock(columns, times, certain=len(columns) == len(units)) if columns else None
+
+
+def _calendar(frame: pd.DataFrame, times_of_day: list[Clock]) -> Clock | None:
+    """Return the clock of columns named year, month and day. With all three, its times are true seconds."""
+    clock = _sum_of(frame, CALENDAR)
+    if not (clock and clock.certain):
+        return clock
+    parts = {unit: finite_numbers(frame[name]) for unit, name in zip(CALENDAR, clock.columns, strict=True)}
+    dates = read_dates(pd.to_datetime(pd.DataFrame(parts).clip(0, 9999), errors="coerce"))
+    if dates and np.isfinite(dates.seconds).sum() >= np.isfinite(clock.times).sum() / 2:
+        clock = replace(clock, times=dates.seconds)
+    return _with_time_of_day(clock, frame, times_of_day)
 
 
 def _runs(name: str, times: np.ndarray) -> bool:
@@ -70,16 +95,16 @@ def _with_time_of_day(clock: Clock, frame: pd.DataFrame, times_of_day: list[Cloc
     return replace(clock, columns=clock.columns + time.columns, times=clock.times + np.nan_to_num(time.times))
 
 
-def _date_clock(frame: pd.DataFrame, name: str, times_of_day: list[Clock]) -> Clock | None:
+def _date_clock(frame: pd.DataFrame, name: str, times_of_day: list[Clock], order: str | None = None) -> Clock | None:
     column = frame[name]
     if pd.api.types.is_numeric_dtype(column.dtype):
         values = finite_numbers(column)
         if (np.nan_to_num(values) % 1).any() or not (abs(values - COMPACT_DATE) < COMPACT_DATE / 10).any():
             return None
         column = pd.Series([f"{value:.0f}" for value in values], name=name)
-    if not (dates := read_dates(column)):
+    if not (dates := read_dates(column, order)):
         return None
-    clock = Clock([name], dates.seconds, not _OTHER_EVENT.search(name), dates.remark)
+    clock = Clock([name], dates.seconds, not _OTHER_EVENT.search(name), dates.remark, dates.order)
     return _with_time_of_day(clock, frame, times_of_day) if clock.certain else clock
 
 
@@ -97,8 +122,7 @@ def _candidates(frame: pd.DataFrame) -> Iterator[Clock | None]:
             yield _date_clock(frame, name, times_of_day)
         except InputError as error:
             notice(f"{error} Until then it is not used as the clock.")
-    if calendar := _sum_of(frame, CALENDAR):
-        yield _with_time_of_day(calendar, frame, times_of_day) if calendar.certain else calendar
+    yield _calendar(frame, times_of_day)
     yield from times_of_day
     yield from (_number_clock(frame, name) for name in dict.fromkeys(named))
 
@@ -126,3 +150,10 @@ def named_clock(frame: pd.DataFrame, name: str) -> Clock:
         cause = f"{str(unread.iloc[0])[:40]!r} is neither" if len(unread) else "most of its cells are empty"
         raise InputError(f"--time {name!r} must hold dates or numbers, but {cause}. Write dates as 2024-01-31 18:00.")
     return replace(clock, certain=True)
+
+
+def read_clock(frame: pd.DataFrame, order: str | None) -> np.ndarray:
+    """Return the times of any rows, however few, from a frame that has a clock's columns and no others."""
+    name, times_of_day = frame.columns[0], _times_of_day(frame)
+    clock = _date_clock(frame, name, times_of_day, order) or _calendar(frame, times_of_day)
+    return (clock or next((each for each in times_of_day if name in each.columns), _number_clock(frame, name))).times

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from rvnn.data.names import listed
-from rvnn.data.time.clocks import Clock, find_clocks, named_clock
+from rvnn.data.time.clocks import Clock, find_clocks, named_clock, with_index
 from rvnn.fitting.splits import LEAST_TESTED, Splits, can_hold_out
 from rvnn.fitting.splits.normal_scores import NormalScores, as_table
 from rvnn.fitting.splits.ordered import forward_splits, stretches
@@ -71,18 +71,6 @@ def _sample(order: np.ndarray, row_size: int) -> np.ndarray:
     return np.concatenate([part[: most // N_RUNS] for part in np.array_split(order, N_RUNS)])
 
 
-def _columns(frame: pd.DataFrame) -> pd.DataFrame:
-    """Return a frame with distinct names of text. An index that has a name or holds dates becomes columns."""
-    index = frame.index.to_frame(index=False)
-    telling = [
-        level is not None or dtype.kind == "M" or isinstance(dtype, pd.PeriodDtype)
-        for level, dtype in zip(frame.index.names, index.dtypes, strict=True)
-    ]
-    index = index.set_axis([level or "the index" for level in frame.index.names], axis=1).loc[:, telling]
-    frame = pd.concat([index, frame.reset_index(drop=True)], axis=1).rename(columns=str)
-    return frame.loc[:, ~frame.columns.duplicated()]
-
-
 class _Search:
     """The questions that are put to the rows. `targets` are class codes, (n_rows,), or (n_rows, n_targets)."""
 
@@ -90,7 +78,7 @@ class _Search:
         self.values, self.rows, self.targets, self.clues = values, rows, targets, clues
         self.classes = targets if targets.ndim == 1 else None
         self.unit = "rows" if values.ndim == 2 else "windows"
-        self.frame = None if clues.frame is None else _columns(clues.frame)
+        self.frame = None if clues.frame is None else with_index(clues.frame)
         self.sample = _sample(np.arange(len(rows)), values[0].size)
         self.sampled = as_table(values[rows[self.sample]])
         self.scores = NormalScores.of(self.sampled)

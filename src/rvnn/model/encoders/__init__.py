@@ -4,7 +4,7 @@ The stage takes the cells as `Inputs` reads them: a number, the index of a level
 own node. Every other kind of column has an encoder.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Protocol
 
@@ -96,6 +96,15 @@ class Encoders:
         for column, encoder in self.by_column.items():
             nodes.values[:, self.span(column)] = np.moveaxis(encoder.encode(X.values[:, column]), -1, 1)
         return nodes
+
+    def with_fills(self, X: Observations, nodes: Observations) -> Observations:
+        """Return X's cells with the fills that the nodes of their numbers have."""
+        if nodes.fill is None or nodes.fill_deviation is None:
+            return X
+        fills = np.full((2, *X.shape), np.nan)
+        for by_column, by_node in zip(fills, (nodes.fill, nodes.fill_deviation), strict=True):
+            by_column[:, self.numbers] = by_node[:, self.first_nodes[self.numbers]]
+        return replace(X, fill=fills[0], fill_deviation=fills[1])
 
     def lead_time(self, X: Observations, member: np.ndarray | None = None) -> np.ndarray:
         """Return the days by which each row lies past the training rows, in whichever of its dates lies furthest."""

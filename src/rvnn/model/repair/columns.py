@@ -1,6 +1,6 @@
 """Repair the user's columns: encode them, repair their nodes, and decode what was found."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields, replace
 from itertools import product
 
@@ -10,7 +10,7 @@ from rvnn.data.observations import Observations
 from rvnn.model.arrays import chunks, to_numpy
 from rvnn.model.encoders import Encoders
 from rvnn.model.linalg.gaussian import Conditional
-from rvnn.model.repair import Repair, Repaired
+from rvnn.model.repair import Imputation, Repair, Repaired
 from rvnn.model.repair.draws.chained import Chain
 from rvnn.model.repair.draws.regressions import drawn_indices
 from rvnn.model.repair.inspection import Inspection, completed, inspection_of, repair_observations
@@ -19,6 +19,8 @@ from rvnn.model.repair.table import TableRepair
 
 CHAINED_ROWS = 20_000  # A longer table is cut into parts, each with a chain of its own.
 ENOUGH_ROWS = 100  # So many rows can teach the chain's regressions, however many the fit had.
+
+Evidence = Callable[[int, np.ndarray], np.ndarray]  # It revises the probabilities of the levels in a column's holes.
 
 
 @dataclass(frozen=True)
@@ -56,15 +58,15 @@ class ColumnRepair:
         result[:, numbers] = by_node[:, self.encoders.first_nodes[numbers]]
         return result
 
-    def _decoded(self, nodes: np.ndarray, X: Observations, replaced: np.ndarray) -> np.ndarray:
+    def decoded(self, nodes: np.ndarray, X: Observations, replaced: np.ndarray) -> np.ndarray:
         """Return X's values, with the `replaced` numbers taken from their nodes."""
         values = self._of_numbers(nodes, X.values.astype(float))
         for column, angle in self.encoders.angles.items():
             values[:, column] = angle.decode(values[:, column])
         return np.where(replaced, values, X.values)
 
-    def _imputed(self, rows: Repaired, nodes: Observations) -> np.ndarray:
-        """Return the completed z-scores. A censored cell is not refined, since a regression knows no bounds."""
+    def imputed(self, rows: Repaired, nodes: Observations) -> Imputation:
+        """Return the refined imputation. A censored cell is not refined, since a regression knows no bounds."""
         found, holes = to_numpy(rows.imputation), to_numpy(rows.untrusted) & ~nodes.censored
         z = found.values.copy()
         for column in self.regressions.keys() - self.encoders.categories.keys():
@@ -72,31 +74,43 @@ class ColumnRepair:
             if (own := holes[:, node]).any():
                 mean, variance = z[own, node], found.deviation[own, node] ** 2
                 z[own, node] = self.regressions[column].refined(found.values[own], mean, variance)
-        return z
+        return Imputation(z, found.deviation)
 
-    def _inspected(self, X: Observations) -> tuple[Inspection, Repaired]:
-        """Return what the repair finds in the numbers, and the repaired nodes."""
-        nodes = self.encoders.nodes(X)
-        rows = repair_observations(self.repair, nodes)
-        found = inspection_of(rows, nodes, self._imputed(rows, nodes))
+    def _of_columns(self, found: Inspection, X: Observations) -> Inspection:
+        """Return what was found in the nodes of X's numbers, by column."""
         if self.encoders.is_identity:
-            return found, rows
+            return found
         by_column = {name: self._of_numbers(each, np.zeros(X.shape, each.dtype)) for name, each in vars(found).items()}
-        return Inspection(**by_column | {"filled": self._decoded(found.filled, X, by_column["replaced"])}), rows
+        return Inspection(**by_column | {"filled": self.decoded(found.filled, X, by_column["replaced"])})
 
-    def inspections(self, X: Observations) -> Iterator[tuple[slice, Inspection]]:
-        """Yield each chunk of X's rows, with what the repair finds in it.
+    def described(
+        self,
+        X: Observations,
+        nodes: Observations,
+        rows: Repaired,
+        imputed: Imputation,
+        evidence: Evidence | None = None,
+    ) -> Inspection:
+        """Return the inspection of X, whose `nodes` were repaired as `rows` and have these `imputed` numbers.
 
         The uncertainty of a filled level is the probability that it is wrong.
         """
+        found = self._of_columns(inspection_of(rows, nodes, imputed), X)
+        for column, holes in self._holes(X).items():
+            probabilities = self._probabilities(column, rows, to_numpy(rows.trusted), holes)
+            probabilities = evidence(column, probabilities) if evidence else probabilities
+            found.replaced[holes, column] = True
+            found.filled[holes, column] = probabilities.argmax(1)
+            found.uncertainty[holes, column] = 1 - probabilities.max(1)
+        return found
+
+    def inspections(self, X: Observations) -> Iterator[tuple[slice, Inspection]]:
+        """Yield each chunk of X's rows, with what the repair finds in it."""
         for chunk in self._chunks(X):
             with np.errstate(all="ignore"):
-                found, rows = self._inspected(X[chunk])
-                for column, holes in self._holes(X[chunk]).items():
-                    probabilities = self._probabilities(column, rows, to_numpy(rows.trusted), holes)
-                    found.replaced[holes, column] = True
-                    found.filled[holes, column] = probabilities.argmax(1)
-                    found.uncertainty[holes, column] = 1 - probabilities.max(1)
+                nodes = self.encoders.nodes(X[chunk])
+                rows = repair_observations(self.repair, nodes)
+                found = self.described(X[chunk], nodes, rows, self.imputed(rows, nodes))
             yield chunk, found
 
     def inspect(self, X: Observations) -> Inspection:
@@ -121,7 +135,7 @@ class ColumnRepair:
             X = self._with_drawn_levels(X.without(found.flagged), rows, rng)
             rows = repair_observations(self.repair, self.encoders.nodes(X))
         drawn = completed(rows, self.encoders.nodes(X), self.repair.draw(rows, rng))
-        return drawn if self.encoders.is_identity else self._decoded(drawn, X, found.replaced)
+        return drawn if self.encoders.is_identity else self.decoded(drawn, X, found.replaced)
 
     def _chained(self, tables: np.ndarray, holes: np.ndarray, rng: np.random.Generator) -> None:
         """Draw the holes again in place, if the rows can give the parameters. A few are better served by the fit's."""
@@ -138,7 +152,9 @@ class ColumnRepair:
         tables, holes = np.empty((n, *X.shape)), np.empty(X.shape, bool)
         with np.errstate(all="ignore"):
             for chunk in self._chunks(X):
-                found, rows = self._inspected(X[chunk])
+                nodes = self.encoders.nodes(X[chunk])
+                rows = repair_observations(self.repair, nodes)
+                found = self._of_columns(inspection_of(rows, nodes, rows.imputation), X[chunk])
                 holes[chunk] = found.replaced & ~X[chunk].censored
                 for table in tables:
                     table[chunk] = self._completion(X[chunk], found, rows, rng)

@@ -6,7 +6,7 @@ import numpy as np
 
 from rvnn.data.observations import Observations
 from rvnn.model.arrays import like, to_numpy, zero_for_nan
-from rvnn.model.repair import Repair, Repaired
+from rvnn.model.repair import Imputation, Repair, Repaired
 from rvnn.model.repair.marginals import standardize, unstandardize
 
 
@@ -49,13 +49,13 @@ def completed(rows: Repaired, X: Observations, z: np.ndarray) -> np.ndarray:
     return np.where(to_numpy(rows.untrusted) & ~stands_in, values, X.substituted)
 
 
-def inspection_of(rows: Repaired, X: Observations, imputed: np.ndarray) -> Inspection:
-    """Return what was found in the nodes X, as NumPy arrays. The fills are those of the `imputed` z-scores."""
+def inspection_of(rows: Repaired, X: Observations, imputed: Imputation) -> Inspection:
+    """Return what was found in the nodes X, as NumPy arrays. The fills are the `imputed` ones."""
     found = Inspection(
         flagged=rows.flagged,
         replaced=to_numpy(rows.untrusted) | np.isnan(X.values),
-        filled=completed(rows, X, imputed),
-        uncertainty=(rows.imputation.deviation.swapaxes(1, -1) * rows.stage.scaling.spread).swapaxes(1, -1),
+        filled=completed(rows, X, imputed.values),
+        uncertainty=(imputed.deviation.swapaxes(1, -1) * to_numpy(rows.stage.scaling.spread)).swapaxes(1, -1),
         outlyingness=zero_for_nan(abs(rows.residual)),
         probability=rows.probability,
     )

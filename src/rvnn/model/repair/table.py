@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from rvnn.data.observations import Observations
-from rvnn.model.arrays import Array, copied, namespace, to_numpy
+from rvnn.model.arrays import Array, copied, like, namespace, to_numpy
 from rvnn.model.linalg.gaussian import Conditional, Gaussian
 from rvnn.model.repair import Imputation, Repaired, Suspicion
 from rvnn.model.repair.censoring import Bounds, bounds_of, ranges, truncated_mean
@@ -26,6 +26,7 @@ from rvnn.model.repair.marginals import Scaling, Support
 class _Details:
     screening: Screening
     bounds: Bounds | None
+    from_past: Imputation | None  # what a sequential model's earlier rows say; NaN where they say nothing
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,19 @@ class TableRepair:
         screening, residual = self._screen(z)
         probability = self.damage.probability(self, z, screening)
         suspicion = Suspicion(probability, self.scales[-1].inverse(screening.mean))
-        return Repaired(self, z, probability > 0.5, residual, _Details(screening, bounds), suspicion)
+        return Repaired(
+            self, z, probability > 0.5, residual, _Details(screening, bounds, self._from_past(X)), suspicion
+        )
+
+    def _from_past(self, X: Observations) -> Imputation | None:
+        if X.fill is None:
+            return None
+        centre, spread = self.scaling.centre, self.scaling.spread
+        return Imputation(self.scaling.transform(like(centre, X.fill)), like(centre, X.fill_deviation) / spread)
+
+    def screening(self, rows: Repaired) -> Screening:
+        """Return what the rest of its row predicted for each cell, on the last scale."""
+        return rows.details.screening
 
     def impute(self, rows: Repaired) -> Imputation:
         """Impute the censored cells first, by their truncated means, and then the others in their light.
@@ -138,6 +151,9 @@ class TableRepair:
         else:
             found = stack.pooled(stack.predictions(values, hidden, given, unrelated), xp.nonzero(hidden)[1])
         values[hidden], deviation[hidden] = found.mean, found.variance**0.5
+        if past := rows.details.from_past:
+            known = hidden & (past.values == past.values)
+            values[known], deviation[known] = past.values.clip(*self.z_range)[known], past.deviation[known]
         return Imputation(values, deviation)
 
     def draw(self, rows: Repaired, rng: np.random.Generator) -> np.ndarray:

@@ -1,0 +1,26 @@
+"""What the estimators share when their rows follow each other in time."""
+
+from typing import Any
+
+import pandas as pd
+
+from rvnn.data.observations import Observations
+from rvnn.data.time.clocks import with_index
+from rvnn.estimators.inputs import as_pandas
+from rvnn.messages import InputError
+
+NO_TIME = "Taken in order {}, the rows are no more alike than chance. So each is repaired by itself."
+
+
+def check_is_log(X: Observations) -> None:
+    if X.ndim != 2:
+        raise InputError(
+            "sequential=True is for a table whose rows follow each other in time. Recordings, (cases, channels, time), "
+            "are always repaired along their last axis, so leave it out."
+        )
+
+
+def clock_frame(X: Any) -> pd.DataFrame | None:
+    """Return the columns in which a clock may be, the index among them. An array has none."""
+    frame = as_pandas(X)
+    return None if frame is None else with_index(frame)
