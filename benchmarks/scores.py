@@ -11,6 +11,7 @@ from benchmarks.ablation import ablation, recording_ablation
 from benchmarks.categories import mixed, noise, pooling
 from benchmarks.faults import FAULTS
 from benchmarks.imputation import censored_fill, pooled_coverage
+from benchmarks.logs import log_flags, logs, random_walks, sequential_model
 from benchmarks.mixed_fill import mixed_fill
 from benchmarks.scoreboard import FOLDER, best_peers, error_ratio, fit, main, our_score, part, peer_score, show
 from benchmarks.suites import field, fill, service, trials, untouched
@@ -104,6 +105,10 @@ if __name__ == "__main__":
             censored_fill,
             pooled_coverage,
             untouched,
+            logs,
+            random_walks,
+            log_flags,
+            sequential_model,
             trials,
             service,
             tables,

@@ -22,6 +22,7 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 import torch
+from scipy.signal import lfilter
 from scipy.stats import gmean
 
 import rvnn
@@ -119,11 +120,8 @@ def scale() -> None:
         print(f"{found[1][0] / found[0][0]:.1f}x the time", flush=True)
 
 
-def _predict_file(folder: Path) -> tuple[float, float]:
-    sys.argv[1:], start = (
-        ["predict", f"{folder}/model", f"{folder}/data.csv", "-o", f"{folder}/out.csv"],
-        time.perf_counter(),
-    )
+def _command(*arguments: str) -> tuple[float, float]:
+    sys.argv[1:], start = arguments, time.perf_counter()
     try:
         runpy.run_module("rvnn", run_name="__main__")
     except SystemExit as end:
@@ -142,7 +140,30 @@ def prediction() -> None:
         text = pd.DataFrame(X.round(4)).to_csv(header=False, index=False)
         for copies in 1, 10:
             (folder / "data.csv").write_text(",".join(f"x{k}" for k in range(100)) + "\n" + text * copies)
-            print("{:,} rows: {:.1f} s, {:.3f} GiB".format(copies * len(X), *_alone(_predict_file, folder)))
+            found = _alone(_command, "predict", f"{folder}/model", f"{folder}/data.csv", "-o", f"{folder}/out.csv")
+            print("{:,} rows: {:.1f} s, {:.3f} GiB".format(copies * len(X), *found))
+
+
+def _write_log(path: Path, n_rows: int) -> None:
+    """Write a row a minute of 20 sensors that share slow drifts and an hourly cycle, with holes and outages."""
+    rng = np.random.default_rng(0)
+    drifts = lfilter([0.2], [1, -0.98], rng.normal(size=(n_rows, 5)), axis=0)
+    X = np.c_[drifts, np.sin(np.arange(n_rows) * np.pi / 30)] @ rng.normal(size=(6, 20))
+    X += lfilter([0.1], [1, -0.8], rng.normal(size=X.shape), axis=0)
+    X[(rng.random(X.shape) < 0.08) | (rng.random((n_rows // 5, 1)) < 0.02).repeat(5, 0)] = np.nan
+    clock = pd.date_range("2024", periods=n_rows, freq="min", name="time")
+    pd.DataFrame(X.round(3), clock).add_prefix("x").to_csv(path)
+
+
+def long_log() -> None:
+    """`rvnn repair` on a log of 20 columns, and on one of ten times the rows."""
+    found = []
+    with tempfile.TemporaryDirectory() as folder:
+        for n_rows in 100_000, 1_000_000:
+            _alone(_write_log, Path(folder, "log.csv"), n_rows)
+            found.append(_alone(_command, "repair", f"{folder}/log.csv", "-o", f"{folder}/out.csv"))
+            print("{:,} rows: {:.1f} s, {:.2f} GiB".format(n_rows, *found[-1]), flush=True)
+    print(f"{found[1][0] / found[0][0]:.1f}x the time")
 
 
 def _timed_fit(shape: tuple[int, int]) -> float:
@@ -179,4 +200,4 @@ def levels() -> None:
 
 
 if __name__ == "__main__":
-    main([machine, training, peers, tasks, scale, levels, prediction, busy], __doc__)
+    main([machine, training, peers, tasks, scale, levels, prediction, long_log, busy], __doc__)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import HealthCheck, settings
+from scipy.signal import lfilter
 
 from rvnn import RVNNRegressor
 from rvnn.cli import run
@@ -35,6 +36,7 @@ def shorten_fits(monkeypatch):
     monkeypatch.setattr(gamma_search, "MOST_PAIRS", 2)
     monkeypatch.setattr("rvnn.workflows.comparison.experiment.MOST_JOBS", 1)  # Another process would not be patched.
     monkeypatch.setattr(metric, "STEPS", 3)
+    monkeypatch.setattr("rvnn.fitting.repair.logs.stack.MOST_ROUNDS", 3)
     monkeypatch.setattr(covariance, "MOST_ROUNDS", 2 * covariance.CYCLE)
 
 
@@ -166,3 +168,17 @@ def repaired(rvnn):
         return pd.read_csv("out.csv", dtype=str, keep_default_na=False)
 
     return through
+
+
+@pytest.fixture(scope="session")
+def sensors():
+    """Draws an hourly log of four columns, a to d, that share a slow drift and a daily cycle."""
+
+    def draw(n_rows=600, seed=0):
+        rng, hours = np.random.default_rng(seed), np.arange(n_rows)
+        drifts = lfilter([0.15], [1, -0.97], rng.normal(size=(n_rows, 5)), axis=0)
+        values = 10 + drifts[:, :1] + drifts[:, 1:] + np.sin(2 * np.pi * hours[:, None] / 24 + np.arange(4))
+        frame = pd.DataFrame((values + 0.03 * rng.normal(size=values.shape)).round(3), columns=list("abcd"))
+        return frame.set_axis(pd.date_range("2024-03-20", periods=n_rows, freq="h", name="time"))
+
+    return draw

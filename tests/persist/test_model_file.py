@@ -208,6 +208,7 @@ def test_every_released_stage_is_in_a_saved_model():
     unreleased = {"notation", "class sets", "linear ridge", "fourier ridge", "shift", "column map"}
     unreleased |= {"levels", "date format", "encoders", "indicators", "level scores", "calendar", "angle"}
     unreleased |= {"damage", "tails", "released rules"}
+    unreleased |= {"past repair", "log clock", "forecaster", "kalman filter", "variogram", "time stack"}
     assert stored == set(STAGES) - unreleased | set(REPLACED_STAGES)
 
 

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from rvnn.data.observations import Observations
 from rvnn.devices import placed_model
 from rvnn.estimators.inputs import AcceptsGaps, read_later
-from rvnn.estimators.logs import clock_frame
+from rvnn.estimators.logs import with_past
 from rvnn.estimators.repair import CovarianceRepair, repair_of
 from rvnn.estimators.targets import missing_targets
 from rvnn.messages import InputError
@@ -50,8 +50,7 @@ class Diagnostics(AcceptsGaps):
 
     def _read(self, X: Any) -> Observations:
         model = self._fitted()
-        cells = read_later(self, X, model.inputs)
-        return model.with_past(cells, model.past.clock.read(clock_frame(X))) if model.past else cells
+        return with_past(model, read_later(self, X, model.inputs), X)
 
     def _units(self) -> np.ndarray:
         """Return what each entry of a covariance of z-scores is multiplied by, in X's units."""

@@ -8,6 +8,7 @@ from rvnn.data.observations import Observations
 from rvnn.data.time.clocks import with_index
 from rvnn.estimators.inputs import as_pandas
 from rvnn.messages import InputError
+from rvnn.model.fitted import Model
 
 NO_TIME = "Taken in order {}, the rows are no more alike than chance. So each is repaired by itself."
 
@@ -24,3 +25,8 @@ def clock_frame(X: Any) -> pd.DataFrame | None:
     """Return the columns in which a clock may be, the index among them. An array has none."""
     frame = as_pandas(X)
     return None if frame is None else with_index(frame)
+
+
+def with_past(model: Model, cells: Observations, X: Any) -> Observations:
+    """Return the cells that were read from X, with what a sequential model fills in from the rows before each."""
+    return model.with_past(cells, model.past.clock.read(clock_frame(X))) if model.past else cells

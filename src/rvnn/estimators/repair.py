@@ -20,7 +20,7 @@ from rvnn.data.time.timeline import Timeline
 from rvnn.devices import placed, resolve_device
 from rvnn.estimators.frames import rebuilt_frame
 from rvnn.estimators.inputs import AcceptsGaps, as_pandas, note_odd_columns, read_first, read_later, show_inputs
-from rvnn.estimators.logs import NO_TIME, check_is_log, clock_frame
+from rvnn.estimators.logs import NO_TIME, check_is_log, clock_frame, with_past
 from rvnn.estimators.parameters import own_generator
 from rvnn.messages import InputError, collected_notices, notice
 from rvnn.model.arrays import spread_over, to_numpy
@@ -108,6 +108,7 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
     identifiers_: np.ndarray  # (n_features,): the columns that pass through as they are
     clock_: LogClock = LogClock()
     log_: LogRepair | None = None
+    model_: Model | None = None  # the sequential one whose repair this is
 
     def __init__(
         self,
@@ -169,6 +170,7 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
         from rvnn.fitting.repair import RepairOptions, sample_size
         from rvnn.fitting.repair.given_covariance import covariance_rule
         from rvnn.fitting.repair.kernel_fills import fit_kernel_fills
+        from rvnn.fitting.repair.logs.fills import fit_window_fills
         from rvnn.fitting.stages import fit_repair
 
         for name in "outliers", "mixture", "sequential":
@@ -179,7 +181,8 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
         encoders, rows = encoding.encoders, spread_over(len(X), sample_size(encoding.nodes))
         stage = to_numpy(fit_repair(encoding.nodes[rows], replace(options, safe=encoders.safe_ranges())))
         regressions = fit_kernel_fills(X[rows], encoding.nodes[rows], inputs, encoders, stage, options)
-        self.stage_ = ColumnRepair(encoders, stage, len(X), regressions)
+        in_time = fit_window_fills(encoding.nodes, encoders, stage) if X.ndim == 3 else None
+        self.stage_ = ColumnRepair(encoders, stage, len(X), regressions, in_time)
         self.inputs_, self.identifiers_, self.log_ = inputs, _unfillable(inputs), None
         note_odd_columns(encoders, stage.scaling, inputs, learns=False)
         unfilled = [index for index in np.flatnonzero(self.identifiers_) if np.isnan(X.values[:, index]).any()]
@@ -214,7 +217,8 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
 
     def _read(self, X: ArrayLike) -> Observations:
         check_is_fitted(self)
-        return read_later(self, X, self.inputs_)
+        cells = read_later(self, X, self.inputs_)
+        return with_past(self.model_, cells, X) if self.model_ else cells
 
     def _spared(self, X: Observations) -> np.ndarray:
         return self.identifiers_.reshape(-1, *[1] * (X.ndim - 2)) | (np.isfinite(X.values) & (not self.outliers))
@@ -320,6 +324,6 @@ def repair_of(model: Model, covariance: Any, device: str) -> CovarianceRepair:
     """Return a model's own repair as a fitted estimator."""
     repair = CovarianceRepair(covariance=covariance, device=device)
     repair.inputs_, repair.stage_, repair.reference_ = model.inputs, model.column_repair, model.reference
-    repair.identifiers_ = _unfillable(model.inputs)
+    repair.identifiers_, repair.model_ = _unfillable(model.inputs), model if model.past else None
     show_inputs(repair, model.inputs)
     return repair

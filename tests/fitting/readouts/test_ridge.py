@@ -1,27 +1,39 @@
 import numpy as np
 import torch
-from scipy.special import softmax
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from rvnn.fitting.readouts.ridge import discriminant, fit_ridge
+from rvnn.fitting.readouts.discriminant import discriminants, fit_discriminant
+from rvnn.fitting.readouts.ridge import fit_ridge
 from rvnn.fitting.splits import Splits
 from rvnn.fitting.training_set import TrainingSet
 from rvnn.model.features import View
 
 
-def test_with_no_ridge_a_readout_of_classes_is_linear_discriminant_analysis():
-    """The three classes lie on a line, where least squares would never pick the middle one."""
+def three_classes(n_rows, n_noise=0):
+    """They lie on a line, where least squares would never pick the middle one."""
     rng = np.random.default_rng(0)
-    y, train = rng.choice(3, 900, p=[0.5, 0.3, 0.2]), np.arange(900) // 300 != np.arange(3)[:, None]
-    X = (rng.normal(size=(900, 4)) + 1.5 * y[:, None]) @ rng.normal(size=(4, 4))
-    x, data = (
-        torch.tensor(X),
-        TrainingSet(X, np.arange(900), torch.tensor(y), torch.ones(900).double(), Splits(train, ~train), None, 3),
-    )
-    readout = discriminant(fit_ridge(0, x, data, [0.0])[0], x, data)
-    for rows, outputs in zip(train, readout.outputs(View(x[:, :, None], 0 * x)), strict=True):
-        oracle = LinearDiscriminantAnalysis(solver="lsqr").fit(X[rows], y[rows])
-        np.testing.assert_allclose(softmax(outputs.numpy(), 1), oracle.predict_proba(X), atol=5e-3)
+    y, train = rng.choice(3, n_rows, p=[0.5, 0.3, 0.2]), np.arange(n_rows) % 3 != np.arange(3)[:, None]
+    X = (rng.normal(size=(n_rows, 4)) + 1.5 * y[:, None]) @ rng.normal(size=(4, 4))
+    X = np.c_[X, rng.normal(size=(n_rows, n_noise))]
+    weights = torch.ones(n_rows).double()
+    return X, y, TrainingSet(X, np.arange(n_rows), torch.tensor(y), weights, Splits(train, ~train), None, 3)
+
+
+def test_with_no_shrinkage_the_logits_are_those_of_linear_discriminant_analysis_up_to_a_factor():
+    X, y, data = three_classes(900)
+    slopes, intercept = discriminants(torch.tensor(X), data.responses, data.weights, torch.zeros(1))
+    ours = np.diff(X @ slopes[0].numpy() + intercept[0].numpy())
+    oracle = np.diff(LinearDiscriminantAnalysis(solver="lsqr").fit(X, y).decision_function(X))
+    assert ours[0, 0] / oracle[0, 0] > 0
+    np.testing.assert_allclose(ours * oracle[0, 0] / ours[0, 0], oracle, atol=1e-6)
+
+
+def test_held_out_rows_choose_heavy_shrinkage_where_light_would_learn_noise():
+    X, y, data = three_classes(6000, n_noise=80)
+    readout = fit_discriminant(torch.tensor(X[:120]), data.take(np.arange(120))).kept
+    logits = readout.outputs(View(torch.tensor(X[120:]), None))[0].numpy()
+    light = LinearDiscriminantAnalysis(solver="lsqr", shrinkage=0.02).fit(X[:120], y[:120])
+    assert np.mean(logits.argmax(1) == y[120:]) > light.score(X[120:], y[120:]) + 0.03 and (logits.max(1) == 0).all()
 
 
 def test_nested_readouts_learn_nothing_from_the_targets_of_the_outer_fold():

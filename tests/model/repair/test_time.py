@@ -63,3 +63,29 @@ def test_interpolation_is_least_squares_on_the_neighbours():
     assert mean[50] == pytest.approx(x[trusted].mean() + sums[48] @ weights, abs=5e-3)
     assert variance[50] == pytest.approx(error[0] / whole.sum(), rel=1e-3)
     assert np.isinf(variance[[0, 1, 100, 101, 199]]).all()
+
+
+@pytest.mark.usefixtures("quick")
+@pytest.mark.parametrize("steady", [True, False])
+def test_pulses_at_a_steady_rate_are_signal_and_others_are_spikes(steady):
+    rng = np.random.default_rng(0)
+    log = np.sin(np.arange(6000) / 7 + np.arange(3)[:, None]) + 0.1 * rng.normal(size=(3, 6000))
+    beats = rng.integers(38, 48, 130).cumsum() if steady else rng.choice(np.arange(3, 6000, 5), 130, replace=False)
+    log[0] = 0.02 * rng.normal(size=6000)
+    log[0, beats] += 1
+    log[0, [1001, 2021]] += -1, 4
+    windows = log.reshape(3, 60, 100).swapaxes(0, 1)
+    flagged = CovarianceRepair().fit(windows).flag(windows)[:, 0].ravel()
+    assert flagged[[1001, 2021]].all() and (not flagged[beats].any() if steady else flagged[beats].mean() > 0.9)
+
+
+@pytest.mark.usefixtures("quick")
+def test_a_gap_in_a_rhythm_is_filled_with_that_rhythm_and_drawn_smoothly():
+    rng = np.random.default_rng(0)
+    truth = np.sin(np.arange(64) / 2 + rng.uniform(0, 7, (60, 2, 1))) + 0.02 * rng.normal(size=(60, 2, 64))
+    holed = truth.copy()
+    holed[::2, 0, 20:32] = np.nan
+    repair, holes = CovarianceRepair().fit(holed), np.isnan(holed)
+    assert np.mean((repair.transform(holed) - truth)[holes] ** 2) < 0.01
+    errors = repair.sample(holed, 3, random_state=0) - repair.transform(holed)
+    assert not errors[:, ~holes].any() and 0.8 < (errors[:, holes] / repair.uncertainty(holed)[holes]).std() < 1.2

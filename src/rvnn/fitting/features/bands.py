@@ -65,10 +65,11 @@ def fit_band(spectra: Spectra, low: float, high: float, rank: int) -> Band:
 
 
 def fit_octaves(spectra: Spectra, rank: int) -> list[Bands]:
-    """Return one front end for each octave, and one for each pair of neighbouring octaves."""
+    """Return a front end for each span of two octaves. One begins at every half octave, so that no rhythm is cut."""
     n_times = spectra.coefficients.shape[2]
-    edges = [2.0**-power for power in range(MOST_OCTAVES + 1) if 2.0**-power * n_times >= FEWEST_COEFFICIENTS]
-    spans = [*zip(edges[1:], edges, strict=False), *zip(edges[2:], edges, strict=False)]
+    edges = [2 ** (-half / 2) for half in range(2 * MOST_OCTAVES + 1)]
+    edges = [edge for edge in edges if edge * n_times >= FEWEST_COEFFICIENTS]
+    spans = [(edges[2], 1.0), *zip(edges[4:], edges, strict=False)]
     return [Bands([fit_band(spectra, low, high, rank)]) for low, high in spans]
 
 

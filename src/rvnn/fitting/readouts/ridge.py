@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from rvnn.fitting.linalg import ridge_path
 from rvnn.fitting.readouts import Candidate, Problem
+from rvnn.fitting.readouts.discriminant import fit_discriminant
 from rvnn.fitting.training_set import Examples, TrainingSet
 from rvnn.model.arrays import spread_over
 from rvnn.model.linalg.factors import leading_axes
@@ -20,7 +22,7 @@ VIEW_RIDGES = (1e-4, 1e-3, 3e-3, 1e-2, 3e-2)
 SUMMARY_RIDGES = (1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0)
 VIEW_TOLERANCE = 1.02  # Among few cases, a held-out error within this factor of the least is as good.
 MOST_EXAMPLES, MOST_NUMBERS = 8000, 2**24  # behind the readout of the summaries
-MOST_COMPONENTS = 512  # Wider summaries are reduced to this many principal components...
+MOST_COMPONENTS = 800  # Wider summaries are reduced to this many principal components...
 COMPONENT_EXAMPLES = 2048  # ...which come from about this many examples.
 
 
@@ -58,37 +60,27 @@ def fit_ridge(
     return chosen_by(errors.sum(0).expand_as(errors)), chosen_by(data.advice(errors))
 
 
-def discriminant(readout: RidgeReadout, x: Tensor, data: TrainingSet) -> RidgeReadout:
-    """Turn a ridge regression on class indicators into penalised discriminant analysis.
-
-    Least squares alone lets a class that lies between others be masked by them. So the outputs are whitened by their
-    covariance within classes, and scored by their distance to each class's mean (Hastie, Buja and Tibshirani, 1995).
-    """
-    indicators, weights = data.responses, data.weights * data.train
-    counts = (weights @ indicators)[:, :, None]
-    total = counts.sum(1, keepdim=True).clamp(min=1e-12)
-    sums = (indicators.T * weights[:, None]) @ (x @ readout.weights + readout.intercept)
-    means = (sums + 1e-6 * counts.mT / total) / (counts + 1e-6)  # A class with no rows sits at the centre.
-    within = (sums - means.mT @ (counts * means)) / total  # By the normal equations, this includes the ridge.
-    within.add_(1).diagonal(dim1=1, dim2=2).add_(1e-6)  # The outputs' sum never varies, so any variance serves there.
-    directions = torch.linalg.solve(within, means.mT)
-    offsets = (counts.mT + 1e-3).log() - (means.mT * directions).sum(1, keepdim=True) / 2
-    slopes, intercept = readout.weights @ directions, readout.intercept @ directions + offsets
-    return RidgeReadout(readout.front_end, *(each - each.mean(2, keepdim=True) for each in (slopes, intercept)))
-
-
 def _fit_first_view(examples: Examples) -> Candidate:
-    """Fit to the damaged copies too, on the view's leading principal components."""
+    """Fit to the damaged copies too. A wide view is first reduced to its leading principal components."""
     rows, signals = spread_over(len(examples.data), MOST_EXAMPLES), examples.signals[0]
     n_copies = min(len(signals), max(1, min(MOST_EXAMPLES, MOST_NUMBERS // signals[0, 0].numel()) // len(rows)))
     data, x = examples.data.take(np.tile(rows, n_copies)), examples.view(0, slice(n_copies), rows).flat
-    basis = torch.eye(min(x.shape[1], MOST_COMPONENTS)).to(x)
+    basis = None
     if x.shape[1] > MOST_COMPONENTS:
         basis = leading_axes(x[:: 1 + len(x) // COMPONENT_EXAMPLES] - x.mean(0), MOST_COMPONENTS)[1]
-    x = (x @ basis).double()
-    pair = [discriminant(each, x, data) if data.classify else each for each in fit_ridge(0, x, data, SUMMARY_RIDGES, 1)]
-    kept, advised = (replace(each, weights=basis.double() @ each.weights) for each in pair)
-    return Candidate(kept, kept, advised=advised)
+        x = x @ basis
+    if data.classify:
+        found = fit_discriminant(x, data)
+    else:
+        kept, advised = fit_ridge(0, x.double(), data, SUMMARY_RIDGES, 1)
+        found = Candidate(kept, kept, advised=advised)
+
+    def of_view(readout: Any) -> Any:
+        return (
+            readout if readout is None or basis is None else replace(readout, weights=basis.double() @ readout.weights)
+        )
+
+    return Candidate(of_view(found.kept), of_view(found.tested), advised=of_view(found.advised))
 
 
 def _fit_linear_view(problem: Problem, front_end: int) -> Candidate:

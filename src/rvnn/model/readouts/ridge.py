@@ -9,14 +9,20 @@ from rvnn.model.readouts import Description
 
 @dataclass(frozen=True)
 class RidgeReadout:
-    """A linear function of a view."""
+    """A linear function of a view.
+
+    With a `tail`, each logit that lies g below the largest becomes -log(1 + g / tail). A softmax of those falls as a
+    power of g, as the posterior of Student t classes would, where that of Gaussian ones falls exponentially.
+    """
 
     front_end: int
     weights: Array  # (members, n_nodes * n_values, n_outputs)
     intercept: Array  # (members, 1, n_outputs)
+    tail: float | None = None
 
     def outputs(self, view: View) -> Array:
-        return like(self.weights, view.flat) @ self.weights + self.intercept
+        xp, linear = namespace(self.weights), like(self.weights, view.flat) @ self.weights + self.intercept
+        return -xp.log1p((xp.max(linear, axis=2, keepdims=True) - linear) / self.tail) if self.tail else linear
 
     def describe(self) -> Description:
         return Description(input_weights=self.weights)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields, replace
 from itertools import product
+from typing import Protocol
 
 import numpy as np
 
@@ -23,6 +24,14 @@ ENOUGH_ROWS = 100  # So many rows can teach the chain's regressions, however man
 Evidence = Callable[[int, np.ndarray], np.ndarray]  # It revises the probabilities of the levels in a column's holes.
 
 
+class Refinement(Protocol):
+    """Further imputers, which build on a repair's own."""
+
+    def refined(self, rows: Repaired, imputed: Imputation) -> Imputation: ...
+
+    def draws(self, rows: Repaired, imputed: Imputation, rng: np.random.Generator) -> Iterator[np.ndarray]: ...
+
+
 @dataclass(frozen=True)
 class ColumnRepair:
     """Numbers are flagged and filled. A category only has its holes filled, and a date is never changed.
@@ -35,6 +44,7 @@ class ColumnRepair:
     repair: Repair  # of the nodes
     n_rows: int = 0  # that it was fitted to
     regressions: dict[int, KernelRegression] = field(default_factory=dict)
+    in_time: Refinement | None = None  # of recordings
 
     def _chunks(self, X: Observations) -> Iterator[slice]:
         return chunks(len(X), max(32, X.row_size * len(self.encoders.owners) // X.shape[1]))
@@ -68,6 +78,8 @@ class ColumnRepair:
     def imputed(self, rows: Repaired, nodes: Observations) -> Imputation:
         """Return the refined imputation. A censored cell is not refined, since a regression knows no bounds."""
         found, holes = to_numpy(rows.imputation), to_numpy(rows.untrusted) & ~nodes.censored
+        if self.in_time:
+            return self.in_time.refined(rows, found)
         z = found.values.copy()
         for column in self.regressions.keys() - self.encoders.categories.keys():
             node = self.encoders.first_nodes[column]
@@ -137,6 +149,17 @@ class ColumnRepair:
         drawn = completed(rows, self.encoders.nodes(X), self.repair.draw(rows, rng))
         return drawn if self.encoders.is_identity else self.decoded(drawn, X, found.replaced)
 
+    def _draws(
+        self, X: Observations, found: Inspection, rows: Repaired, rng: np.random.Generator
+    ) -> Iterator[np.ndarray]:
+        """Yield completions of X without end."""
+        if self.in_time:
+            nodes = self.encoders.nodes(X)
+            for z in self.in_time.draws(rows, self.imputed(rows, nodes), rng):
+                yield self.decoded(completed(rows, nodes, z), X, found.replaced)
+        while True:
+            yield self._completion(X, found, rows, rng)
+
     def _chained(self, tables: np.ndarray, holes: np.ndarray, rng: np.random.Generator) -> None:
         """Draw the holes again in place, if the rows can give the parameters. A few are better served by the fit's."""
         repair, n_rows = self.repair, len(holes)
@@ -156,8 +179,8 @@ class ColumnRepair:
                 rows = repair_observations(self.repair, nodes)
                 found = self._of_columns(inspection_of(rows, nodes, rows.imputation), X[chunk])
                 holes[chunk] = found.replaced & ~X[chunk].censored
-                for table in tables:
-                    table[chunk] = self._completion(X[chunk], found, rows, rng)
+                for table, drawn in zip(tables, self._draws(X[chunk], found, rows, rng), strict=False):
+                    table[chunk] = drawn
             for column, missing in self._holes(X).items():
                 holes[:, column] = missing
             self._chained(tables, holes, rng)

@@ -6,55 +6,29 @@ from typing import cast
 import numpy as np
 
 from rvnn.data.observations import Observations
-from rvnn.data.time.timeline import Grid, Tile, Timeline
-from rvnn.fitting.repair.logs.smoother import autocorrelations, find_period, fit_smoother, least_correlation
+from rvnn.data.time.timeline import Grid, Timeline
+from rvnn.data.time.timeline import Tile as Tile
+from rvnn.fitting.repair.logs.fills import fit_time_fills, follow_time, nodes_in_time, sample_of
+from rvnn.fitting.repair.logs.smoother import autocorrelations as autocorrelations
+from rvnn.fitting.repair.logs.smoother import find_period as find_period
+from rvnn.fitting.repair.logs.smoother import fit_smoother as fit_smoother
+from rvnn.fitting.repair.logs.smoother import least_correlation
 from rvnn.fitting.repair.logs.spikes import fit_spike_test
-from rvnn.fitting.repair.logs.stack import probe, weigh_imputers
+from rvnn.fitting.repair.logs.stack import probe as probe
+from rvnn.fitting.repair.logs.stack import weigh_imputers as weigh_imputers
 from rvnn.fitting.runtime import fit_settings
-from rvnn.model.arrays import mapped
+from rvnn.model.arrays import mapped as mapped
 from rvnn.model.encoders import Encoders
-from rvnn.model.repair import Imputation, Repaired
+from rvnn.model.repair import Imputation as Imputation
+from rvnn.model.repair import Repaired
 from rvnn.model.repair.columns import ColumnRepair
 from rvnn.model.repair.inspection import repair_observations
 from rvnn.model.repair.logs import LogRepair, known_values
 from rvnn.model.repair.logs.levels import Persistence, levels_by_step
-from rvnn.model.repair.logs.stack import Holes
+from rvnn.model.repair.logs.stack import Holes as Holes
 from rvnn.model.repair.table import TableRepair
 
-FEWEST_ROWS = 12  # with neighbours. Fewer cannot show that they follow time.
-SAMPLE_CELLS, SAMPLE_STEPS, N_STRETCHES = 2**18, (600, 18_000), 3  # A longer log is fitted on stretches of it.
 MOST_KEEPING = 0.999  # A level may always change.
-
-
-def sample_of(timeline: Timeline, n_nodes: int) -> Tile | None:
-    """Return the rows that a fit in time learns from, or None if there are too few."""
-    if len(timeline) < FEWEST_ROWS:
-        return None
-    return timeline.sample(int(np.clip(SAMPLE_CELLS // n_nodes, *SAMPLE_STEPS)), N_STRETCHES)
-
-
-def nodes_in_time(encoders: Encoders, repair: TableRepair, left_out: np.ndarray) -> np.ndarray:
-    """Return the indices of the nodes of the numbers that vary, but for the columns that are marked as `left_out`."""
-    nodes = encoders.first_nodes[encoders.numbers[~left_out[encoders.numbers]]]
-    return nodes[repair.scaling.varying[nodes]]
-
-
-def follow_time(z: np.ndarray, grid: Grid) -> np.ndarray:
-    """Mark the columns of z-scores, (n_rows, n_columns), that are correlated from step to step, or over a season."""
-    x = grid.gather(z)
-    n_pairs, period = (~np.isnan(x[1:] + x[:-1])).sum(0), find_period(x, grid)
-    correlations = autocorrelations(np.asinh(x))[[1, period or 1]]
-    return (np.abs(correlations) > least_correlation(n_pairs)).any(0)
-
-
-def with_hidden(rows: Repaired, nodes: np.ndarray, hidden: np.ndarray) -> Imputation:
-    """Return what the rows make of these nodes without the `hidden` cells, (n_rows, n_nodes).
-
-    Only the Gaussians are asked. The mixtures and the kernels have seen those cells, and would remember them.
-    """
-    lost = np.zeros(rows.measured.shape, bool)
-    lost[:, nodes] = hidden
-    return mapped(rows.losing(lost).imputation, lambda each: each[:, nodes])
 
 
 def _persistence(X: Observations, encoders: Encoders, n_levels: dict[int, int], grid: Grid) -> dict[int, Persistence]:
@@ -118,13 +92,5 @@ def fit_log_repair(
     spike_test = fit_spike_test(repair, sample.rows, grid, sample.serial)
     rows = spike_test.reviewed(repair, sample.rows, grid)
     known = known_values(rows, rows.imputation, sample.nodes)[:, indices]
-
-    def predict(hidden: np.ndarray) -> Holes:
-        z = np.where(hidden, np.nan, known)
-        holes = fit_smoother(grid.gather(z), grid).holes(z, grid, with_hidden(rows, indices, hidden))
-        return mapped(holes, lambda each: each[hidden[np.isnan(z)]])
-
-    stack = weigh_imputers(*probe(rows.trusted[:, indices], grid, predict), sample.serial[indices])
-    smoother = fit_smoother(grid.gather(known), grid)
-    persistence = _persistence(sample.cells, columns.encoders, n_levels, grid)
-    return LogRepair(columns, indices, spike_test, smoother, stack, persistence)
+    fills = fit_time_fills(rows, known, grid, indices, sample.serial[indices])
+    return LogRepair(columns, spike_test, fills, _persistence(sample.cells, columns.encoders, n_levels, grid))

@@ -9,8 +9,8 @@ from rvnn.data.observations import Observations
 from rvnn.data.time.log_clock import LogClock, Times
 from rvnn.data.time.timeline import Grid, Timeline
 from rvnn.fitting.disclosure import without_rare_cells
-from rvnn.fitting.repair.logs import follow_time, nodes_in_time, sample_of, with_hidden
 from rvnn.fitting.repair.logs.autoregression import choose_order, fit_autoregression
+from rvnn.fitting.repair.logs.fills import follow_time, nodes_in_time, sample_of, with_hidden
 from rvnn.fitting.repair.logs.smoother import column_blocks, fit_variogram
 from rvnn.fitting.repair.logs.stack import probe, weigh_imputers
 from rvnn.model.arrays import mapped, to_numpy

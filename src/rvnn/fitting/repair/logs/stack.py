@@ -10,7 +10,8 @@ from rvnn.model.arrays import softmax
 from rvnn.model.repair.logs.stack import KINDS, SHORT_GAP_STEPS, Holes, Stack
 
 HIDDEN_FRACTION = 0.1  # of the cells, in each round
-WANTED_HOLES, MOST_ROUNDS = 1200, 8  # Rounds go on until each column has had so many cells hidden.
+WANTED_HOLES, MOST_ROUNDS = 1200, 8  # Rounds go on until each column has had so many cells hidden...
+MOST_CELLS = 2**18  # ...or they have passed over this many in all.
 SENSOR_STEPS, LOGGER_STEPS = 64, 16  # the longest outages, in a log that is at least ten times as long
 START = (-1.5, 0.0, -1.5)  # the preferences before any evidence, for the row, the autoregression and the interpolation
 # Gaussian priors pull a kind's preferences to that start, and a column's to its kind's, by so many holes' worth of
@@ -97,7 +98,8 @@ def weigh_imputers(holes: Holes, truth: np.ndarray, serial: np.ndarray) -> Stack
 def probe(z: np.ndarray, grid: Grid, predict: Predict) -> tuple[Holes, np.ndarray]:
     """Hide some of the trusted z-scores, (n_rows, n_columns), in some rounds. Returns those holes and their truth."""
     rng, parts, truths = np.random.default_rng(0), [], []
-    n_rounds = int(np.clip(np.ceil(WANTED_HOLES / (HIDDEN_FRACTION * len(z))), 1, MOST_ROUNDS))
+    wanted = int(np.ceil(WANTED_HOLES / (HIDDEN_FRACTION * len(z))))
+    n_rounds = max(1, min(wanted, MOST_ROUNDS, MOST_CELLS // z.size))
     for turn in range(n_rounds):
         hidden = hidden_cells(grid, z.shape[1], turn, rng) & ~np.isnan(z)
         parts.append(vars(predict(hidden)).values())

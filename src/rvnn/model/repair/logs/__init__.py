@@ -8,15 +8,15 @@ import numpy as np
 
 from rvnn.data.observations import Observations
 from rvnn.data.time.timeline import Grid, Tile, Timeline
-from rvnn.model.arrays import Array, chunks, mapped
+from rvnn.model.arrays import Array, chunks
+from rvnn.model.arrays import mapped as mapped
 from rvnn.model.repair import Imputation, Repaired
 from rvnn.model.repair.columns import ColumnRepair
 from rvnn.model.repair.draws.regressions import drawn_indices
 from rvnn.model.repair.inspection import Inspection, completed, repair_observations
+from rvnn.model.repair.logs.fills import TimeFills
 from rvnn.model.repair.logs.levels import Persistence
-from rvnn.model.repair.logs.smoother import Smoother
 from rvnn.model.repair.logs.spikes import SpikeTest
-from rvnn.model.repair.logs.stack import Stack
 from rvnn.model.repair.marginals import Support
 from rvnn.model.repair.table import TableRepair
 
@@ -45,7 +45,7 @@ class _Tiled:
     X: Observations
     nodes: Observations
     rows: Repaired
-    known: np.ndarray  # the z-scores of the nodes in time, with NaN in their holes
+    known: np.ndarray  # the z-scores that time goes by, with NaN in the holes
     imputed: Imputation
 
 
@@ -54,15 +54,13 @@ class LogRepair:
     """It works on NumPy arrays. A row with no neighbours in time is repaired as in a table."""
 
     columns: ColumnRepair
-    nodes: np.ndarray  # the indices of those that the imputers in time take: the numbers that vary
     spike_test: SpikeTest
-    smoother: Smoother
-    stack: Stack
+    fills: TimeFills
     persistence: dict[int, Persistence]  # of the categories that keep their levels, by column
 
     def _tiles(self, timeline: Timeline) -> Iterator[Tile]:
         length = int(np.clip(TILE_CELLS // len(self.columns.encoders.owners), *TILE_STEPS))
-        periods = [season.period for block in self.smoother.blocks for season in block.seasons]
+        periods = [season.period for block in self.fills.smoother.blocks for season in block.seasons]
         return timeline.tiles(length, max(min(MARGIN_STEPS, length // 4), MARGIN_SEASONS * max(periods, default=0)))
 
     def _repaired(self, X: Observations, grid: Grid) -> _Tiled:
@@ -71,13 +69,8 @@ class LogRepair:
         support = _reaching(repair.support, np.where(rows.untrusted, np.nan, nodes.values))
         rows = replace(rows, stage=replace(repair, support=support))
         by_rows = self.columns.imputed(rows, nodes)
-        known = known_values(rows, by_rows, nodes)[:, self.nodes]
-
-        found = self.stack.combined(self.smoother.holes(known, grid, mapped(by_rows, lambda each: each[:, self.nodes])))
-        hole_rows, hole_columns = np.nonzero(np.isnan(known))
-        imputed, holes = mapped(by_rows, np.copy), (hole_rows, self.nodes[hole_columns])
-        imputed.values[holes], imputed.deviation[holes] = found.mean, np.sqrt(found.variance)
-        return _Tiled(X, nodes, rows, known, imputed)
+        known = known_values(rows, by_rows, nodes)
+        return _Tiled(X, nodes, rows, known, self.fills.imputed(known, grid, by_rows))
 
     def _described(self, tiled: _Tiled, grid: Grid, probabilities: dict[int, np.ndarray]) -> Inspection:
         """Return the inspection. The revised `probabilities` of each persistent category's holes are noted."""
@@ -107,12 +100,10 @@ class LogRepair:
         tiled, probabilities, columns = self._repaired(X, grid), dict[int, np.ndarray](), self.columns
         found, repair = self._described(tiled, grid, probabilities), cast(TableRepair, tiled.rows.stage)
         tables = np.where(found.replaced, columns.completions(X.without(found.flagged), n, rng), X.values)
-        in_time = np.zeros(X.shape, bool)
-        in_time[:, columns.encoders.owners[self.nodes]] = np.isnan(tiled.known) & self.stack.useful
+        in_time, nodes = np.zeros(X.shape, bool), self.fills.nodes
+        in_time[:, columns.encoders.owners[nodes]] = np.isnan(tiled.known[:, nodes]) & self.fills.stack.useful
         rows = replace(tiled.rows, stage=replace(repair, support=repair.support.for_draws()))
-        for table, noise in zip(tables, self.smoother.noises(tiled.known, grid, rng), strict=False):
-            z = tiled.imputed.values.copy()
-            z[:, self.nodes] += tiled.imputed.deviation[:, self.nodes] * noise
+        for table, z in zip(tables, self.fills.draws(tiled.known, grid, tiled.imputed, rng), strict=False):
             table[in_time] = columns.decoded(completed(rows, tiled.nodes, z), X, in_time)[in_time]
             for column, each in probabilities.items():
                 table[np.isnan(X.values[:, column]), column] = drawn_indices(each, rng)

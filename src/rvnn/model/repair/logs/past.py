@@ -68,7 +68,7 @@ class Forecaster:
         held = self.variogram(np.where(known, age[holes], 1), columns)
         predictions = [
             Conditional(by_rows.values[holes], by_rows.deviation[holes] ** 2),
-            Conditional(mean[holes], np.where(known, variance[holes], np.inf)),
+            Conditional(mean[holes], variance[holes]),
             Conditional(last[holes], np.where(known, held, np.inf)),
         ]
         return Holes.of(columns, kinds_of_holes(age[holes], (~np.isnan(z)).mean(1)[rows]), predictions)
@@ -92,8 +92,7 @@ class PastRepair:
             z = np.where(censored, by_rows.values, to_numpy(rows.trusted)[:, self.nodes])
             holes = self.forecaster.holes(z, times[chunk], by_rows, history)
             found, columns = self.stack.combined(holes), holes.columns
-            helped = self.stack.useful[columns] & np.isfinite(holes.variances[:, 1])
-            spread = np.where(helped, scaling.spread[columns], np.nan)
+            spread = np.where(self.stack.helps(holes), scaling.spread[columns], np.nan)
             moments = scaling.centre[columns] + found.mean * spread, np.sqrt(found.variance) * spread
             fills[:, chunk][:, np.nonzero(np.isnan(z))[0], self.nodes[columns]] = moments
         return replace(X, fill=fills[0], fill_deviation=fills[1])

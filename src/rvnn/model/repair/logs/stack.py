@@ -49,10 +49,14 @@ class Stack:
     def weights(self, holes: Holes) -> np.ndarray:
         return softmax(self.preferences[holes.kinds, holes.columns] - np.log(holes.variances))
 
+    def helps(self, holes: Holes) -> np.ndarray:
+        """Mark the holes in which time takes part. It does not where a series has none of the column's values."""
+        return self.useful[holes.columns] & np.isfinite(holes.variances).all(1)
+
     def combined(self, holes: Holes) -> Conditional:
         """Return each hole's mean and variance, (n_holes,). Where time is of no use, they are the row's own."""
         weights, at = self.weights(holes), (holes.kinds, holes.columns)
         mean = (weights * holes.means).sum(1)
         variance = (weights * np.where(weights > 0, holes.variances, 0)).sum(1) * self.calibration[at] ** 2
-        useful = self.useful[holes.columns]
+        useful = self.helps(holes)
         return Conditional(np.where(useful, mean, holes.means[:, 0]), np.where(useful, variance, holes.variances[:, 0]))

@@ -1,0 +1,96 @@
+"""The repair in time: its fills, their intervals, its flags, and sequential models."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from scipy.stats import gmean
+
+from benchmarks.scoreboard import FOLDER, part, show
+from rvnn import CovarianceRepair, RVNNRegressor
+
+N_WALKS = 10
+SPIKE_RATE, SPIKE_SIZES = 0.01, {"small": (1.5, 3), "large": (5, 10)}  # in standard deviations of the column
+TRAINING_HOURS, TEST_HOURS, STARTS = 3000, 1500, (0, 1500, 3000, 4500)
+SENSORS = [
+    "PT08.S1(CO)",
+    "C6H6(GT)",
+    "PT08.S2(NMHC)",
+    "NOx(GT)",
+    "PT08.S3(NOx)",
+    "NO2(GT)",
+    "PT08.S4(NO2)",
+    "PT08.S5(O3)",
+    "T",
+    "RH",
+    "AH",
+]
+
+
+def logs() -> None:
+    """Four logs with three kinds of hole, against the best of four imputers, and the coverage of 90% intervals."""
+    script, rows = part("logs"), {}
+    best = pd.read_csv(FOLDER / "logs_peers.csv").groupby(["task", "holes"]).error.min()
+    for key, X, holed in script.problems(script.FOLDER):
+        repair = CovarianceRepair(sequential=True).fit(holed)
+        filled, hidden = repair.transform(holed), np.isnan(holed) & ~np.isnan(X)
+        rows[key] = {
+            "ratio": part("fill").error(X, holed, filled) / best[key],
+            "by rows": part("fill").error(X, holed, CovarianceRepair().fit_transform(holed)) / best[key],
+            "covered": (np.abs(filled - X) <= 1.645 * repair.uncertainty(holed))[hidden].mean(),
+            "flagged": repair.flag(holed).sum(),
+        }
+    show(table := pd.DataFrame(rows).T)
+    print(f"error ratio {gmean(table.ratio):.3f}, and by rows {gmean(table['by rows']):.3f}")
+
+
+def _walks() -> Iterator[tuple[int, np.ndarray]]:
+    for n_columns in 1, 5:
+        for seed in range(N_WALKS):
+            yield n_columns, np.random.default_rng(seed).normal(size=(2000, n_columns)).cumsum(0)
+
+
+def random_walks() -> None:
+    """The squared error on independent random walks, over that of linear interpolation, which is the best there."""
+    script, rows = part("logs"), []
+    for (n_columns, X), holes in ((walk, holes) for walk in _walks() for holes in script.HOLES):
+        holed = np.where(script.hide(X.shape, holes), np.nan, X)
+        fills = CovarianceRepair(sequential=True).fit_transform(holed), script.interpolate(holed)
+        ours, lines = (part("fill").error(X, holed, each) for each in fills)
+        rows.append((n_columns, holes, ours / lines))
+    show(
+        pd.DataFrame(rows, columns=["columns", "holes", "ratio"])
+        .groupby(["columns", "holes"])
+        .ratio.agg(["mean", "max"])
+    )
+
+
+def log_flags() -> None:
+    """The fraction of planted spikes that are flagged, and the number of other cells, in time and by rows."""
+    script, rows = part("logs"), {}
+    for path in sorted(script.FOLDER.glob("*.parquet")):
+        X, rng = pd.read_parquet(path).to_numpy(float), np.random.default_rng(0)
+        for name, sizes in SPIKE_SIZES.items():
+            hit = (rng.random(X.shape) < SPIKE_RATE) & ~np.isnan(X)
+            spiked = X + hit * rng.choice([-1, 1], X.shape) * rng.uniform(*sizes, X.shape) * np.nanstd(X, 0)
+            for sequential in True, False:
+                flagged = CovarianceRepair(sequential=sequential).fit(spiked).flag(spiked)
+                rows[path.stem, name, sequential] = {"found": flagged[hit].mean(), "others": flagged[~hit].sum()}
+    show(pd.DataFrame(rows).T.unstack())
+
+
+def sequential_model() -> None:
+    """R² on the next hours of the air log, with outages of single sensors in the training and the test hours."""
+    air, rows = pd.read_parquet(FOLDER.parent / "data/air_quality.parquet").set_index("timestamp"), {}
+    outages = part("logs").hide((len(air), len(SENSORS)), "sensor")
+    for name, X in ("as given", air[SENSORS]), ("outages", air[SENSORS].mask(outages)):
+        for start in STARTS:
+            train, test = np.split(np.arange(start, start + TRAINING_HOURS + TEST_HOURS), [TRAINING_HOURS])
+            y = air["CO(GT)"]
+            train, scored = train[y.iloc[train].notna()], y.iloc[test].notna().to_numpy()
+            for sequential in True, False:
+                model = RVNNRegressor(sequential=sequential, random_state=0).fit(X.iloc[train], y.iloc[train])
+                errors = (model.predict(X.iloc[test]) - y.iloc[test])[scored]
+                rows[name, start, sequential] = 1 - np.mean(errors**2) / y.iloc[test].var(ddof=0)
+    show(table := pd.Series(rows).unstack())
+    show(table.groupby(level=0).mean())
