@@ -1,6 +1,7 @@
 """The repair in time: its fills, their intervals, its flags, and sequential models."""
 
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -11,20 +12,9 @@ from rvnn import CovarianceRepair, RVNNRegressor
 
 N_WALKS = 10
 SPIKE_RATE, SPIKE_SIZES = 0.01, {"small": (1.5, 3), "large": (5, 10)}  # in standard deviations of the column
-TRAINING_HOURS, TEST_HOURS, STARTS = 3000, 1500, (0, 1500, 3000, 4500)
-SENSORS = [
-    "PT08.S1(CO)",
-    "C6H6(GT)",
-    "PT08.S2(NMHC)",
-    "NOx(GT)",
-    "PT08.S3(NOx)",
-    "NO2(GT)",
-    "PT08.S4(NO2)",
-    "PT08.S5(O3)",
-    "T",
-    "RH",
-    "AH",
-]
+TRAINING_HOURS, TEST_HOURS, STARTS = 3000, 1500, (0, 2250, 4500)
+SENSORS = ["PT08.S1(CO)", "PT08.S2(NMHC)", "PT08.S3(NOx)", "PT08.S4(NO2)", "PT08.S5(O3)", "T", "RH", "AH"]
+TARGETS, OUTAGE_RATES = ["CO(GT)", "C6H6(GT)", "NO2(GT)"], (0.1, 0.3)
 
 
 def logs() -> None:
@@ -79,18 +69,25 @@ def log_flags() -> None:
     show(pd.DataFrame(rows).T.unstack())
 
 
+def _outages(shape: tuple[int, int], rate: float) -> np.ndarray:
+    """Mark this fraction of the cells, in outages of one sensor for 4 to 48 rows."""
+    rng, hidden = np.random.default_rng(0), np.zeros(shape, bool)
+    while hidden.mean() < rate:
+        start = rng.integers(shape[0])
+        hidden[start : start + rng.integers(4, 49), rng.integers(shape[1])] = True
+    return hidden
+
+
 def sequential_model() -> None:
-    """R² on the next hours of the air log, with outages of single sensors in the training and the test hours."""
+    """The squared error on the air log's next hours, with outages of single sensors in training and test hours."""
     air, rows = pd.read_parquet(FOLDER.parent / "data/air_quality.parquet").set_index("timestamp"), {}
-    outages = part("logs").hide((len(air), len(SENSORS)), "sensor")
-    for name, X in ("as given", air[SENSORS]), ("outages", air[SENSORS].mask(outages)):
-        for start in STARTS:
-            train, test = np.split(np.arange(start, start + TRAINING_HOURS + TEST_HOURS), [TRAINING_HOURS])
-            y = air["CO(GT)"]
-            train, scored = train[y.iloc[train].notna()], y.iloc[test].notna().to_numpy()
-            for sequential in True, False:
-                model = RVNNRegressor(sequential=sequential, random_state=0).fit(X.iloc[train], y.iloc[train])
-                errors = (model.predict(X.iloc[test]) - y.iloc[test])[scored]
-                rows[name, start, sequential] = 1 - np.mean(errors**2) / y.iloc[test].var(ddof=0)
-    show(table := pd.Series(rows).unstack())
-    show(table.groupby(level=0).mean())
+    for rate, target, start in product(OUTAGE_RATES, TARGETS, STARTS):
+        X, y = air[SENSORS].mask(_outages((len(air), len(SENSORS)), rate)), air[target]
+        train, test = np.split(np.arange(start, start + TRAINING_HOURS + TEST_HOURS), [TRAINING_HOURS])
+        train, errors = train[y.iloc[train].notna()], {}
+        for name, sequential in ("by rows", False), ("sequential", True):
+            model = RVNNRegressor(sequential=sequential, random_state=0).fit(X.iloc[train], y.iloc[train])
+            errors[name] = ((model.predict(X.iloc[test]) - y.iloc[test]) ** 2).mean()
+        rows[rate, target, start] = errors | {"ratio": errors["sequential"] / errors["by rows"]}
+    show(table := pd.DataFrame(rows).T)
+    show(table.ratio.groupby(level=[0, 1]).agg(gmean).unstack().assign(all=table.ratio.groupby(level=0).agg(gmean)))

@@ -16,7 +16,7 @@ SENSOR_STEPS, LOGGER_STEPS = 64, 16  # the longest outages, in a log that is at 
 START = (-1.5, 0.0, -1.5)  # the preferences before any evidence, for the row, the autoregression and the interpolation
 # Gaussian priors pull a kind's preferences to that start, and a column's to its kind's, by so many holes' worth of
 # error. The cells of an outage err together, so each of them is less evidence.
-SHARED_PULL, COLUMN_PULL, DEPENDENCE = 3.0, 5.0, (1.0, 6.0, 2.0)
+SHARED_PULL, COLUMN_PULL, DEPENDENCE = 3.0, 5.0, (1.0, 12.0, 10.0)
 MOST_ITERATIONS = 60  # of L-BFGS
 CALIBRATION_HOLES = 50  # A column's calibration leans on that of all columns by so many holes' worth.
 LEAST_GAIN = 0.05  # A column that does not follow time itself must gain this fraction from the others' lags.
@@ -78,12 +78,13 @@ def _fit_preferences(holes: Holes, errors: np.ndarray, n_columns: int) -> np.nda
 def weigh_imputers(holes: Holes, truth: np.ndarray, serial: np.ndarray) -> Stack:
     """Fit the stack to holes whose true z-scores are known. `serial` marks the columns that follow time.
 
-    Each kind of hole in each column counts alike, whatever the size of its errors.
+    Errors count in standard deviations, or a few long outages would decide, and every column counts alike.
     """
     n_columns, errors = len(serial), holes.means - truth[:, None]
     groups, shape, n_groups = holes.kinds * n_columns + holes.columns, (len(KINDS), n_columns), len(KINDS) * n_columns
-    typical = np.min([_group_means(each**2, groups, n_groups, np.zeros(1), 1e-9) for each in errors.T], 0) + 1e-12
-    preferences = _fit_preferences(holes, errors / np.sqrt(typical[groups, None]), n_columns)
+    standardised = errors / np.sqrt(holes.variances.min(1, keepdims=True))
+    typical = np.min([_group_means(each**2, groups, n_groups, np.zeros(1), 1e-9) for each in standardised.T], 0) + 1e-12
+    preferences = _fit_preferences(holes, standardised / np.sqrt(typical[groups, None]), n_columns)
     stack = Stack(preferences, np.ones(shape), np.ones(n_columns, bool))
 
     found = stack.combined(holes)

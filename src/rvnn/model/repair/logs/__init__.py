@@ -14,7 +14,7 @@ from rvnn.model.repair import Imputation, Repaired
 from rvnn.model.repair.columns import ColumnRepair
 from rvnn.model.repair.draws.regressions import drawn_indices
 from rvnn.model.repair.inspection import Inspection, completed, repair_observations
-from rvnn.model.repair.logs.fills import TimeFills
+from rvnn.model.repair.logs.fills import TimeFills, gaussian_deviation
 from rvnn.model.repair.logs.levels import Persistence
 from rvnn.model.repair.logs.spikes import SpikeTest
 from rvnn.model.repair.marginals import Support
@@ -70,7 +70,7 @@ class LogRepair:
         rows = replace(rows, stage=replace(repair, support=support))
         by_rows = self.columns.imputed(rows, nodes)
         known = known_values(rows, by_rows, nodes)
-        return _Tiled(X, nodes, rows, known, self.fills.imputed(known, grid, by_rows))
+        return _Tiled(X, nodes, rows, known, self.fills.imputed(known, grid, by_rows, gaussian_deviation(rows)))
 
     def _described(self, tiled: _Tiled, grid: Grid, probabilities: dict[int, np.ndarray]) -> Inspection:
         """Return the inspection. The revised `probabilities` of each persistent category's holes are noted."""

@@ -22,14 +22,15 @@ class TimeFills:
     smoother: Smoother
     stack: Stack
 
-    def imputed(self, known: np.ndarray, grid: Grid, by_rows: Imputation) -> Imputation:
-        """Return the imputation `by_rows`, stacked with those in time."""
+    def imputed(self, known: np.ndarray, grid: Grid, by_rows: Imputation, deviation: np.ndarray) -> Imputation:
+        """Return the imputation `by_rows`, stacked with those in time. It is weighed as if it had this `deviation`."""
         z, imputed = known[:, self.nodes], mapped(by_rows, np.copy)
         rows, columns = np.nonzero(np.isnan(z))
         if len(rows):
-            found = self.stack.combined(self.smoother.holes(z, grid, mapped(by_rows, lambda each: each[:, self.nodes])))
-            holes = rows, self.nodes[columns]
-            imputed.values[holes], imputed.deviation[holes] = found.mean, np.sqrt(found.variance)
+            holes = self.smoother.holes(z, grid, Imputation(by_rows.values[:, self.nodes], deviation[:, self.nodes]))
+            found, helped = self.stack.combined(holes), self.stack.helps(holes)
+            cells = rows[helped], self.nodes[columns[helped]]
+            imputed.values[cells], imputed.deviation[cells] = found.mean[helped], np.sqrt(found.variance[helped])
         return imputed
 
     def draws(
@@ -40,6 +41,14 @@ class TimeFills:
             z = imputed.values.copy()
             z[:, self.nodes] += imputed.deviation[:, self.nodes] * noise
             yield z
+
+
+def gaussian_deviation(rows: Repaired) -> np.ndarray:
+    """Return the standard deviation of each hole by the Gaussians alone, which is the one that the stack was fitted to.
+
+    A mixture can follow the path that a log happened to take, and is then too sure of a row in an outage.
+    """
+    return to_numpy(rows.losing(rows.untrusted).imputation.deviation)
 
 
 def grid_of_windows(n_cases: int, n_times: int) -> Grid:
@@ -62,7 +71,7 @@ class WindowFills:
     def refined(self, rows: Repaired, imputed: Imputation) -> Imputation:
         """Return the windows' own imputation, stacked with those of a log."""
         (cases, known, grid, damaged), result = self._damaged(rows, imputed), mapped(imputed, np.copy)
-        found, shape = self.fills.imputed(known, grid, damaged), result.values[cases].mT.shape
+        found, shape = self.fills.imputed(known, grid, damaged, damaged.deviation), result.values[cases].mT.shape
         result.values[cases], result.deviation[cases] = (
             each.reshape(shape).mT for each in (found.values, found.deviation)
         )
