@@ -63,8 +63,9 @@ def test_series_that_share_their_times_are_told_apart():
     assert clock.series == "site" and times.codes.tolist() == [0, 1, 2] * 40
 
 
-def test_a_coarse_clock_vouches_only_for_rows_that_are_sorted_by_it():
-    frame = pd.DataFrame({"date": DAYS[:12].repeat(10), "x": np.arange(120.0)})
+@pytest.mark.parametrize("times", [DAYS[:12].repeat(10), HOURS.strftime("%H:%M")], ids=["dates", "times of day"])
+def test_half_a_clock_vouches_only_for_rows_that_run_with_it(times):
+    frame = pd.DataFrame({"when": times, "x": np.arange(120.0)})
     assert found(frame)[1].steps is None and found(frame.sample(frac=1, random_state=0)) is None
 
 

@@ -115,7 +115,7 @@ def _series_column(chunks: Chunks, clock: LogClock, times: np.ndarray) -> str | 
 def _tried(candidate: Clock, chunks: Chunks, groups: np.ndarray | None) -> tuple[LogClock, Times] | None:
     """Return the clock and its times, if it orders the rows.
 
-    A clock that is too coarse for that, as dates are in an hourly log, vouches for the order in which the rows stand.
+    Dates alone cannot order an hourly log, nor can times of day. If they run one way, they vouch for the rows' order.
     """
     clock = LogClock(candidate.columns, candidate.order)
     times = clock.read_all(chunks).within(groups)
@@ -126,9 +126,10 @@ def _tried(candidate: Clock, chunks: Chunks, groups: np.ndarray | None) -> tuple
         times = Times(steps, LogClock(series=series).read_all(chunks).series).within(groups)
         elapsed = _elapsed(steps, times.series)
     if _is_tied(elapsed):
-        in_order = pd.Series(steps).dropna().diff().dropna()
-        sorted_by_it = candidate.certain and max((in_order >= 0).mean(), (in_order <= 0).mean()) > EVEN_FRACTION
-        return (LogClock(), Times(series=groups)) if sorted_by_it else None
+        changes = pd.Series(steps).dropna().diff().dropna()
+        still = (changes == 0).mean() if candidate.certain else 0
+        runs = still + max((changes > 0).mean(), (changes < 0).mean()) > EVEN_FRACTION
+        return (LogClock(), Times(series=groups)) if runs else None
     step = float(np.median(elapsed[elapsed > 0]))
     if not candidate.certain and np.isclose(elapsed, step, rtol=0.15, atol=0).mean() < EVEN_FRACTION:
         return None

@@ -98,7 +98,7 @@ def test_a_spike_within_the_range_is_flagged_but_no_lasting_step(sensors):
 def test_heartbeats_and_showers_are_kept(sensors):
     rng, log = np.random.default_rng(0), sensors(2000)
     log["ecg"] = np.isin(np.arange(2000), rng.integers(38, 48, 60).cumsum()) + 0.02 * rng.normal(size=2000)
-    log["rain"] = ((rng.random(2000) < 0.04) * rng.exponential(size=2000)).round(1)
+    log["rain"] = ((rng.random(2000) < 0.15 * (log.a > 10)) * rng.lognormal(size=2000)).round(2)
     assert not in_time(log).flag(log).any()
 
 

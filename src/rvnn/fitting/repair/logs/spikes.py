@@ -29,7 +29,10 @@ def _deviation(errors: np.ndarray) -> np.ndarray:
 
 
 def _fit_predictors(around: Neighbourhood, serial: np.ndarray) -> Predictors:
-    """Compare the predictions. None is held to less than a column's resolution, in which it may flicker."""
+    """Compare the predictions. None is held to less than a column's resolution, in which it may flicker.
+
+    A column that mostly rests, as rain does, is predicted as well by its median `alone`. Its bursts are no spikes.
+    """
     w = around.values
     alone, by_row, own, following = (
         _deviation(w - each)
@@ -39,7 +42,8 @@ def _fit_predictors(around: Neighbourhood, serial: np.ndarray) -> Predictors:
     resolution = np.nan_to_num(quantiles(np.where(changes > 0, changes, np.nan), RESOLUTION_LEVEL)[0], posinf=1, nan=1)
     deviation = np.maximum(np.minimum(own, following), resolution)
     smooth = serial & (own < CLEARLY_BETTER * alone)
-    return Predictors(smooth, smooth & (own < following), serial & (deviation < CLEARLY_BETTER * by_row), deviation)
+    decisive = serial & (deviation < CLEARLY_BETTER * np.minimum(by_row, alone))
+    return Predictors(smooth, smooth & (own < following), decisive, deviation)
 
 
 def _rates(contradicted: np.ndarray, observed: np.ndarray, decisive: np.ndarray) -> np.ndarray:
