@@ -13,7 +13,7 @@ import time
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, redirect_stdout
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -123,7 +123,8 @@ def scale() -> None:
 def _command(*arguments: str) -> tuple[float, float]:
     sys.argv[1:], start = arguments, time.perf_counter()
     try:
-        runpy.run_module("rvnn", run_name="__main__")
+        with open(os.devnull, "w") as nowhere, redirect_stdout(nowhere):
+            runpy.run_module("rvnn", run_name="__main__")
     except SystemExit as end:
         if end.code:
             raise

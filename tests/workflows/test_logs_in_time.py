@@ -60,6 +60,14 @@ def test_a_named_clock_stays_as_it_is_and_so_does_a_blank_row(sensors, rvnn):
     assert "Use one of them" in rvnn("repair", "in.csv", "--time", "k", "--window", 10, status=2).err
 
 
+def test_a_parquet_log_may_have_lists_and_a_clock_in_its_index(sensors, rvnn):
+    log = pd.concat([holed(sensors(120, seed), seed).assign(site=f"s{seed}") for seed in range(2)])
+    log.assign(tags=[[1, 2]] * 240).to_parquet("in.parquet")
+    assert "by 'time', for each 'site'" in rvnn("repair", "in.parquet", "-o", "out.parquet").out
+    found = pd.read_parquet("out.parquet")
+    assert found.index.equals(log.index) and not found.isna().any(axis=None)
+
+
 def test_visits_are_not_taken_for_a_log(assay, rvnn):
     holed(assay(300)[0]).assign(visit=pd.date_range("2020", periods=300)).to_csv("in.csv", index=False)
     assert "log" not in rvnn("repair", "in.csv", "-o", "out.csv").out

@@ -249,7 +249,8 @@ def repair(
 ) -> None:
     """Fill the missing cells, replace the outliers, and write the data back."""
     from rvnn.workflows.reading import read_options
-    from rvnn.workflows.repair import RepairRequest, repair
+    from rvnn.workflows.repair import repair
+    from rvnn.workflows.repair.request import RepairRequest
 
     options = read_options(na_value, sep, decimal, header_row, encoding, sheet)
     verbose = sys.stderr.isatty() and bool(output)

@@ -1,4 +1,4 @@
-"""Put repaired cells back into the frame that they came from. Every column keeps its type."""
+"""Put repaired cells back into the frame or array that they came from. Every column keeps its type."""
 
 import sys
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rvnn.data.cells import read_cells, read_labels
+from rvnn.data.cells import LARGEST_EXACT, read_cells, read_labels
 from rvnn.data.inputs import Inputs
 from rvnn.data.observations import Observations, with_nan
 from rvnn.estimators.inputs import as_pandas
@@ -61,3 +61,18 @@ def rebuilt_frame(given: Any, X: Observations, filled: np.ndarray, inputs: Input
         frame.isetitem(index, _with_cells(column, rows, cells))
     polars = sys.modules.get("polars")
     return polars.from_pandas(frame).cast(given.schema) if polars and isinstance(given, polars.DataFrame) else frame
+
+
+def with_long_integers(repaired: np.ndarray, X: Any, values: np.ndarray) -> np.ndarray:
+    """Put back the untouched whole numbers that a float would round. The result then holds objects."""
+    if values.ndim != 2 or not (long := (np.abs(values) >= LARGEST_EXACT) & (repaired == values)).any():
+        return repaired
+    frame = as_pandas(X)
+    if np.shape(X) != values.shape:
+        return repaired
+    cells = (np.asarray(X, object) if frame is None else frame.astype(object).to_numpy())[long]
+    whole = np.array([str(cell).strip().lstrip("+-").isdecimal() for cell in cells])
+    if whole.any():
+        repaired = repaired.astype(object)
+        repaired[tuple(np.argwhere(long)[whole].T)] = [int(cell) for cell in cells[whole]]
+    return repaired

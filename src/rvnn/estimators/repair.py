@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from rvnn.data.cells import LARGEST_EXACT
 from rvnn.data.identifiers import is_identifier, names_rows
 from rvnn.data.inputs import Inputs
 from rvnn.data.names import listed
@@ -18,8 +17,8 @@ from rvnn.data.observations import Observations
 from rvnn.data.time.log_clock import LogClock, clock_of_frame
 from rvnn.data.time.timeline import Timeline
 from rvnn.devices import placed, resolve_device
-from rvnn.estimators.frames import rebuilt_frame
-from rvnn.estimators.inputs import AcceptsGaps, as_pandas, note_odd_columns, read_first, read_later, show_inputs
+from rvnn.estimators.frames import rebuilt_frame, with_long_integers
+from rvnn.estimators.inputs import AcceptsGaps, note_odd_columns, read_first, read_later, show_inputs
 from rvnn.estimators.logs import NO_TIME, check_is_log, clock_frame, with_past
 from rvnn.estimators.parameters import own_generator
 from rvnn.messages import InputError, collected_notices, notice
@@ -48,21 +47,6 @@ def _unfillable(inputs: Inputs) -> np.ndarray:
     """Mark the categories whose holes stay as they are."""
     categories = inputs.columns.categories if inputs.columns else {}
     return np.isin(np.arange(inputs.n_features), [index for index, each in categories.items() if not each.fillable])
-
-
-def _with_long_integers(repaired: np.ndarray, X: Any, values: np.ndarray) -> np.ndarray:
-    """Put back the untouched whole numbers that a float would round. The result then holds objects."""
-    if values.ndim != 2 or not (long := (np.abs(values) >= LARGEST_EXACT) & (repaired == values)).any():
-        return repaired
-    frame = as_pandas(X)
-    if np.shape(X) != values.shape:
-        return repaired
-    cells = (np.asarray(X, object) if frame is None else frame.astype(object).to_numpy())[long]
-    whole = np.array([str(cell).strip().lstrip("+-").isdecimal() for cell in cells])
-    if whole.any():
-        repaired = repaired.astype(object)
-        repaired[tuple(np.argwhere(long)[whole].T)] = [int(cell) for cell in cells[whole]]
-    return repaired
 
 
 class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
@@ -132,6 +116,8 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Estimate the covariance, and how far healthy cells stray from it. y is ignored."""
         cells, inputs = read_first(self, X, learns=False)
+        if self.sequential:
+            check_is_log(cells)
         self.fit_observations(cells, inputs)
         self.reference_ = learn_reference(self.stage_.repair, self.stage_.encoders.nodes(cells))
         identifiers = _identifiers(inputs, cells.values[:NAMING_ROWS])
@@ -139,7 +125,6 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
         if names := np.array(inputs.names, object)[identifiers].tolist():
             notice(f"Taking {listed(names)} for identifiers or codes, which are left as they are, gaps included.")
         if self.sequential:
-            check_is_log(cells)
             clock, times = clock_of_frame(clock_frame(X))
             if not self.fit_time(cells, clock, Timeline.of(len(cells), times.steps, times.codes)):
                 notice(NO_TIME.format(clock.describe()))
@@ -183,7 +168,8 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
         regressions = fit_kernel_fills(X[rows], encoding.nodes[rows], inputs, encoders, stage, options)
         in_time = fit_window_fills(encoding.nodes, encoders, stage) if X.ndim == 3 else None
         self.stage_ = ColumnRepair(encoders, stage, len(X), regressions, in_time)
-        self.inputs_, self.identifiers_, self.log_ = inputs, _unfillable(inputs), None
+        self.inputs_, self.identifiers_ = inputs, _unfillable(inputs)
+        self.log_ = self.model_ = None
         note_odd_columns(encoders, stage.scaling, inputs, learns=False)
         unfilled = [index for index in np.flatnonzero(self.identifiers_) if np.isnan(X.values[:, index]).any()]
         if names := np.array(inputs.names, object)[unfilled].tolist():
@@ -260,7 +246,8 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
         """n completed copies of X, (n, n_rows, n_features), for multiple imputation.
 
         The cells that `transform` would replace are drawn, and so are each copy's parameters, by chained equations on
-        X's rows. `rvnn.pool` combines the analyses. Where `transform` returns a frame, this returns a list of them.
+        X's rows; in a log, the cells alone are. `rvnn.pool` combines the analyses. Where `transform` returns a frame,
+        this returns a list of them.
         """
         if not isinstance(n, int | np.integer) or n < 1:
             raise InputError(f"n must be a positive integer, not {n!r}.")
@@ -280,7 +267,7 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
         filled = self._gather(X, "filled", cells)
         if self.inputs_.columns:
             return rebuilt_frame(X, cells, filled, self.inputs_)
-        return _with_long_integers(filled, X, cells.values)
+        return with_long_integers(filled, X, cells.values)
 
     def flag(self, X: ArrayLike) -> np.ndarray:
         """Booleans of X's shape: observed, but an outlier."""

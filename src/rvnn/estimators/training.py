@@ -18,12 +18,10 @@ from rvnn.data.levels import merge_spellings
 from rvnn.data.names import listed
 from rvnn.data.notation import Notation
 from rvnn.data.observations import Observations, with_nan
-from rvnn.data.time.clocks import with_index
-from rvnn.data.time.log_clock import LogClock, Times, clock_of_frame
 from rvnn.devices import resolve_device
 from rvnn.estimators.held_out import HeldOut, held_out_results
 from rvnn.estimators.inputs import as_pandas, note_odd_columns, read_first
-from rvnn.estimators.logs import NO_TIME, check_is_log
+from rvnn.estimators.logs import NO_TIME, training_log
 from rvnn.estimators.parameters import checked, own_generator
 from rvnn.estimators.targets import split_limits, weighted_targets
 from rvnn.fitting.disclosure import with_lone_classes_swapped
@@ -233,17 +231,6 @@ def _training_set(
     )
 
 
-def _training_log(cells: Observations, clues: Clues, settings: Settings) -> tuple[LogClock, Times]:
-    """Return a sequential model's clock, and the rows' times by it. Each group or file is a series of its own."""
-    check_is_log(cells)
-    if not settings.repair:
-        raise InputError("sequential=True repairs each row from the rows before it, so it needs repair=True.")
-    frame = None if clues.frame is None else with_index(clues.frame)
-    if frame is not None:
-        frame = frame.drop(columns=[name for name in clues.dropped if name != clues.time], errors="ignore")
-    return clock_of_frame(frame, clues.time, Times(series=clues.groups).within(clues.files).series)
-
-
 def _read(
     estimator: BaseEstimator,
     X: Any,
@@ -309,7 +296,7 @@ def fit_model(
     encoding = _encode(cells, inputs, rows, targets, design, settings, seed)
     data = _training_set(encoding, rows, targets, weights[rows], design, len(coding.prior), settings.device)
     if parameters["sequential"]:
-        data = replace(data, log=_training_log(cells, clues, settings))
+        data = replace(data, log=training_log(cells, clues, repair=settings.repair))
     with progress_bar(parameters["verbose"]) as progress:
         generator = torch.Generator().manual_seed(seed)
         chain, nodes = fit_chain(data, design.trial, encoding.test_nodes, settings, generator, progress)

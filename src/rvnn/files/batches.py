@@ -28,7 +28,7 @@ def times_of(about: pd.DataFrame) -> Times:
     """Return the times of the rows of a batch. Each group has series of its own."""
     if "step" not in about:
         return Times()
-    keys = about[["group", "series"]].fillna("").map(str).map(fold)
+    keys = about[["group", "series"]].fillna("").map(fold)
     return Times(about["step"].to_numpy(), pd.util.hash_pandas_object(keys, index=False).to_numpy())
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rvnn.data.cells import read_labels
-from rvnn.data.names import listed
+from rvnn.data.names import fold, listed
 from rvnn.data.time.clocks import Clock, find_clocks, named_clock, read_clock
 from rvnn.messages import notice
 
@@ -67,7 +67,9 @@ class LogClock:
         dated = self.columns and set(self.columns) <= set(frame.columns)
         return Times(
             read_clock(frame[self.columns], self.order) / self.step if dated else None,
-            read_labels(frame[self.series]).to_numpy(object) if self.series in frame else None,
+            read_labels(frame[self.series]).map(fold, na_action="ignore").to_numpy(object)
+            if self.series in frame
+            else None,
         )
 
     def read_all(self, chunks: Chunks) -> Times:

@@ -114,6 +114,14 @@ def test_columns_keep_their_kinds(sensors):
         assert (filled.d[low] < 9).all() and (filled["mode"] == truth["mode"])[holed["mode"].isna()].mean() > 0.8
 
 
+@pytest.mark.filterwarnings("ignore:Taking 'heading'")
+def test_an_angle_is_filled_the_short_way_round(sensors):
+    truth = sensors().assign(heading=np.random.default_rng(0).normal(9, 3, 600).cumsum() % 360)
+    holed = with_holes(truth)
+    errors = (in_time(holed).transform(holed)[:, 4] - truth.heading + 180) % 360 - 180
+    assert errors.abs().max() < 30
+
+
 def test_a_table_with_visit_dates_is_repaired_by_rows(assay):
     frame = with_holes(assay(500)[0]).assign(visit=pd.date_range("2020", periods=500))
     with pytest.warns(UserWarning, match="no more alike than chance"):

@@ -16,6 +16,7 @@ from rvnn.model.repair.draws.regressions import drawn_indices
 from rvnn.model.repair.inspection import Inspection, completed, repair_observations
 from rvnn.model.repair.logs.fills import TimeFills, gaussian_deviation
 from rvnn.model.repair.logs.levels import Persistence
+from rvnn.model.repair.logs.neighbours import across_seam
 from rvnn.model.repair.logs.spikes import SpikeTest
 from rvnn.model.repair.marginals import Support
 from rvnn.model.repair.table import TableRepair
@@ -70,7 +71,19 @@ class LogRepair:
         rows = replace(rows, stage=replace(repair, support=support))
         by_rows = self.columns.imputed(rows, nodes)
         known = known_values(rows, by_rows, nodes)
-        return _Tiled(X, nodes, rows, known, self.fills.imputed(known, grid, by_rows, gaussian_deviation(rows)))
+        imputed = self.fills.imputed(known, grid, by_rows, gaussian_deviation(rows))
+        self._cross_seams(nodes, grid, imputed)
+        return _Tiled(X, nodes, rows, known, imputed)
+
+    def _cross_seams(self, nodes: Observations, grid: Grid, imputed: Imputation) -> None:
+        """Fill again, in place, the holes in which an angle that follows time has wrapped round."""
+        encoders, scaling = self.columns.encoders, self.columns.repair.scaling
+        for column, angle in encoders.angles.items():
+            node = encoders.first_nodes[column]
+            if self.spike_test.predictors.smooth[node]:
+                joined = across_seam(grid.gather(nodes.values[:, [node]]), grid.series, angle.turn)[grid.steps, 0]
+                z = (angle.encode(angle.decode(joined))[:, 0] - scaling.centre[node]) / scaling.spread[node]
+                imputed.values[:, node] = np.where(np.isnan(z), imputed.values[:, node], z)
 
     def _described(self, tiled: _Tiled, grid: Grid, probabilities: dict[int, np.ndarray]) -> Inspection:
         """Return the inspection. The revised `probabilities` of each persistent category's holes are noted."""

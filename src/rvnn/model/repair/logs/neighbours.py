@@ -61,3 +61,16 @@ class Variogram:
         variance = apart - weight * (1 - weight) * self(back + ahead, columns)
         variance = np.maximum(variance, 1e-4 * apart + LEAST_VARIANCE)  # An estimate of V need not be a valid one.
         return Conditional(earlier + weight * (later - earlier), np.where(has_earlier | has_later, variance, np.inf))
+
+
+def across_seam(x: np.ndarray, series: np.ndarray, turn: float) -> np.ndarray:
+    """Join an angle's neighbours the short way round, where that crosses its seam. It is NaN in all other steps.
+
+    >>> across_seam(np.array([[350], [np.nan], [np.nan], [20], [np.nan], [40]]), np.zeros(6), 360)[1:5, 0]
+    array([360., 370.,  nan,  nan])
+    """
+    back, ahead = distances(~np.isnan(x), series)
+    earlier = at_offset(x, -back)
+    change = at_offset(x, ahead) - earlier
+    crossing = np.isnan(x) & (np.abs(change) > turn / 2)
+    return earlier + np.where(crossing, change - turn * np.sign(change), np.nan) * back / (back + ahead)

@@ -34,7 +34,9 @@ def find_timeline(
     table: Table, time: str | None, group: str | None, dropped: list[str]
 ) -> tuple[LogClock, Timeline] | None:
     """Return the clock that is named as `time` or found, and the timeline of the table's rows by it."""
-    sample = table.head.drop(columns=[name for name in [*dropped, group] if name and name != time])
+    sample = table.head.drop(
+        columns=[name for name in {*dropped, group, *table.source.opaque} if name and name != time]
+    )
     dates = [name for name in find_dates(table, list(sample.columns))[0] if not table.numeric[name]]
 
     def with_dates(chunk: pd.DataFrame) -> pd.DataFrame:
@@ -77,6 +79,7 @@ class SpooledLog:
         return cls(Observations(*np.hsplit(cells, n_arrays)), _written(stack, blanks, RESULT, n_features), timeline)
 
     def repair(self, estimator: CovarianceRepair, progress: Callable[[float], None]) -> None:
+        """Fill in the results, tile by tile."""
         done = 0
         for rows, found in estimator.inspections(self.cells, self.timeline):
             for name in RESULT.names or ():
