@@ -48,22 +48,24 @@ def _test_losses(readout: RidgeReadout, x: Tensor, data: TrainingSet) -> Tensor:
     return losses.index_add(0, members, functional.cross_entropy(logits, classes, reduction="none") * weights)
 
 
-def fit_discriminant(x: Tensor, data: TrainingSet) -> Candidate:
-    """Fit each member to its training rows of x, (n_rows, n_inputs). The model keeps the mean of their logits."""
+def _fit_rows(x: Tensor, data: TrainingSet, rows: Tensor) -> list[Tensor]:
+    """Return the slopes and the intercepts that some rows give, averaged over each row of `SHRINKAGES`."""
     shrinkages = data.responses.new_tensor(SHRINKAGES)
-    members = [
-        discriminants(x[rows], data.responses[rows], data.weights[rows].double(), shrinkages.flatten())
-        for rows in data.train
-    ]
-    slopes, intercepts = (
-        torch.stack(each).unflatten(1, shrinkages.shape).mean(2) for each in zip(*members, strict=True)
-    )
-    offers = [RidgeReadout(0, slopes[:, index], intercepts[:, index], TAIL) for index in range(len(SHRINKAGES))]
+    found = discriminants(x[rows], data.responses[rows], data.weights[rows].double(), shrinkages.flatten())
+    return [each.unflatten(0, shrinkages.shape).mean(1) for each in found]
+
+
+def fit_discriminant(x: Tensor, data: TrainingSet) -> Candidate:
+    """Fit each member to its training rows of x, (n_rows, n_inputs).
+
+    The model keeps the mean of their logits and of those from all their rows together. With few subjects, the members'
+    mean is the steadier; with only two, each member has seen too little.
+    """
+    fits = [_fit_rows(x, data, rows) for rows in (*data.train, data.train.any(0))]
+    slopes, intercepts = map(torch.stack, zip(*fits, strict=True))
+    offers = [RidgeReadout(0, slopes[:-1, index], intercepts[:-1, index], TAIL) for index in range(len(SHRINKAGES))]
     losses = torch.stack([_test_losses(each, x, data) for each in offers], 1)
 
-    best, own = (
-        offers[int(losses.sum(0).argmin())],
-        (torch.arange(len(members)).to(x.device), data.advice(losses).argmin(1)),
-    )
-    kept = RidgeReadout(0, best.weights.mean(0, keepdim=True), best.intercept.mean(0, keepdim=True), TAIL)
-    return Candidate(kept, best, advised=RidgeReadout(0, slopes[own], intercepts[own], TAIL))
+    best, own = int(losses.sum(0).argmin()), (torch.arange(len(losses)).to(x.device), data.advice(losses).argmin(1))
+    kept = RidgeReadout(0, slopes[:, best].mean(0, keepdim=True), intercepts[:, best].mean(0, keepdim=True), TAIL)
+    return Candidate(kept, offers[best], advised=RidgeReadout(0, slopes[own], intercepts[own], TAIL))

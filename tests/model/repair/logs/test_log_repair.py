@@ -85,6 +85,14 @@ def test_a_random_walk_is_filled_as_by_interpolation_even_beyond_the_fitted_rang
     assert not repair.flag(holed).any()
 
 
+def test_a_very_smooth_log_is_filled_from_its_first_row_on():
+    truth = np.random.default_rng(0).normal(size=(1000, 3)).cumsum(0).cumsum(0)
+    holed = np.where(np.random.default_rng(1).random(truth.shape) < 0.1, np.nan, truth)
+    holed[0, 0] = holed[1, 1] = np.nan
+    lines = pd.DataFrame(holed).interpolate(limit_direction="both")
+    assert error(in_time(holed).transform(holed), truth, holed) < error(lines, truth, holed)
+
+
 def test_a_spike_within_the_range_is_flagged_but_no_lasting_step(sensors):
     log, spikes = sensors(), np.zeros((600, 4), bool)
     log.iloc[200:212, 1] += 12

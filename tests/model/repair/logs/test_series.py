@@ -10,7 +10,8 @@ from rvnn.data.time.timeline import Grid
 from rvnn.fitting.repair.logs.autoregression import fit_autoregression
 from rvnn.fitting.repair.logs.smoother import find_period
 from rvnn.model.linalg.banded import BandedPrecision
-from rvnn.model.repair.logs.autoregression import START_VARIANCE, Autoregression
+from rvnn.model.linalg.gaussian import DenseGaussian
+from rvnn.model.repair.logs.autoregression import Autoregression
 from rvnn.model.repair.logs.kalman import KalmanFilter
 from rvnn.model.repair.logs.levels import Persistence
 from rvnn.model.repair.logs.neighbours import Variogram, distances
@@ -20,7 +21,9 @@ LAGS = np.array(
 )
 ROOT = np.array([[0.5, 0.0, 0.0], [0.3, 0.4, 0.0], [-0.2, 0.1, 0.3]])
 INTERCEPT = np.array([0.1, -0.2, 0.0])
-MODEL = Autoregression(np.linalg.inv(ROOT) @ np.array([np.eye(3), *-LAGS]), np.linalg.solve(ROOT, INTERCEPT))
+START_ROOT = np.tril(np.random.default_rng(0).normal(size=(6, 6)), -1) / 2 + np.eye(6)
+START = DenseGaussian(np.arange(6) / 5, START_ROOT @ START_ROOT.T)
+MODEL = Autoregression(np.linalg.inv(ROOT) @ np.array([np.eye(3), *-LAGS]), np.linalg.solve(ROOT, INTERCEPT), START)
 
 
 def grid_of(*lengths):
@@ -29,10 +32,11 @@ def grid_of(*lengths):
 
 def dense_gaussian(n_steps):
     """Run the recursion on the means, and on the loadings of independent noises."""
-    loadings = np.eye(3 * (n_steps + 2)).reshape(n_steps + 2, 3, -1) * START_VARIANCE**0.5
+    loadings = np.eye(3 * (n_steps + 2)).reshape(n_steps + 2, 3, -1)
     mean = np.zeros((n_steps + 2, 3))
+    mean[[1, 0]], loadings[[1, 0], :, :6] = START.location.reshape(2, 3), START_ROOT.reshape(2, 3, 6)
     for t in range(2, n_steps + 2):
-        own = ROOT @ loadings[t] / START_VARIANCE**0.5
+        own = ROOT @ loadings[t]
         loadings[t] = LAGS[0] @ loadings[t - 1] + LAGS[1] @ loadings[t - 2] + own
         mean[t] = LAGS[0] @ mean[t - 1] + LAGS[1] @ mean[t - 2] + INTERCEPT
     loadings = loadings[2:].reshape(3 * n_steps, -1)
@@ -90,7 +94,9 @@ def test_the_fit_recovers_an_autoregression_through_its_holes():
 
 
 def test_an_explosive_filter_is_damped():
-    kalman = KalmanFilter.of(Autoregression(np.array([[[1.0]], [[-1.2]]]), np.zeros(1)))
+    kalman = KalmanFilter.of(
+        Autoregression(np.array([[[1.0]], [[-1.2]]]), np.zeros(1), DenseGaussian(np.zeros(1), np.eye(1)))
+    )
     state = kalman.advanced(kalman.advanced(kalman.start(), np.ones(1), 1), np.full(1, np.nan), 5000)
     assert 0 < state.mean[0] < 1
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from rvnn.data.time.timeline import Grid
+from rvnn.model.linalg.gaussian import DenseGaussian
 from rvnn.model.repair.logs.autoregression import Autoregression, lagged
 
 ROUNDS = 4  # of EM. They start from straight lines, and more of them change the fills by under 1%.
@@ -13,6 +14,7 @@ LEAST_OBSERVED = 0.3  # A step teaches if this fraction of its own and its lags'
 RIDGES = 10.0 ** np.arange(-5, 3.1, 0.5)  # on offer, for regressors of unit variance
 CAUTION = 1.4  # A degree of freedom counts so much in the cross-validation, as Kim and Gu (2004) advise.
 MOST_INFLATION = 5.0  # of an innovation's standard deviation, for the degrees of freedom that its fit has used
+START_WIDENING = 2.0  # of the variance before a series, since a trend begins far from its mean
 TINY = 1e-10  # a variance that is only rounding
 
 
@@ -75,6 +77,16 @@ def regress_on_lags(covariance: np.ndarray, n_columns: int, n_steps: float) -> n
     return turned @ axes / np.sqrt(values.clip(min=0) + floor)
 
 
+def _start(mean: np.ndarray, covariance: np.ndarray, filters: np.ndarray) -> DenseGaussian:
+    """Return a wide distribution of the steps before a series, from the moments of the `lagged` cells.
+
+    It keeps a smooth series smooth at its beginning. The innovations' covariance is added, so that it has full rank.
+    """
+    root, lags = np.linalg.inv(filters[0]), slice(filters.shape[1], None)
+    wide = START_WIDENING * covariance[lags, lags] + np.kron(np.eye(len(filters) - 1), root @ root.T)
+    return DenseGaussian(mean[lags], wide + TINY * np.diag(1 + wide.diagonal()))
+
+
 def straight_lines(x: np.ndarray) -> np.ndarray:
     """Fill a series' holes by linear interpolation."""
     return np.nan_to_num(pd.DataFrame(x).interpolate(limit_direction="both").to_numpy())
@@ -95,7 +107,8 @@ def fit_autoregression(x: np.ndarray, grid: Grid, order: int) -> Autoregression:
         mean = cells.mean(0)
         covariance = ((cells - mean).T @ (cells - mean) + errors.T @ errors) / len(cells)
         whitening = regress_on_lags(covariance, n_columns, max(seen[order:][teaching].sum(), 2)).T
-        model = Autoregression(np.array(np.hsplit(whitening, order + 1)), whitening @ mean)
+        filters = np.array(np.hsplit(whitening, order + 1))
+        model = Autoregression(filters, whitening @ mean, _start(mean, covariance, filters))
         if done < ROUNDS:
             smoothed = model.smooth(x, grid.inside)
             filled, noise = smoothed.mean, smoothed.noise(rng)

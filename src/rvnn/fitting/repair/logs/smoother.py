@@ -40,14 +40,13 @@ def autocorrelations(x: np.ndarray) -> np.ndarray:
 def find_period(x: np.ndarray, grid: Grid) -> int | None:
     """Return the first strong peak in the autocorrelation of the changes, pooled over the columns, if there is one.
 
-    Changes have no trend. A peak must come back at twice its lag.
+    Changes have no trend. A peak is measured from the lowest point before it, and must come back at twice its lag.
     """
     pooled = np.sqrt((autocorrelations(np.diff(x, axis=0)).clip(min=0) ** 2).mean(1))
     lags = np.arange(SHORTEST_PERIOD, np.bincount(grid.series[grid.inside]).max() // FEWEST_PERIODS)
     heights = pooled[lags]
-    heights = heights * (
-        (heights >= pooled[lags - 1]) & (heights >= pooled[lags + 1]) & (pooled[2 * lags] > heights / 2)
-    )
+    peaks = (heights >= pooled[lags - 1]) & (heights >= pooled[lags + 1]) & (pooled[2 * lags] > heights / 2)
+    heights = peaks * (heights - np.minimum.accumulate(pooled)[lags])
     if heights.max(initial=0) < least_correlation(len(grid.steps)):
         return None
     return int(lags[np.argmax(heights >= NEARLY_BEST * heights.max())])
@@ -67,6 +66,7 @@ def fit_seasons(x: np.ndarray, filled: np.ndarray, grid: Grid) -> list[Season]:
 
 
 def _fit_block(x: np.ndarray, grid: Grid, columns: np.ndarray) -> Block:
+    """The seasons are kept if they make the innovations smaller. A pure tone needs none."""
     order = choose_order(grid, len(columns), PADDING)
     first = fit_autoregression(x, grid, order)
     if not find_period(x, grid):
@@ -74,7 +74,9 @@ def _fit_block(x: np.ndarray, grid: Grid, columns: np.ndarray) -> Block:
     filled = first.smooth(x, grid.inside).mean
     seasons = fit_seasons(x, filled, grid)
     seasonal = seasonal_part(seasons, filled, (~np.isnan(x)).mean(1), grid.series)
-    return Block(columns, seasons, first, fit_autoregression(x - seasonal, grid, order))
+    rest = fit_autoregression(x - seasonal, grid, order)
+    sharper = np.linalg.slogdet(rest.filters[0])[1] > np.linalg.slogdet(first.filters[0])[1]
+    return Block(columns, seasons, first, rest) if sharper else Block(columns, [], None, first)
 
 
 def fit_variogram(x: np.ndarray, grid: Grid) -> Variogram:

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from rvnn.model.linalg.banded import BandedPrecision
+from rvnn.model.linalg.gaussian import DenseGaussian
 
-START_VARIANCE = 4.0  # of the z-scores before a series begins. It is wide, since a trend begins far from its centre.
 LEAST_PRECISION = 1e-6  # With this, a random walk that nothing pins down still has a distribution.
 ROUNDING = 1e-11  # This fraction of the diagonal is added to it, so that exact relations can be factored.
 
@@ -52,25 +52,35 @@ class Autoregression:
 
     filters: np.ndarray  # M: (order + 1, n_columns, n_columns)
     offset: np.ndarray  # (n_columns,)
+    start: DenseGaussian  # of the `order` steps before a series begins, the latest first
 
     @property
     def order(self) -> int:
         return len(self.filters) - 1
 
+    def _start_lags(self, inside: np.ndarray) -> np.ndarray:
+        """Return each step's index among those of the `start` of a series, and -1 if it is none of them."""
+        lags, first = np.full(len(inside), -1), np.flatnonzero(inside[1:] & ~inside[:-1]) + 1
+        lags[first[:, None] - 1 - np.arange(self.order)] = np.arange(self.order)
+        return lags
+
     def _gradient(self, x: np.ndarray, inside: np.ndarray) -> np.ndarray:
-        """Return the gradient of ½ Σ ‖e_t‖² by the cells of a complete series."""
+        """Return the gradient of the negative log density by the cells of a series that has zeros in its holes."""
         order, n_steps = self.order, len(x)
         parts = (x[order - lag : n_steps - lag] @ each.T for lag, each in enumerate(self.filters))
         innovations, gradient = (sum(parts) - self.offset) * inside[order:, None], np.zeros_like(x)
         for lag, each in enumerate(self.filters):
             gradient[order - lag : n_steps - lag] += innovations @ each
+        pull = (self.start.precision @ self.start.location).reshape(order, -1)
+        lags = self._start_lags(inside)
+        gradient[lags >= 0] -= pull[lags[lags >= 0]]
         return gradient
 
     def _band(self, missing: np.ndarray, inside: np.ndarray) -> np.ndarray:
         """Return the lower band of the missing cells' precision.
 
         Cells at the steps s ≤ t share the innovations at t + l, so their entry is one of Σ_l M_{l+t-s}ᵀ M_l. The sum
-        ends with t's series.
+        ends with t's series. The steps before a series also have the precision of the `start`.
         """
         order, (steps, columns) = self.order, np.nonzero(missing)
         counts = steps.searchsorted(steps + order, "right") - np.arange(len(steps))
@@ -87,7 +97,13 @@ class Autoregression:
 
         band = np.zeros((counts.max(), len(steps)), order="F")
         band[distance, earlier] = sums[pattern[later], steps[later] - steps[earlier], columns[earlier], columns[later]]
-        band[0] = band[0] * (1 + ROUNDING) + np.where(inside[steps], LEAST_PRECISION, 1 / START_VARIANCE)
+        lags = self._start_lags(inside)[steps]
+        in_start = lags * missing.shape[1] + columns
+        both = (
+            (lags[earlier] >= 0) & (lags[later] >= 0) & (steps[later] - steps[earlier] == lags[earlier] - lags[later])
+        )
+        band[distance[both], earlier[both]] += self.start.precision[in_start[earlier[both]], in_start[later[both]]]
+        band[0] = band[0] * (1 + ROUNDING) + LEAST_PRECISION
         return band
 
     def smooth(self, x: np.ndarray, inside: np.ndarray) -> Smoothed:

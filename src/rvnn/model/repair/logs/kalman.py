@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rvnn.model.repair.logs.autoregression import ROUNDING, START_VARIANCE, Autoregression
+from rvnn.model.linalg.gaussian import DenseGaussian
+from rvnn.model.repair.logs.autoregression import ROUNDING, Autoregression
 
 LARGEST_ROOT = 0.9999  # An autoregression that would explode in a long outage is damped to this.
 
@@ -31,6 +32,7 @@ class KalmanFilter:
     transition: np.ndarray  # A: (n_columns, order * n_columns)
     intercept: np.ndarray
     noise: np.ndarray  # its covariance
+    before: DenseGaussian  # the state before a series begins
 
     @classmethod
     def of(cls, model: Autoregression) -> "KalmanFilter":
@@ -41,12 +43,11 @@ class KalmanFilter:
         damping = LARGEST_ROOT / max(np.abs(np.linalg.eigvals(companion)).max(), LARGEST_ROOT)
         lags *= damping ** np.arange(1, model.order + 1)[:, None, None]
         noise = root @ root.T
-        return cls(np.hstack(lags), root @ model.offset, noise + ROUNDING * np.eye(len(root)))
+        return cls(np.hstack(lags), root @ model.offset, noise + ROUNDING * np.eye(len(root)), model.start)
 
     def start(self) -> State:
         """Return the state before a series begins."""
-        size = self.transition.shape[1]
-        return State(np.zeros(size), np.arange(size), START_VARIANCE * np.eye(size))
+        return State(self.before.location, np.arange(len(self.before.location)), self.before.covariance)
 
     def _step(self, state: State, cells: np.ndarray) -> State:
         """Predict the next step jointly with the unknown cells that stay in the state, and condition on its `cells`."""

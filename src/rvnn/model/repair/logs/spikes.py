@@ -44,6 +44,12 @@ class Bracket:
         return (self.low + self.high) / 2
 
 
+def _distance(back: np.ndarray, ahead: np.ndarray) -> np.ndarray:
+    """Return the mean number of steps to the nearest neighbours, or the root of that from them to the next if more."""
+    further = np.nan_to_num([at_offset(back, -back), at_offset(ahead, ahead)], nan=1, posinf=1)
+    return np.maximum((back + ahead) / 2, np.sqrt(further.mean(0)))
+
+
 @dataclass(frozen=True)
 class Neighbourhood:
     """What time predicts for each cell, on a repair's last scale. The arrays are (n_rows, n_nodes)."""
@@ -52,7 +58,7 @@ class Neighbourhood:
     by_row: Conditional
     own: Bracket  # of the column's values
     following: Bracket  # the row's prediction, plus the bracket of the column's residuals from it
-    distance: np.ndarray  # the mean number of steps to the nearest neighbour on each side; infinite if one has none
+    distance: np.ndarray  # to those neighbours: 1 with no gap near, and infinite if one side has none
 
     @classmethod
     def of(cls, repair: TableRepair, rows: Repaired, grid: Grid) -> "Neighbourhood":
@@ -66,7 +72,7 @@ class Neighbourhood:
             Conditional(screening.mean, (screening.deviation / screening.inflation) ** 2),
             Bracket.of(series, back, ahead, grid),
             Bracket(screening.mean + residuals.low, screening.mean + residuals.high),
-            ((back + ahead) / 2)[grid.steps],
+            _distance(back, ahead)[grid.steps],
         )
 
 
