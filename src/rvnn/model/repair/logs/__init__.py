@@ -14,7 +14,7 @@ from rvnn.model.repair import Imputation, Repaired
 from rvnn.model.repair.columns import ColumnRepair
 from rvnn.model.repair.draws.regressions import drawn_indices
 from rvnn.model.repair.inspection import Inspection, completed, repair_observations
-from rvnn.model.repair.logs.fills import TimeFills, gaussian_deviation
+from rvnn.model.repair.logs.fills import TimeFills, cautious_deviation
 from rvnn.model.repair.logs.levels import Persistence
 from rvnn.model.repair.logs.neighbours import across_seam
 from rvnn.model.repair.logs.spikes import SpikeTest
@@ -71,7 +71,7 @@ class LogRepair:
         rows = replace(rows, stage=replace(repair, support=support))
         by_rows = self.columns.imputed(rows, nodes)
         known = known_values(rows, by_rows, nodes)
-        imputed = self.fills.imputed(known, grid, by_rows, gaussian_deviation(rows))
+        imputed = self.fills.imputed(known, grid, by_rows, cautious_deviation(rows))
         self._cross_seams(nodes, grid, imputed)
         return _Tiled(X, nodes, rows, known, imputed)
 

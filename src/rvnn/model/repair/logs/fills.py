@@ -43,12 +43,12 @@ class TimeFills:
             yield z
 
 
-def gaussian_deviation(rows: Repaired) -> np.ndarray:
-    """Return the standard deviation of each hole by the Gaussians alone, which is the one that the stack was fitted to.
+def cautious_deviation(rows: Repaired) -> np.ndarray:
+    """Return each hole's standard deviation by its row, or that by the Gaussians alone if it is larger.
 
     A mixture can follow the path that a log happened to take, and is then too sure of a row in an outage.
     """
-    return to_numpy(rows.losing(rows.untrusted).imputation.deviation)
+    return np.maximum(rows.imputation.deviation, rows.losing(rows.untrusted).imputation.deviation)
 
 
 def grid_of_windows(n_cases: int, n_times: int) -> Grid:
