@@ -9,60 +9,30 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from rvnn.data.cells import read_labels as read_labels
-from rvnn.data.identifiers import is_identifier as is_identifier
 from rvnn.data.inputs import Inputs
-from rvnn.data.names import listed as listed
 from rvnn.data.observations import Observations
 from rvnn.data.time.log_clock import LogClock
 from rvnn.data.windows import cut, stream_tiles
-from rvnn.devices import resolve_device as resolve_device
 from rvnn.disk import replacing_all
 from rvnn.estimators.inputs import read_first
 from rvnn.estimators.logs import NO_TIME
 from rvnn.estimators.repair import CovarianceRepair
 from rvnn.files.batches import Reader
-from rvnn.files.choosing import choose_features as choose_features
-from rvnn.files.choosing import choose_notation as choose_notation
-from rvnn.files.choosing import find_dates as find_dates
-from rvnn.files.choosing import has_levels as has_levels
-from rvnn.files.choosing import identifiers as identifiers
-from rvnn.files.choosing import marker_columns as marker_columns
 from rvnn.files.examples import gather, with_categories
 from rvnn.files.layout import Layout
-from rvnn.files.opening import window_of as window_of
-from rvnn.files.recordings.eeg import is_recording as is_recording
-from rvnn.files.recordings.eeg import open_epochs as open_epochs
-from rvnn.files.recordings.source import RecordingSource as RecordingSource
-from rvnn.files.recordings.writing import check_holds as check_holds
-from rvnn.files.recordings.writing import check_recording_destination as check_recording_destination
-from rvnn.files.recordings.writing import recording_writer as recording_writer
-from rvnn.files.tables.opening import open_source as open_source
 from rvnn.files.tables.rewriting import Rewriter
-from rvnn.files.tables.sources import ReadOptions as ReadOptions
 from rvnn.files.tables.table import Table
-from rvnn.files.tables.writing import check_outputs as check_outputs
-from rvnn.files.tables.writing import check_table_destination as check_table_destination
-from rvnn.files.tables.writing import is_parquet as is_parquet
-from rvnn.files.tables.writing import separator_for as separator_for
-from rvnn.files.tables.writing import table_writer as table_writer
 from rvnn.messages import InputError, collected_notices, notice
 from rvnn.model.arrays import mapped
 from rvnn.model.repair.inspection import Inspection
 from rvnn.model.repair.recordings import instants
 from rvnn.progress import progress_bar
 from rvnn.workflows.reading import date_orders
-from rvnn.workflows.repair.changes import ABOVE_LIMIT as ABOVE_LIMIT
-from rvnn.workflows.repair.changes import BELOW_LIMIT as BELOW_LIMIT
-from rvnn.workflows.repair.changes import MISSING as MISSING
-from rvnn.workflows.repair.changes import OUTLIER as OUTLIER
 from rvnn.workflows.repair.changes import (
     REASONS,
     change_list,
     default_list,
 )
-from rvnn.workflows.repair.changes import UNCHANGED as UNCHANGED
-from rvnn.workflows.repair.changes import Piece as Piece
 from rvnn.workflows.repair.logs import SpooledLog, find_timeline, group_labels
 from rvnn.workflows.repair.pieces import piece_of, piece_writer
 from rvnn.workflows.repair.request import RepairRequest, prepare

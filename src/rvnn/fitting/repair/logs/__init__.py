@@ -7,25 +7,16 @@ import numpy as np
 
 from rvnn.data.observations import Observations
 from rvnn.data.time.timeline import Grid, Timeline
-from rvnn.data.time.timeline import Tile as Tile
 from rvnn.fitting.repair.logs.fills import fit_time_fills, follow_time, nodes_in_time, sample_of
-from rvnn.fitting.repair.logs.smoother import autocorrelations as autocorrelations
-from rvnn.fitting.repair.logs.smoother import find_period as find_period
-from rvnn.fitting.repair.logs.smoother import fit_smoother as fit_smoother
 from rvnn.fitting.repair.logs.smoother import least_correlation
 from rvnn.fitting.repair.logs.spikes import fit_spike_test
-from rvnn.fitting.repair.logs.stack import probe as probe
-from rvnn.fitting.repair.logs.stack import weigh_imputers as weigh_imputers
 from rvnn.fitting.runtime import fit_settings
-from rvnn.model.arrays import mapped as mapped
 from rvnn.model.encoders import Encoders
-from rvnn.model.repair import Imputation as Imputation
 from rvnn.model.repair import Repaired
 from rvnn.model.repair.columns import ColumnRepair
 from rvnn.model.repair.inspection import repair_observations
 from rvnn.model.repair.logs import LogRepair, known_values
 from rvnn.model.repair.logs.levels import Persistence, levels_by_step
-from rvnn.model.repair.logs.stack import Holes as Holes
 from rvnn.model.repair.table import TableRepair
 
 MOST_KEEPING = 0.999  # A level may always change.

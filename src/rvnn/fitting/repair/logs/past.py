@@ -8,7 +8,7 @@ import numpy as np
 from rvnn.data.observations import Observations
 from rvnn.data.time.log_clock import LogClock, Times
 from rvnn.data.time.timeline import Grid, Timeline
-from rvnn.fitting.disclosure import without_rare_cells
+from rvnn.fitting.disclosure import covariance_rows, without_rare_cells
 from rvnn.fitting.repair.logs.autoregression import choose_order, fit_autoregression
 from rvnn.fitting.repair.logs.fills import follow_time, nodes_in_time, sample_of, with_hidden
 from rvnn.fitting.repair.logs.smoother import column_blocks, fit_variogram
@@ -34,6 +34,12 @@ def fit_forecaster(z: np.ndarray, grid: Grid) -> Forecaster:
     return Forecaster(list(map(KalmanFilter.of, models)), fit_variogram(x, grid))
 
 
+def _discreet(X: Observations) -> Observations:
+    """Blank the cells and the rows that could be read back from the filters' covariances."""
+    X = without_rare_cells(X)
+    return X.without(~covariance_rows(X.values)[:, None])
+
+
 @np.errstate(all="ignore")
 def fit_past_repair(
     repair: Repair, X: Observations, encoders: Encoders, clock: LogClock, times: Times, used: np.ndarray
@@ -44,7 +50,7 @@ def fit_past_repair(
     indices = nodes_in_time(encoders, table, np.zeros(encoders.n_columns, bool))
     if not (tile and len(indices)):
         return None
-    nodes, grid = without_rare_cells(X[used[tile.rows]]), tile.grid
+    nodes, grid = _discreet(X[used[tile.rows]]), tile.grid
     rows, on_grid = repair_observations(table, nodes), Times(1.0 * grid.steps, grid.series[grid.steps])
     known = known_values(rows, rows.imputation, nodes)[:, indices]
     if not (serial := follow_time(known, grid)).any():

@@ -9,7 +9,6 @@ import numpy as np
 from rvnn.data.observations import Observations
 from rvnn.data.time.timeline import Grid, Tile, Timeline
 from rvnn.model.arrays import Array, chunks
-from rvnn.model.arrays import mapped as mapped
 from rvnn.model.repair import Imputation, Repaired
 from rvnn.model.repair.columns import ColumnRepair
 from rvnn.model.repair.draws.regressions import drawn_indices
@@ -22,10 +21,7 @@ from rvnn.model.repair.marginals import Support
 from rvnn.model.repair.table import TableRepair
 
 TILE_CELLS, TILE_STEPS = 2**18, (1024, 2**15)  # A tile has about so many cells, within these numbers of steps.
-MARGIN_STEPS, MARGIN_SEASONS = (
-    512,
-    3,
-)  # Its margins have so many steps, or so many of the longest season if that is more.
+MARGIN_STEPS, MARGIN_SEASONS = 512, 3  # Its margins have so many steps, or so many seasons if that is more.
 
 
 def known_values(rows: Repaired, imputed: Imputation, nodes: Observations) -> Array:
