@@ -158,12 +158,15 @@ def fit_chain(
     """
     check_memory((len(data), *data.X.shape[1:]), len(data.splits), settings)
     progress("Estimating the covariance", 0)
-    sample = _sample(data, settings)
+    judged = replace(data, splits=trial or data.splits)
+    sample = _sample(judged, settings)
     repair, covariance = fit_covariance(sample.X, sample.groups, data.encoders, settings)
     past, data = _with_past(data, repair)
-    test_nodes = test_nodes and replace(test_nodes, fill=data.X.fill, fill_deviation=data.X.fill_deviation)
-    judged = replace(data, splits=trial or data.splits)
-    stages = _fit_stages(judged, _sample(judged, settings), repair, covariance, settings, generator, progress)
+    if past:
+        judged = replace(judged, X=data.X)
+        sample = _sample(judged, settings)
+        test_nodes = test_nodes and replace(test_nodes, fill=data.X.fill, fill_deviation=data.X.fill_deviation)
+    stages = _fit_stages(judged, sample, repair, covariance, settings, generator, progress)
     validation = validate(_as_tested(stages, test_nodes) if test_nodes else stages.problem, stages.candidates)
     tested = stages.predictor([each.scored for each in stages.candidates], validation.cross_fitted)
     if trial:

@@ -30,7 +30,7 @@ def test_with_no_shrinkage_the_logits_are_those_of_linear_discriminant_analysis_
 
 def test_held_out_rows_choose_heavy_shrinkage_where_light_would_learn_noise():
     X, y, data = three_classes(6000, n_noise=80)
-    readout = fit_discriminant(torch.tensor(X[:120]), data.take(np.arange(120))).kept
+    readout = fit_discriminant(torch.tensor(X[:120]), data.take(np.arange(120)))[0]
     logits = readout.outputs(View(torch.tensor(X[120:]), None))[0].numpy()
     light = LinearDiscriminantAnalysis(solver="lsqr", shrinkage=0.02).fit(X[:120], y[:120])
     assert np.mean(logits.argmax(1) == y[120:]) > light.score(X[120:], y[120:]) + 0.03 and (logits.max(1) == 0).all()

@@ -43,6 +43,11 @@ class Grid:
         """Mark the steps that belong to a series."""
         return self.series != OUTSIDE
 
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        """The number of steps in each series."""
+        return np.bincount(self.series[self.inside])
+
     def gather(self, values: np.ndarray) -> np.ndarray:
         """Return each step's mean over its rows, (n_steps, n_columns), from (n_rows, n_columns). NaN is missing."""
         starts, seen = np.flatnonzero(np.diff(self.steps, prepend=-1)), ~np.isnan(values)

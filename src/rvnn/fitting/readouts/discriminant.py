@@ -5,7 +5,6 @@ from torch import Tensor
 from torch.nn import functional
 
 from rvnn.fitting.ensemble.stacking import fit_inverse_temperature
-from rvnn.fitting.readouts import Candidate
 from rvnn.fitting.training_set import TrainingSet
 from rvnn.model.features import View
 from rvnn.model.readouts.ridge import RidgeReadout
@@ -55,8 +54,8 @@ def _fit_rows(x: Tensor, data: TrainingSet, rows: Tensor) -> list[Tensor]:
     return [each.unflatten(0, shrinkages.shape).mean(1) for each in found]
 
 
-def fit_discriminant(x: Tensor, data: TrainingSet) -> Candidate:
-    """Fit each member to its training rows of x, (n_rows, n_inputs).
+def fit_discriminant(x: Tensor, data: TrainingSet) -> tuple[RidgeReadout, RidgeReadout, RidgeReadout]:
+    """Fit each member to its training rows of x, (n_rows, n_inputs). Returns the kept, tested and advised readouts.
 
     The model keeps the mean of their logits and of those from all their rows together. With few subjects, the members'
     mean is the steadier; with only two, each member has seen too little.
@@ -68,4 +67,4 @@ def fit_discriminant(x: Tensor, data: TrainingSet) -> Candidate:
 
     best, own = int(losses.sum(0).argmin()), (torch.arange(len(losses)).to(x.device), data.advice(losses).argmin(1))
     kept = RidgeReadout(0, slopes[:, best].mean(0, keepdim=True), intercepts[:, best].mean(0, keepdim=True), TAIL)
-    return Candidate(kept, offers[best], advised=RidgeReadout(0, slopes[own], intercepts[own], TAIL))
+    return kept, offers[best], RidgeReadout(0, slopes[own], intercepts[own], TAIL)

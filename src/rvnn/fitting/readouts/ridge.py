@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import torch
@@ -65,22 +64,17 @@ def _fit_first_view(examples: Examples) -> Candidate:
     rows, signals = spread_over(len(examples.data), MOST_EXAMPLES), examples.signals[0]
     n_copies = min(len(signals), max(1, min(MOST_EXAMPLES, MOST_NUMBERS // signals[0, 0].numel()) // len(rows)))
     data, x = examples.data.take(np.tile(rows, n_copies)), examples.view(0, slice(n_copies), rows).flat
-    basis = None
+    basis = torch.eye(min(x.shape[1], MOST_COMPONENTS)).to(x)
     if x.shape[1] > MOST_COMPONENTS:
         basis = leading_axes(x[:: 1 + len(x) // COMPONENT_EXAMPLES] - x.mean(0), MOST_COMPONENTS)[1]
-        x = x @ basis
+    x = x @ basis
     if data.classify:
-        found = fit_discriminant(x, data)
+        kept, tested, advised = fit_discriminant(x, data)
     else:
         kept, advised = fit_ridge(0, x.double(), data, SUMMARY_RIDGES, 1)
-        found = Candidate(kept, kept, advised=advised)
-
-    def of_view(readout: Any) -> Any:
-        return (
-            readout if readout is None or basis is None else replace(readout, weights=basis.double() @ readout.weights)
-        )
-
-    return Candidate(of_view(found.kept), of_view(found.tested), advised=of_view(found.advised))
+        tested = kept
+    kept, tested, advised = (replace(each, weights=basis.double() @ each.weights) for each in (kept, tested, advised))
+    return Candidate(kept, tested, advised=advised)
 
 
 def _fit_linear_view(problem: Problem, front_end: int) -> Candidate:

@@ -97,14 +97,20 @@ class Encoders:
             nodes.values[:, self.span(column)] = np.moveaxis(encoder.encode(X.values[:, column]), -1, 1)
         return nodes
 
+    def of_numbers(self, by_node: np.ndarray, rest: np.ndarray) -> np.ndarray:
+        """Return the array `rest`, with the columns of numbers taken from their nodes."""
+        result = np.array(rest)
+        result[:, self.numbers] = by_node[:, self.first_nodes[self.numbers]]
+        return result
+
     def with_fills(self, X: Observations, nodes: Observations) -> Observations:
         """Return X's cells with the fills that the nodes of their numbers have."""
         if nodes.fill is None or nodes.fill_deviation is None:
             return X
-        fills = np.full((2, *X.shape), np.nan)
-        for by_column, by_node in zip(fills, (nodes.fill, nodes.fill_deviation), strict=True):
-            by_column[:, self.numbers] = by_node[:, self.first_nodes[self.numbers]]
-        return replace(X, fill=fills[0], fill_deviation=fills[1])
+        none = np.full(X.shape, np.nan)
+        return replace(
+            X, fill=self.of_numbers(nodes.fill, none), fill_deviation=self.of_numbers(nodes.fill_deviation, none)
+        )
 
     def lead_time(self, X: Observations, member: np.ndarray | None = None) -> np.ndarray:
         """Return the days by which each row lies past the training rows, in whichever of its dates lies furthest."""

@@ -62,15 +62,9 @@ class ColumnRepair:
         holes = {column: np.isnan(X.values[:, column]) for column in self.encoders.categories}
         return {column: each for column, each in holes.items() if each.any()}
 
-    def _of_numbers(self, by_node: np.ndarray, rest: np.ndarray) -> np.ndarray:
-        """Return the array `rest`, with the columns of numbers taken from their nodes."""
-        numbers, result = self.encoders.numbers, np.array(rest)
-        result[:, numbers] = by_node[:, self.encoders.first_nodes[numbers]]
-        return result
-
     def decoded(self, nodes: np.ndarray, X: Observations, replaced: np.ndarray) -> np.ndarray:
         """Return X's values, with the `replaced` numbers taken from their nodes."""
-        values = self._of_numbers(nodes, X.values.astype(float))
+        values = self.encoders.of_numbers(nodes, X.values.astype(float))
         for column, angle in self.encoders.angles.items():
             values[:, column] = angle.decode(values[:, column])
         return np.where(replaced, values, X.values)
@@ -92,7 +86,9 @@ class ColumnRepair:
         """Return what was found in the nodes of X's numbers, by column."""
         if self.encoders.is_identity:
             return found
-        by_column = {name: self._of_numbers(each, np.zeros(X.shape, each.dtype)) for name, each in vars(found).items()}
+        by_column = {
+            name: self.encoders.of_numbers(each, np.zeros(X.shape, each.dtype)) for name, each in vars(found).items()
+        }
         return Inspection(**by_column | {"filled": self.decoded(found.filled, X, by_column["replaced"])})
 
     def described(

@@ -34,7 +34,7 @@ def flat(z: Array) -> Array:
     return same & (seen.sum(-1) >= SHORTEST_FLAT)
 
 
-def middle_neighbours(z: Array) -> tuple[Array, Array]:
+def _middle_neighbours(z: Array) -> tuple[Array, Array]:
     """Return the lower and the upper median of the observed samples among each one's four nearest."""
     xp = namespace(z)
     known = xp.where(z == z, z, math.inf)
@@ -49,7 +49,7 @@ def middle_neighbours(z: Array) -> tuple[Array, Array]:
 
 def heights(z: Array) -> Array:
     """Return how far each sample lies above the median of its four nearest neighbours."""
-    low, high = middle_neighbours(z)
+    low, high = _middle_neighbours(z)
     return z - (low + high) / 2
 
 
@@ -74,7 +74,7 @@ def spikes(z: Array) -> tuple[Array, Array]:
     """
     xp = namespace(z)
     # The two middle neighbours bracket every sample of a ramp or a step, and one other spike cannot move them.
-    low, high = middle_neighbours(z)
+    low, high = _middle_neighbours(z)
     residual = z - (low + high) / 2
     size = zero_for_nan(abs(residual))
     deviation = usual_size(size, residual == residual)

@@ -20,8 +20,7 @@ TINY = 1e-10  # a variance that is only rounding
 
 def choose_order(grid: Grid, n_columns: int, most: int) -> int:
     """Return as many lags as the steps can estimate, and as the series' lengths leave room for."""
-    n_steps = len(np.unique(grid.steps))
-    lengths = np.bincount(grid.series[grid.inside])
+    n_steps, lengths = len(np.unique(grid.steps)), grid.lengths
     wanted = max(min(FEW_LAGS, n_steps // STEPS_A_LAG), n_steps // (STEPS_A_COEFFICIENT * n_columns))
     return max(1, min(most, wanted, MOST_REGRESSORS // n_columns, int(lengths @ lengths / lengths.sum()) // 4))
 

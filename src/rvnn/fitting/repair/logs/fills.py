@@ -1,5 +1,7 @@
 """Fit the fills in time, to a log or to the windows of a recording."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from rvnn.data.observations import Observations
@@ -11,12 +13,14 @@ from rvnn.model.encoders import Encoders
 from rvnn.model.repair import Imputation, Repair, Repaired
 from rvnn.model.repair.inspection import repair_observations
 from rvnn.model.repair.logs.fills import TimeFills, WindowFills, grid_of_windows
-from rvnn.model.repair.logs.stack import Holes
+from rvnn.model.repair.logs.stack import Holes, Stack
 from rvnn.model.repair.recordings import instants
 
 FEWEST_ROWS = 12  # with neighbours. Fewer cannot show that they follow time.
 SAMPLE_CELLS, SAMPLE_STEPS, N_STRETCHES = 2**18, (600, 18_000), 3  # A longer log is fitted on stretches of it.
 SHORTEST_WINDOW = 32  # samples. A shorter one is mostly its own beginning, which has no lags.
+
+Refit = Callable[[np.ndarray, Imputation], Holes]  # It fits imputers to z-scores, and returns their holes.
 
 
 def _sample_steps(n_nodes: int) -> int:
@@ -44,7 +48,7 @@ def follow_time(z: np.ndarray, grid: Grid) -> np.ndarray:
     return (np.abs(correlations) > least_correlation(n_pairs)).any(0)
 
 
-def with_hidden(rows: Repaired, nodes: np.ndarray, hidden: np.ndarray) -> Imputation:
+def _with_hidden(rows: Repaired, nodes: np.ndarray, hidden: np.ndarray) -> Imputation:
     """Return what the rows or instants make of these nodes without the `hidden` cells, (n_rows, n_nodes).
 
     Only the Gaussians are asked. The mixtures and the kernels have seen those cells, and would remember them.
@@ -55,19 +59,28 @@ def with_hidden(rows: Repaired, nodes: np.ndarray, hidden: np.ndarray) -> Imputa
     return mapped(rows.losing(lost).imputation, lambda each: instants(each)[:, nodes])
 
 
-def fit_time_fills(rows: Repaired, known: np.ndarray, grid: Grid, nodes: np.ndarray, serial: np.ndarray) -> TimeFills:
-    """Fit to the `known` z-scores of some `nodes`, (n_rows, n_nodes), of which `serial` marks those that follow time.
+def fit_stack(
+    rows: Repaired, known: np.ndarray, grid: Grid, nodes: np.ndarray, serial: np.ndarray, refit: Refit
+) -> Stack:
+    """Weigh the imputers of some `nodes`, whose `known` z-scores are (n_rows, n_nodes). `serial` ones follow time.
 
     The imputers are fitted again without each round's hidden cells, so that those can judge them.
     """
 
     def predict(hidden: np.ndarray) -> Holes:
         z = np.where(hidden, np.nan, known)
-        holes = fit_smoother(grid.gather(z), grid).holes(z, grid, with_hidden(rows, nodes, hidden))
-        return mapped(holes, lambda each: each[hidden[np.isnan(z)]])
+        return mapped(refit(z, _with_hidden(rows, nodes, hidden)), lambda each: each[hidden[np.isnan(z)]])
 
-    stack = weigh_imputers(*probe(instants(rows.trusted)[:, nodes], grid, predict), serial)
-    return TimeFills(nodes, fit_smoother(grid.gather(known), grid), stack)
+    return weigh_imputers(*probe(instants(rows.trusted)[:, nodes], grid, predict), serial)
+
+
+def fit_time_fills(rows: Repaired, known: np.ndarray, grid: Grid, nodes: np.ndarray, serial: np.ndarray) -> TimeFills:
+    """Fit the smoother and its stack. The arguments are as in `fit_stack`."""
+
+    def refit(z: np.ndarray, by_rows: Imputation) -> Holes:
+        return fit_smoother(grid.gather(z), grid).holes(z, grid, by_rows)
+
+    return TimeFills(nodes, fit_smoother(grid.gather(known), grid), fit_stack(rows, known, grid, nodes, serial, refit))
 
 
 @np.errstate(all="ignore")

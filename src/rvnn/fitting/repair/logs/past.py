@@ -10,12 +10,11 @@ from rvnn.data.time.log_clock import LogClock, Times
 from rvnn.data.time.timeline import Grid, Timeline
 from rvnn.fitting.disclosure import covariance_rows, without_rare_cells
 from rvnn.fitting.repair.logs.autoregression import choose_order, fit_autoregression
-from rvnn.fitting.repair.logs.fills import follow_time, nodes_in_time, sample_of, with_hidden
+from rvnn.fitting.repair.logs.fills import fit_stack, follow_time, nodes_in_time, sample_of
 from rvnn.fitting.repair.logs.smoother import column_blocks, fit_variogram
-from rvnn.fitting.repair.logs.stack import probe, weigh_imputers
-from rvnn.model.arrays import mapped, to_numpy
+from rvnn.model.arrays import to_numpy
 from rvnn.model.encoders import Encoders
-from rvnn.model.repair import Repair
+from rvnn.model.repair import Imputation, Repair
 from rvnn.model.repair.inspection import repair_observations
 from rvnn.model.repair.logs import known_values
 from rvnn.model.repair.logs.kalman import KalmanFilter
@@ -56,12 +55,10 @@ def fit_past_repair(
     if not (serial := follow_time(known, grid)).any():
         return None
 
-    def predict(hidden: np.ndarray) -> Holes:
-        z = np.where(hidden, np.nan, known)
-        holes = fit_forecaster(z, grid).holes(z, on_grid, with_hidden(rows, indices, hidden), {})
-        return mapped(holes, lambda each: each[hidden[np.isnan(z)]])
+    def refit(z: np.ndarray, by_rows: Imputation) -> Holes:
+        return fit_forecaster(z, grid).holes(z, on_grid, by_rows, {})
 
-    stack = weigh_imputers(*probe(rows.trusted[:, indices], grid, predict), serial)
+    stack = fit_stack(rows, known, grid, indices, serial, refit)
     return PastRepair(clock, indices, fit_forecaster(known, grid), stack)
 
 

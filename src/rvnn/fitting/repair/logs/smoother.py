@@ -43,7 +43,7 @@ def find_period(x: np.ndarray, grid: Grid) -> int | None:
     Changes have no trend. A peak is measured from the lowest point before it, and must come back at twice its lag.
     """
     pooled = np.sqrt((autocorrelations(np.diff(x, axis=0)).clip(min=0) ** 2).mean(1))
-    lags = np.arange(SHORTEST_PERIOD, np.bincount(grid.series[grid.inside]).max() // FEWEST_PERIODS)
+    lags = np.arange(SHORTEST_PERIOD, grid.lengths.max() // FEWEST_PERIODS)
     heights = pooled[lags]
     peaks = (heights >= pooled[lags - 1]) & (heights >= pooled[lags + 1]) & (pooled[2 * lags] > heights / 2)
     heights = peaks * (heights - np.minimum.accumulate(pooled)[lags])
@@ -84,7 +84,7 @@ def fit_variogram(x: np.ndarray, grid: Grid) -> Variogram:
 
     A season can make a longer lag's change the smaller. That must not go on past the last lag.
     """
-    longest, changes = np.bincount(grid.series[grid.inside]).max(), [np.full(x.shape[1], 2.0)]
+    longest, changes = grid.lengths.max(), [np.full(x.shape[1], 2.0)]
     for lag in 2 ** np.arange(max(2, int(np.log2(longest)) - 1)):
         squares = (x[lag:] - x[:-lag])[grid.series[lag:] == grid.series[:-lag]] ** 2
         count = (~np.isnan(squares)).sum(0)

@@ -8,7 +8,7 @@ import numpy as np
 
 from rvnn.data.observations import Observations
 from rvnn.data.time.timeline import Grid, Tile, Timeline
-from rvnn.model.arrays import Array, chunks
+from rvnn.model.arrays import Array, chunks, to_numpy
 from rvnn.model.repair import Imputation, Repaired
 from rvnn.model.repair.columns import ColumnRepair
 from rvnn.model.repair.draws.regressions import drawn_indices
@@ -26,7 +26,7 @@ MARGIN_STEPS, MARGIN_SEASONS = 512, 3  # Its margins have so many steps, or so m
 
 def known_values(rows: Repaired, imputed: Imputation, nodes: Observations) -> Array:
     """Return the z-scores that time goes by: the trusted ones, and what their rows make of the censored ones."""
-    return np.where(nodes.censored, imputed.values, rows.trusted)
+    return np.where(nodes.censored, imputed.values, to_numpy(rows.trusted))
 
 
 def _reaching(support: Support, values: np.ndarray) -> Support:

@@ -12,6 +12,7 @@ from rvnn.model.arrays import mapped, row_chunks, to_numpy
 from rvnn.model.linalg.gaussian import Conditional
 from rvnn.model.repair import Imputation, Repair
 from rvnn.model.repair.inspection import repair_observations
+from rvnn.model.repair.logs import known_values
 from rvnn.model.repair.logs.kalman import KalmanFilter, State
 from rvnn.model.repair.logs.neighbours import Variogram
 from rvnn.model.repair.logs.stack import Holes, Stack, kinds_of_holes
@@ -87,9 +88,10 @@ class PastRepair:
         """Return the nodes X with the fills of their untrusted numbers, as far as the past helps with those."""
         fills, scaling = np.full((2, *X.shape), np.nan), mapped(to_numpy(repair.scaling), lambda each: each[self.nodes])
         for chunk in row_chunks(X):
-            rows, censored = repair_observations(repair, X[chunk]), X[chunk].censored[:, self.nodes]
-            by_rows = mapped(to_numpy(rows.imputation), lambda each: each[:, self.nodes])
-            z = np.where(censored, by_rows.values, to_numpy(rows.trusted)[:, self.nodes])
+            rows = repair_observations(repair, X[chunk])
+            imputed = to_numpy(rows.imputation)
+            z = known_values(rows, imputed, X[chunk])[:, self.nodes]
+            by_rows = mapped(imputed, lambda each: each[:, self.nodes])
             holes = self.forecaster.holes(z, times[chunk], by_rows, history)
             found, columns = self.stack.combined(holes), holes.columns
             spread = np.where(self.stack.helps(holes), scaling.spread[columns], np.nan)
