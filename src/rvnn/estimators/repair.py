@@ -126,11 +126,11 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
             notice(f"Taking {listed(names)} for identifiers or codes, which are left as they are, gaps included.")
         if self.sequential:
             clock, times = clock_of_frame(clock_frame(X))
-            if not self.fit_time(cells, clock, Timeline.of(len(cells), times.steps, times.codes)):
+            if not self.fit_log_observations(cells, clock, Timeline.of(len(cells), times.steps, times.codes)):
                 notice(NO_TIME.format(clock.describe()))
         return self
 
-    def fit_time(self, X: Observations, clock: LogClock, timeline: Timeline) -> bool:
+    def fit_log_observations(self, X: Observations, clock: LogClock, timeline: Timeline) -> bool:
         """Add time to the fitted repair of the rows, if they follow it. Returns whether they do.
 
         Rows that are out of order are first fitted again in order, so that sorting a file changes no result.
@@ -215,13 +215,13 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
         times = self.clock_.read(clock_frame(X))
         return Timeline.of(len(cells), times.steps, times.codes)
 
-    def inspections(self, X: Observations, timeline: Timeline | None) -> Iterator[tuple[Any, Inspection]]:
+    def scan_observations(self, X: Observations, timeline: Timeline | None) -> Iterator[tuple[Any, Inspection]]:
         """Yield the index of some of X's rows, with all that the repair finds in them, until each has come once."""
         in_time = self.log_ and timeline is not None and self.log_.inspections(X, timeline)
         for rows, found in in_time or self._placed().inspections(X):
             yield rows, found.sparing(X[rows], self._spared(X[rows]))
 
-    def completions(
+    def sample_observations(
         self, X: Observations, timeline: Timeline | None, n: int, rng: np.random.Generator
     ) -> Iterator[tuple[Any, np.ndarray]]:
         """Yield the index of some of X's rows, with n completed copies of them, likewise."""
@@ -232,13 +232,13 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
     def inspect_observations(self, X: Observations, rng: np.random.Generator | None = None) -> Inspection:
         """Return all that the repair finds in X, row by row. Given `rng`, the fills are a draw."""
         found = self._placed().inspect(X).sparing(X, self._spared(X))
-        return replace(found, filled=next(self.completions(X, None, 1, rng))[1][0]) if rng else found
+        return replace(found, filled=next(self.sample_observations(X, None, 1, rng))[1][0]) if rng else found
 
     def _gather(self, X: ArrayLike, field: str, cells: Observations | None = None) -> np.ndarray:
         """Return one field of the inspection. The others are never held for more than a chunk of the rows."""
         cells = self._read(X) if cells is None else cells
         result = np.empty(cells.shape, bool if field == "flagged" else cells.values.dtype)
-        for rows, found in self.inspections(cells, self._timeline(X, cells)):
+        for rows, found in self.scan_observations(cells, self._timeline(X, cells)):
             result[rows] = getattr(found, field)
         return result
 
@@ -253,7 +253,7 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
             raise InputError(f"n must be a positive integer, not {n!r}.")
         cells = self._read(X)
         tables = np.empty((n, *cells.shape))
-        for rows, drawn in self.completions(cells, self._timeline(X, cells), n, own_generator(random_state)):
+        for rows, drawn in self.sample_observations(cells, self._timeline(X, cells), n, own_generator(random_state)):
             tables[:, rows] = drawn
         return [rebuilt_frame(X, cells, each, self.inputs_) for each in tables] if self.inputs_.columns else tables
 

@@ -127,7 +127,7 @@ def _as_log(reader: Reader, estimator: CovarianceRepair, given: RepairRequest, s
     (clock, timeline), censored = found, bool(table.counts["bounds"][layout.features].any())
     parts = (_cells(chunk, reader, estimator.inputs_) for chunk in table.source.chunks())
     log = SpooledLog.of(parts, len(layout.features), timeline, censored=censored, stack=stack)
-    if estimator.fit_time(log.cells, clock, timeline):
+    if estimator.fit_log_observations(log.cells, clock, timeline):
         return log
     if layout.time:
         notice(NO_TIME.format(clock.describe()))

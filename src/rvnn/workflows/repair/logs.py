@@ -81,7 +81,7 @@ class SpooledLog:
     def repair(self, estimator: CovarianceRepair, progress: Callable[[float], None]) -> None:
         """Fill in the results, tile by tile."""
         done = 0
-        for rows, found in estimator.inspections(self.cells, self.timeline):
+        for rows, found in estimator.scan_observations(self.cells, self.timeline):
             for name in RESULT.names or ():
                 self.results[name][rows] = getattr(found, name)
             done += len(found.filled)
@@ -89,7 +89,7 @@ class SpooledLog:
 
     def draw(self, estimator: CovarianceRepair, rng: np.random.Generator) -> None:
         """Replace the fills by a draw."""
-        for rows, tables in estimator.completions(self.cells, self.timeline, 1, rng):
+        for rows, tables in estimator.sample_observations(self.cells, self.timeline, 1, rng):
             self.results["filled"][rows] = tables[0]
 
     def inspection(self, rows: slice) -> Inspection:
