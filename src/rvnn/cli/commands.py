@@ -8,7 +8,8 @@ from typer import Argument, Exit, Option, Typer
 
 from rvnn import __version__
 from rvnn.cli import options as o
-from rvnn.cli.output import repair_summary, say, show_check
+from rvnn.cli import service
+from rvnn.cli.output import repair_summary, say
 from rvnn.cli.scores import show_evaluation, show_fit
 from rvnn.disk import is_stream
 
@@ -177,6 +178,7 @@ def predict(
     ] = None,
     flags: Annotated[bool, Option("--flags", help="Add the names of each row's distrusted cells.")] = False,
     step: o.Step = None,
+    keep: o.Trust = None,
     absent_as_lost: o.AbsentAsLost = False,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Score Parquet parts on a Dask cluster.")] = None,
     device: o.Device = "cpu",
@@ -191,7 +193,8 @@ def predict(
     from rvnn.workflows.predict import PredictRequest, predict
     from rvnn.workflows.reading import Use, read_options
 
-    use = Use(model, data, read_options(na_value, sep, decimal, header_row, encoding, sheet), absent_as_lost, device)
+    options = read_options(na_value, sep, decimal, header_row, encoding, sheet)
+    use = Use(model, data, options, absent_as_lost, device, keep=keep or [])
     verbose = sys.stderr.isatty() and not (output is None and sys.stdout.isatty())
     request = PredictRequest(use, output, carry or [], interval, step, scheduler, verbose, explain, flags, threshold)
     predicted = predict(request)
@@ -204,6 +207,7 @@ def evaluate(
     model: o.Model,
     data: o.Data,
     target: o.Target = None,
+    keep: o.Trust = None,
     absent_as_lost: o.AbsentAsLost = False,
     device: o.Device = "cpu",
     json: o.Json = False,
@@ -219,7 +223,7 @@ def evaluate(
     from rvnn.workflows.reading import Use, read_options
 
     options = read_options(na_value, sep, decimal, header_row, encoding, sheet)
-    show_evaluation(evaluate(Use(model, data, options, absent_as_lost, device, target)), as_json=json)
+    show_evaluation(evaluate(Use(model, data, options, absent_as_lost, device, target, keep or [])), as_json=json)
 
 
 @app.command()
@@ -267,6 +271,7 @@ def report(
     data: o.Data,
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The HTML page to write.")],
     target: o.Target = None,
+    keep: o.Trust = None,
     absent_as_lost: o.AbsentAsLost = False,
     device: o.Device = "cpu",
     na_value: o.NaValue = None,
@@ -282,51 +287,9 @@ def report(
     from rvnn.workflows.report import report
 
     options = read_options(na_value, sep, decimal, header_row, encoding, sheet)
-    write_report(output, report(Use(model, data, options, absent_as_lost, device, target), output))
+    write_report(output, report(Use(model, data, options, absent_as_lost, device, target, keep or []), output))
     say(f"Saved {output}.")
 
 
-@app.command()
-def check(
-    model: o.Model,
-    data: o.Data,
-    json: o.Json = False,
-    na_value: o.NaValue = None,
-    sep: o.Sep = None,
-    decimal: o.Decimal = None,
-    header_row: o.HeaderRow = None,
-    encoding: o.Encoding = None,
-    sheet: o.Sheet = None,
-) -> None:
-    """Name the sensors that have failed. Exits with 1 if any has."""
-    from rvnn.workflows.reading import Use, read_options
-    from rvnn.workflows.service import check
-
-    checked = check(Use(model, data, read_options(na_value, sep, decimal, header_row, encoding, sheet)))
-    show_check(checked, as_json=json)
-    raise Exit(int(len(checked.failed) > 0))
-
-
-@app.command()
-def update(
-    model: o.Model,
-    data: o.Data,
-    output: Annotated[Path, Option("--output", "-o", metavar="NEW", help="The model file to write.")],
-    memory: Annotated[float | None, Option(metavar="N", help="Old rows fade by e with every N new ones.")] = None,
-    no_targets: Annotated[bool, Option("--no-targets", help="Follow the covariance alone.")] = False,
-    target: o.Target = None,
-    absent_as_lost: o.AbsentAsLost = False,
-    na_value: o.NaValue = None,
-    sep: o.Sep = None,
-    decimal: o.Decimal = None,
-    header_row: o.HeaderRow = None,
-    encoding: o.Encoding = None,
-    sheet: o.Sheet = None,
-) -> None:
-    """Learn from new rows, with or without their targets, and save the result as a new model."""
-    from rvnn.workflows.reading import Use, read_options
-    from rvnn.workflows.service import update
-
-    options = read_options(na_value, sep, decimal, header_row, encoding, sheet)
-    done = update(Use(model, data, options, absent_as_lost, target=target), output, memory, use_targets=not no_targets)
-    say(f"Learned from {done.n_rows:,} rows, {done.n_labelled:,} of them with a target. Saved {output}.")
+for command in service.check, service.update, service.info:
+    app.command()(command)

@@ -46,6 +46,7 @@ MatchCase = Annotated[bool, Option("--match-case", help="Labels such as Aa and A
 MaxRows = Annotated[int | None, Option(min=10, metavar="N", help="Use about N rows or windows.")]
 Drop = Annotated[list[str] | None, repeated("--drop", "COL", "A column that is no feature.")]
 Keep = Annotated[list[str] | None, repeated("--keep", "COL", "Use a column of numbers that would be left out.")]
+Trust = Annotated[list[str] | None, repeated("--keep", "COL", "Use this sensor even when it seems to have failed.")]
 Window = Annotated[int | None, Option(min=2, metavar="N", help="The rows are instants: cut them into windows of N.")]
 Step = Annotated[int | None, Option(min=1, metavar="N", help="Start a window every N rows.")]
 AbsentAsLost = Annotated[bool, Option("--absent-as-lost", help="Treat an absent feature column as a lost sensor.")]

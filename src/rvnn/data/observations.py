@@ -97,6 +97,10 @@ class Observations:
         """Return a copy in which the columns or channels at these indices are missing."""
         return self.without(np.isin(np.arange(self.shape[1]), columns).reshape(-1, *[1] * (self.ndim - 2)))
 
+    def without_sensors(self, marks: np.ndarray) -> "Observations":
+        """Return the data with the marked cells or whole channels of cases missing. `marks` is (n_rows, n_columns)."""
+        return self.without(marks.reshape(*marks.shape, *[1] * (self.ndim - 2))) if marks.any() else self
+
     def widened(self, columns: np.ndarray) -> "Observations":
         """Return a wider table, in which the marked `columns` hold this one's and the others are missing."""
 

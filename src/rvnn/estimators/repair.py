@@ -25,11 +25,12 @@ from rvnn.messages import InputError, collected_notices, notice
 from rvnn.model.arrays import spread_over, to_numpy
 from rvnn.model.fitted import Model
 from rvnn.model.linalg.gaussian import Gaussian
-from rvnn.model.reference import Reference, learn_reference
+from rvnn.model.reference import Reference
 from rvnn.model.repair.columns import ColumnRepair
 from rvnn.model.repair.inspection import Inspection
 from rvnn.model.repair.logs import LogRepair
-from rvnn.monitoring.health import find_faults, health_table
+from rvnn.monitoring.health import examine
+from rvnn.monitoring.health.residuals import Sensors
 
 NAMING_ROWS = 20_000  # So many of the first rows show whether a column is an identifier.
 SORTED_CELLS = 5_000_000  # of a log that is out of order, which are put in order for the fit of its rows
@@ -115,11 +116,13 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Estimate the covariance, and how far healthy cells stray from it. y is ignored."""
+        from rvnn.fitting.reference import learn_reference
+
         cells, inputs = read_first(self, X, learns=False)
         if self.sequential:
             check_is_log(cells)
         self.fit_observations(cells, inputs)
-        self.reference_ = learn_reference(self.stage_.repair, self.stage_.encoders.nodes(cells))
+        self.reference_ = learn_reference(Sensors(self.stage_.encoders, self.stage_.repair), cells)
         identifiers = _identifiers(inputs, cells.values[:NAMING_ROWS])
         self.identifiers_ |= identifiers
         if names := np.array(inputs.names, object)[identifiers].tolist():
@@ -292,11 +295,10 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
         return self._gather(X, "uncertainty")
 
     def health(self, X: ArrayLike) -> pd.DataFrame:
-        """Which sensors have failed in this batch; see `RVNNRegressor.health`."""
+        """Which sensors have failed in this batch; see `RVNNRegressor.health`. A repair has no `effect` to give."""
         cells, stage = self._read(X), self.stage_
-        return health_table(
-            find_faults(stage.encoders, stage.repair, self.reference_, self.inputs_, cells), self.inputs_
-        )
+        found = examine(Sensors(stage.encoders, stage.repair), self.reference_, self.inputs_, cells)
+        return found.table(self.inputs_)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "stage_" in vars(self)

@@ -1,5 +1,6 @@
 """What a fitted network offers in service: health, explanations and updates."""
 
+from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
 
@@ -13,10 +14,9 @@ from rvnn.estimators.diagnostics import Diagnostics
 from rvnn.estimators.targets import judged_targets, missing_targets
 from rvnn.messages import InputError, notice
 from rvnn.model.fitted import Model
-from rvnn.monitoring.health import MOST_BLAMED, NEW_LEVELS, Fault, health_table, model_faults
+from rvnn.monitoring.health import model_health
+from rvnn.monitoring.health.effects import with_effects
 from rvnn.monitoring.shapley import explain, ranking
-
-MOST_DRIFT, MOST_GAIN = 1.5, 4.0  # in standard deviations, and as a factor
 
 
 def _coded_targets(model: Model, y: Any, n_rows: int) -> np.ndarray:
@@ -31,75 +31,81 @@ def _coded_targets(model: Model, y: Any, n_rows: int) -> np.ndarray:
     return targets
 
 
-def _is_drift(model: Model, index: int, fault: Fault) -> bool:
-    """Whether a sensor is off by so little that targets can calibrate it again."""
-    spread = model.predictor.repair.scaling.spread[model.encoders.first_nodes[index]]
-    if fault.status == "other units":
-        return 1 / MOST_GAIN < fault.size < MOST_GAIN
-    return fault.status == "shifted" and abs(fault.size) < MOST_DRIFT * spread
-
-
-def _failed_sensors(model: Model, X: Observations, *, labelled: bool) -> dict[int, Fault]:
-    """When many sensors seem to have shifted, it is the process that has, and that is to be learned."""
-    faults = {index: each for index, each in model_faults(model, X).items() if each.status != NEW_LEVELS}
-    vague = {
-        index for index, each in faults.items() if each.status in ("shifted", "noisy") or _is_drift(model, index, each)
-    }
-    if len(vague) > max(2, min(len(model.encoders.owners) / 3, MOST_BLAMED - 1)):
-        faults = {index: each for index, each in faults.items() if index not in vague}
-    faults = {index: each for index, each in faults.items() if not (labelled and _is_drift(model, index, each))}
-    if named := [f"{listed([model.inputs.names[index]])} ({each.status})" for index, each in faults.items()]:
-        notice(f"Not learning these sensors' faults as normal: {', '.join(named[:10])}.")
-    return faults
-
-
-def updated(model: Model, X: Observations, y: Any, memory: float | None, *, screen_targets: bool) -> Model:
-    """Learn from X's cells. The model itself is frozen, so an update that fails has changed nothing."""
+def _without_typos(model: Model, X: Observations, y: Any, targets: np.ndarray) -> tuple[Model, np.ndarray]:
+    """Return the rows whose targets are to be learned. Enough targets are judged by each other, as in a fit."""
     from rvnn.estimators.training import screened_rows
     from rvnn.fitting.encoders.covariates import plain_table
+    from rvnn.fitting.targets.outliers import FEWEST_ROWS
+    from rvnn.fitting.update.screening import mistyped_targets
+
+    if len(X) >= FEWEST_ROWS:
+        typos = screened_rows(plain_table(X, model.inputs.columns), X.values, y, None)
+        return model, np.delete(np.arange(len(X)), typos)
+    model, rows = mistyped_targets(model, X, targets)
+    if len(rows):
+        values = np.asarray(y, float)[rows].ravel().tolist()
+        notice(f"Left out the rows {listed(rows.tolist())}: their targets, {listed(values)}, lie far from the answers.")
+    return model, np.delete(np.arange(len(X)), rows)
+
+
+def _row_weights(model: Model, targets: np.ndarray, class_weight: Any) -> np.ndarray:
+    """Return the weights that the fit would have given these rows."""
+    from rvnn.fitting.targets.coding import class_factors
+
+    if not model.targets.classify:
+        return np.ones(len(targets))
+    factors = class_factors(class_weight, model.targets)
+    return factors[targets] / (factors @ model.targets.prior)
+
+
+def updated(model: Model, X: Observations, y: Any, memory: float | None, parameters: dict[str, Any]) -> Model:
+    """Learn from X's cells, with an estimator's `parameters`. The model is frozen, so a failure changes nothing."""
     from rvnn.fitting.update import check_learns, update_model
 
     if memory is not None and not (isinstance(memory, Real) and memory > 0):
         raise InputError(f"memory must be None or a positive number of rows, not {memory!r}.")
-    targets, y = None, None if y is None else judged_targets(model, X, y)
-    if y is not None and np.shape(y)[:1] == (len(X),) and (missing := missing_targets(y, model.inputs)).any():
-        model = updated(model, X[missing], None, memory, screen_targets=screen_targets)
+    if y is None:
+        return update_model(model, X, None, np.ones(len(X)), memory)
+    y = judged_targets(model, X, y)
+    if np.shape(y)[:1] == (len(X),) and (missing := missing_targets(y, model.inputs)).any():
+        model = updated(model, X[missing], None, memory, parameters)
         if missing.all():
             return model
         X, y = X[~missing], np.asarray(y)[~missing]
-    if y is not None:
-        check_learns(model, X)
-        targets = _coded_targets(model, y, len(X))
-        if screen_targets and not model.targets.classify:
-            suspects = screened_rows(plain_table(X, model.inputs.columns), X.values, y, None)
-            kept = np.delete(np.arange(len(X)), suspects)
-            X, targets = X[kept], targets[kept]
-    return update_model(model, X, targets, _failed_sensors(model, X, labelled=y is not None), memory)
+    check_learns(model, X)
+    targets = _coded_targets(model, y, len(X))
+    if parameters["screen_targets"] and not model.targets.classify:
+        model, kept = _without_typos(model, X, y, targets)
+        X, targets = X[kept], targets[kept]
+    weights = _row_weights(model, targets, parameters.get("class_weight"))
+    return update_model(model, X, targets, weights, memory) if len(X) else model
 
 
 class InService(Diagnostics):
-    screen_targets: bool
-
     def health(self, X: ArrayLike) -> pd.DataFrame:
         """Which sensors have failed in this batch, which should be in the order of time and have 50 rows or more.
 
         Returns a frame with one row for each feature, in order. `status` is "ok", "lost", "stuck", "shifted",
-        "noisy", "other units" or "new levels". `size` is then the fraction missing, the stuck value, the shift, the
-        noise's standard deviation, the factor, or the fraction of a category's cells that the model has no name for.
-        `since` is the index of the row or case at which the fault began.
+        "noisy", "other units", "new levels" or "shifted levels". `size` is then the fraction missing, the stuck value,
+        the shift, the noise's standard deviation, the factor, or the fraction of the cells with those levels. `since`
+        and `until` are the indices of the fault's first and last row. `effect` is the mean change that it makes to the
+        answers there, in the target's units or in probability. Of a sensor's several faults, this is the longest.
+
+        If the process has moved, no sensor is to blame, and `attrs["moved"]` names those that disagree.
         """
-        return health_table(model_faults(self._fitted(), self._read(X)), self.model_.inputs)
+        model, cells = self._fitted(), self._read(X)
+        found = model_health(model, cells)
+        return replace(found, faults=with_effects(model, cells, found.faults)).table(model.inputs)
 
     def update(self, X: ArrayLike, y: ArrayLike | None = None, *, memory: float | None = None) -> Self:
         """Learn from new rows, in place and on the CPU. If that fails, the model stays as it was.
 
-        Without y, the covariance follows the rows, apart from sensors that `health` finds to have failed. With y,
-        the kernel readouts, the stacking and the intervals do too, and a sensor that has only drifted is learned.
-        An old row's weight falls by a factor of e with
-        every `memory` new rows: by default half as many as `fit` had, or this batch if larger. `math.inf` forgets
-        nothing.
+        Without y, the covariance follows the rows, apart from sensors that have failed. With y, the kernel readouts,
+        the stacking and the intervals do too, and a sensor that has only drifted is learned. The rows may come one by
+        one or all at once. An old row's weight falls by a factor of e with every `memory` new rows: by default half as
+        many as `fit` had, and at most 2,500. `math.inf` forgets nothing.
         """
-        self.model_ = updated(self._fitted(), self._read(X), y, memory, screen_targets=self.screen_targets)
+        self.model_ = updated(self._fitted(), self._read(X), y, memory, self.get_params(deep=False))
         return self
 
     def explain(self, X: ArrayLike, output: Any = None) -> pd.DataFrame:

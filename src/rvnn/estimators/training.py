@@ -28,6 +28,7 @@ from rvnn.fitting.disclosure import with_lone_classes_swapped
 from rvnn.fitting.encoders import Encoding, fit_encoders
 from rvnn.fitting.encoders.covariates import plain_table
 from rvnn.fitting.fit import Chain, fit_chain
+from rvnn.fitting.reference import learn_reference
 from rvnn.fitting.repair.given_covariance import covariance_rule
 from rvnn.fitting.runtime import fit_settings
 from rvnn.fitting.settings import Settings
@@ -41,8 +42,8 @@ from rvnn.fitting.training_set import TrainingSet
 from rvnn.messages import InputError, checking_input, notice
 from rvnn.model.arrays import row_chunks, spread_over
 from rvnn.model.fitted import Model, Training
-from rvnn.model.reference import learn_reference
 from rvnn.model.targets import Classes, Quantities
+from rvnn.monitoring.health.residuals import Sensors
 from rvnn.progress import progress_bar
 
 
@@ -308,7 +309,8 @@ def fit_model(
     judged = replace(data, X=nodes, splits=design.trial or data.splits)
     held_out = held_out_results(chain, encoding.tested, judged, design.dependence, coding, given)
     training = replace(_record(chain, len(rows), held_out), suspect_rows=suspects)
-    reference = learn_reference(repair, encoding.nodes)
+    order, units = design.dependence.order(len(rows)), design.dependence.groups
+    reference = learn_reference(Sensors(encoders, repair), cells, rows[order], None if units is None else units[order])
     model = Model(
         inputs,
         encoders,

@@ -39,6 +39,12 @@ def secret_generator(X: np.ndarray, seed: int) -> torch.Generator:
     return torch.Generator().manual_seed(int.from_bytes(digest[:8]))
 
 
+def secret_noise(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Return standard Gaussian noise that only someone who holds these exact `values` can make again."""
+    digest = hashlib.sha256(np.ascontiguousarray(values, np.float32).tobytes()).digest()
+    return np.random.default_rng(int.from_bytes(digest)).normal(size=shape)
+
+
 def without_rare_values(X: np.ndarray) -> np.ndarray:
     """Return the table X, with each column made constant in which too few people differ from the commonest value."""
     X, copies = X.copy(), first_copies(X)

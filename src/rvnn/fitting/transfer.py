@@ -11,6 +11,7 @@ from rvnn.fitting.disclosure import in_company, without_rare_cells
 from rvnn.fitting.encoders import fit_encoders
 from rvnn.fitting.fit import USUAL_QUANTILE, fit_covariance, rows_to_sample
 from rvnn.fitting.readouts.network import on_covariance
+from rvnn.fitting.reference import learn_reference
 from rvnn.fitting.runtime import fit_settings
 from rvnn.fitting.settings import Settings
 from rvnn.messages import InputError, notice
@@ -19,10 +20,10 @@ from rvnn.model.column_map import ColumnMap
 from rvnn.model.features import LARGEST_SIGNAL
 from rvnn.model.fitted import Model
 from rvnn.model.predictor import Predictor
-from rvnn.model.reference import learn_reference
 from rvnn.model.repair import Repair, Repaired
 from rvnn.model.repair.inspection import repair_observations
 from rvnn.model.repair.recordings import instants
+from rvnn.monitoring.health.residuals import Sensors
 
 RIDGES = np.geomspace(1e-4, 1e2, 13)  # for each row. Leave-one-out errors choose among them.
 MOST_MAPPED_CELLS = 2**22  # of the rows or instants that a map is fitted to, in the old and new columns together
@@ -93,7 +94,8 @@ def transfer_model(
     else:
         with np.errstate(all="ignore"):
             predictor, how = _behind_map(model, repair, nodes, model.encoders.nodes(paired))
-    moved = Model(inputs, encoders, model.targets, predictor, None, model.training, learn_reference(repair, nodes))
+    reference = learn_reference(Sensors(encoders, repair), X)
+    moved = Model(inputs, encoders, model.targets, predictor, None, model.training, reference)
     training = replace(
         model.training,
         held_out_score=None,

@@ -43,6 +43,7 @@ class Training:
     held_out_interval: tuple[float, float] | None = None  # of the score, at 90%
     validation: str | None = None  # a sentence on what was held out, and why
     transferred: bool = False  # whether the model has been moved to other columns since
+    recent_typos: float = 0.0  # a fading count of the far targets in small updates
 
     def none_held_out(self, what: str) -> InputError:
         reason = "this fit held none out. Fit with early_stopping=True"

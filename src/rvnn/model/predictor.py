@@ -31,6 +31,7 @@ class Predictor:
     readouts: list[Readout]
     stacking: Stacking
     column_map: ColumnMap | None = None  # from the repair's nodes to the front ends', after a transfer
+    centre: Array | None = None  # of the first view's rows, once updates have moved it from 0: (n_nodes, n_values)
 
     @property
     def learned_repair(self) -> Repair:
@@ -52,7 +53,8 @@ class Predictor:
 
         That is its regularised squared Mahalanobis distance xᵀ (C + I)⁻¹ x, scaled to about 1 in training.
         """
-        return (self.network.spectrum.whiten(view.values.swapaxes(0, 1), 1.0) ** 2).mean((0, 2))
+        x = view.values if self.centre is None else view.values - self.centre
+        return (self.network.spectrum.whiten(x.swapaxes(0, 1), 1.0) ** 2).mean((0, 2))
 
     def usable(self, n_times: int) -> list[int]:
         """Return the indices of the readouts that have a weight, and that can take cases of this length."""

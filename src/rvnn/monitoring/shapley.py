@@ -5,7 +5,7 @@ are present, and with none the model answers its prior. With few features every 
 `N_COALITIONS` are, and they fit a linear stand-in whose own Shapley values follow from the covariance.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from math import comb
 
 import numpy as np
@@ -27,6 +27,13 @@ MOST_REGRESSED = 16  # Up to this many features, what the stand-in misses is div
 class Explanation:
     shapley: np.ndarray  # (n_rows, n_features); with the baseline they add up to the answer
     baseline: np.ndarray  # (n_rows,)
+    outputs: np.ndarray  # (n_rows,): the index of the class or the target that is explained
+
+    def ranking(self, names: list[str]) -> pd.DataFrame:
+        """Return each feature's mean absolute Shapley value, and its standard error, largest first."""
+        sizes = np.abs(self.shapley)
+        table = {"importance": sizes.mean(0), "error": sizes.std(0) / len(sizes) ** 0.5}
+        return pd.DataFrame(table, pd.Index(names, name="feature")).sort_values("importance", ascending=False)
 
 
 @dataclass(frozen=True)
@@ -140,7 +147,7 @@ def _explain_chunk(model: Model, X: Observations, output: int | None) -> Explana
             shapley[np.ix_(rows, seen)] = _exact(design.present, gains, total[rows])
         else:
             shapley[np.ix_(rows, seen)] = _sampled(model, X[rows], seen, design, np.c_[gains, total[rows]])
-    return Explanation(shapley, baseline)
+    return Explanation(shapley, baseline, chosen)
 
 
 def explain(model: Model, X: Observations, output: int | None = None) -> Explanation:
@@ -148,13 +155,14 @@ def explain(model: Model, X: Observations, output: int | None = None) -> Explana
     output = 0 if output is None and not model.targets.classify else output
     size = N_COALITIONS * X.row_size * len(model.encoders.owners) // X.shape[1]
     parts = [_explain_chunk(model, X[rows], output) for rows in chunks(len(X), size, 2**21)]
-    return Explanation(
-        np.concatenate([each.shapley for each in parts]), np.concatenate([each.baseline for each in parts])
-    )
+    return Explanation(*(np.concatenate([getattr(part, each.name) for part in parts]) for each in fields(Explanation)))
+
+
+def fixed_output(model: Model) -> int | None:
+    """Return the index of the second of two classes, or else None. Explained throughout, it keeps the signs steady."""
+    return 1 if model.targets.classify and len(model.targets.prior) == 2 else None
 
 
 def ranking(model: Model, X: Observations) -> pd.DataFrame:
-    """Return each feature's mean absolute Shapley value, and its standard error, largest first."""
-    sizes = np.abs(explain(model, X[spread_over(len(X), MOST_RANKED)]).shapley)
-    table = {"importance": sizes.mean(0), "error": sizes.std(0) / len(sizes) ** 0.5}
-    return pd.DataFrame(table, pd.Index(model.inputs.names, name="feature")).sort_values("importance", ascending=False)
+    """Rank the features by their Shapley values in a sample of X's rows."""
+    return explain(model, X[spread_over(len(X), MOST_RANKED)]).ranking(model.inputs.names)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from rvnn import __version__
 from rvnn.messages import InputError
 from rvnn.model.fitted import Model
 from rvnn.persist import format1
@@ -17,6 +18,7 @@ from rvnn.persist.schema import UnknownStageError, pack, unpack
 class Saved:
     parameters: dict[str, Any]  # of the estimator
     model: Model
+    release: str = __version__  # that wrote the file which this was read from
 
 
 def write_model(path: Path, saved: Saved) -> None:
@@ -29,11 +31,11 @@ def read_model(path: Path) -> Saved:
     content = read_container(path)
     try:
         description = format1.upgrade(content.description) if content.version == 1 else content.description
-        saved = Saved(*(unpack(description[key], content.arrays) for key in ("parameters", "model")))
+        parameters, model = (unpack(description[key], content.arrays) for key in ("parameters", "model"))
     except UnknownStageError as error:
         raise InputError(f"{path} holds the stage {error.args[0]!r}, from a newer release. Upgrade rvnn.") from None
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise damaged(path) from None
-    if not (isinstance(saved.parameters, dict) and isinstance(saved.model, Model)):
+    if not (isinstance(parameters, dict) and isinstance(model, Model)):
         raise damaged(path)
-    return saved
+    return Saved(parameters, model, content.release)

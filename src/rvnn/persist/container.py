@@ -10,11 +10,13 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
+from rvnn import __version__
 from rvnn.data.limits import MAX_HEADER
 from rvnn.disk import replacing
 from rvnn.messages import InputError
 
 FORMAT, FORMAT_VERSION = "rvnn", 2
+FIRST_RELEASES = {1: "0.1.0", 2: "0.2.0"}  # of each format. They did not state their number in a file.
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Content:
     version: int
     description: Any
     arrays: dict[str, np.ndarray]
+    release: str  # that saved it
 
 
 def _checksum(description: str, arrays: dict[str, np.ndarray]) -> str:
@@ -36,6 +39,7 @@ def write_container(path: Path, description: Any, arrays: dict[str, np.ndarray])
     metadata = {
         "format": FORMAT,
         "format_version": str(FORMAT_VERSION),
+        "release": __version__,
         "model": text,
         "sha256": _checksum(text, arrays),
     }
@@ -89,7 +93,8 @@ def read_container(path: Path) -> Content:
             version = _version(path, metadata)
             arrays = {name: file.get_tensor(name) for name in names}
         if metadata["sha256"] == _checksum(metadata["model"], arrays):
-            return Content(version, json.loads(metadata["model"]), arrays)
+            release = metadata.get("release", FIRST_RELEASES[version])
+            return Content(version, json.loads(metadata["model"]), arrays, release)
     except InputError:
         raise
     except (SafetensorError, ValueError, LookupError, TypeError, AttributeError, RecursionError):

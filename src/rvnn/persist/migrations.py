@@ -15,7 +15,7 @@ from rvnn.data.levels import Levels
 from rvnn.model.encoders import Encoders
 from rvnn.model.encoders.angles import Angle
 from rvnn.model.encoders.categories import Category, Indicators
-from rvnn.model.reference import Reference
+from rvnn.model.reference import GAUSSIAN_SIZE, LENGTHS, Reference
 from rvnn.model.repair.damage.released import ReleasedRules
 from rvnn.model.repair.imputers import Imputers
 from rvnn.model.repair.marginals import Support
@@ -25,7 +25,6 @@ Fields = dict[str, Any]
 RENAMED_STAGES = {"committee": "stacked imputers", "form": "imputers", "blend": "stacking"}
 RENAMED_FIELDS = {  # by the stage's name today
     "predictor": {"blend": "stacking"},
-    "reference": {"wander": "block_variance"},
     "stacked imputers": {"forms": "scales", "residuals": "residual_model"},
     "residuals": {"share": "outlier_fraction", "calm": "prior_count"},
     "ranks": {"telling_flags": "informative_flags", "telling_gaps": "informative_gaps"},
@@ -40,9 +39,8 @@ def _assumed_reference(n_nodes: int) -> Reference:
     ones = np.ones(n_nodes)
     return Reference(
         n_rows=100,
-        mean=np.outer((0, 0.8), ones),
-        variance=np.outer((1, 0.4), ones),
-        block_variance=np.multiply.outer([(0.2, 0.2), (0.02, 0.02)], ones),
+        usual=np.outer((0, GAUSSIAN_SIZE), ones),
+        between=np.multiply.outer(np.linspace((0.2, 0.2), (0.02, 0.02), len(LENGTHS)), ones),
         missing=0.2 * ones,
         repeats=0.7 * ones,
         longest_run=ones,
@@ -86,7 +84,16 @@ def _from_any_ridge(old: Fields) -> tuple[str, Fields]:
     return "linear ridge", {"front_end": old["front_end"], "weights": old["linear"], "intercept": old["intercept"]}
 
 
-REPLACED_STAGES = {"table repair": _from_one_gaussian, "ridge": _from_any_ridge}
+def _from_means(old: Fields) -> tuple[str, Fields]:
+    """Release 0.2.0 kept means of the residuals, and how they wandered over 20 rows and over a twelfth of them all."""
+    short, long = old["wander"]
+    along = np.interp(np.log(LENGTHS), np.log([20, max(old["n_rows"] / 12, 21)]), [0, 1])[:, None, None]
+    usual = old["mean"] * np.array([[1], [GAUSSIAN_SIZE / math.sqrt(2 / math.pi)]])
+    kept = {key: old[key] for key in ("n_rows", "missing", "repeats", "longest_run")}
+    return "sensor reference", kept | {"usual": usual, "between": short + along * (long - short)}
+
+
+REPLACED_STAGES = {"table repair": _from_one_gaussian, "ridge": _from_any_ridge, "reference": _from_means}
 
 
 def _from_levels(old: Fields) -> Fields:
@@ -139,6 +146,8 @@ def migrated(name: str, content: Fields) -> tuple[str, Fields]:
         content["growth"] = np.pad(content["growth"], ((0, 1), (0, 0)))
     if name == "stacked imputers" and "damage" not in content:
         content["damage"] = ReleasedRules(content.pop("corroborates", True))
+    if name == "stacking" and (products := content.pop("errors", None)) is not None:
+        content["squared_errors"] = np.tile(products.diagonal(), (2, 1))
     if name == "columns" and "levels" in content:
         content = _from_levels(content)
     if name == "model" and "encoders" not in content:

@@ -41,7 +41,7 @@ from rvnn.model.predictor import Predictor
 from rvnn.model.readouts.kernel import KernelReadout, Sums, TargetWarp
 from rvnn.model.readouts.network import Linear, MeanHead, NetworkReadout, NodeHead
 from rvnn.model.readouts.ridge import FourierRidgeReadout, RidgeReadout
-from rvnn.model.reference import Reference
+from rvnn.model.reference import Reference, ResidualSums
 from rvnn.model.repair import ZeroFill
 from rvnn.model.repair.damage import DamageModel
 from rvnn.model.repair.damage.released import ReleasedRules
@@ -61,7 +61,8 @@ from rvnn.persist.migrations import migrated, rearranged
 
 STAGES: dict[str, type] = {
     "model": Model,
-    "reference": Reference,
+    "sensor reference": Reference,
+    "residual sums": ResidualSums,
     "inputs": Inputs,
     "columns": Columns,
     "levels": Levels,

@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 
 from rvnn import __version__
 from rvnn.disk import replacing
-from rvnn.monitoring.health import NEW_LEVELS
 from rvnn.report import figures
 from rvnn.report.figures import Picture, Section, picture
 from rvnn.report.plots import draw_responses, plot_damage, plot_draws, plot_matrix
@@ -26,6 +25,11 @@ def _used(findings: Findings) -> Section:
         ),
         picture("How far held-out data trusted each view.", partial(figures.view_weights, views=findings.views)),
     ]
+    if findings.directions:
+        caption = (
+            "Which way the leading features move the answers, by their Shapley values. That shows no cause."
+        )
+        section.table = [[caption], ["Feature", "Direction"], *map(list, findings.directions.items())]
     for name, means in findings.evoked.items():
         section.pictures.append(
             picture(f"Each class's mean waveform in {name}.", partial(figures.class_means, means=means))
@@ -35,13 +39,8 @@ def _used(findings: Findings) -> Section:
 
 def _sensors(findings: Findings) -> Section:
     checked, section = findings.checked, Section("The sensors over time")
-    section.warnings = [
-        f"{name} has new levels in {each['size']:.0%} of the rows, since row {each.since:,}."
-        if each.status == NEW_LEVELS
-        else f"{name} seems to have failed: {each.status}, since row {each.since:,}."
-        for name, each in checked.failed.iloc[:6].iterrows()
-    ]
-    section.warnings += [checked.outside_text()] if checked.outside else []
+    section.warnings = [f"{each.feature}: {checked.describe(each)}" for each in checked.findings[:6]]
+    section.warnings += checked.process.sentences()
     caption = "Each sensor's residual against the others, in standard deviations. A sound one stays near 0."
     if findings.damage.looked and findings.drift.size:
         section.pictures.append(picture(caption, partial(figures.residuals_over_time, drift=findings.drift)))

@@ -1,6 +1,6 @@
 """A model's answers to one table, as frames."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
@@ -18,8 +18,8 @@ from rvnn.messages import notice
 from rvnn.model.fitted import Answers, Model
 from rvnn.model.repair.logs.past import History
 from rvnn.model.targets import Classes
-from rvnn.monitoring.shapley import explain
-from rvnn.workflows.service import Watch
+from rvnn.monitoring.shapley import explain, fixed_output
+from rvnn.workflows.watch import Watch
 
 
 def _class_columns(
@@ -68,24 +68,28 @@ class Job:
     n_reasons: int | None = None  # how many of the largest Shapley values in each answer to add
     flags: bool = False  # whether to add the names of the distrusted cells
     threshold: float | None = None
+    keep: Sequence[int] = ()  # the columns that are used even when they seem to have failed
+
+    def watch(self) -> Watch:
+        return Watch(self.model, self.keep)
 
     def reader(self, table: Table, later: Iterable[Table] = ()) -> Reader:
         return Reader(table, self.layout, labelled=False, carry=self.carry, lost_ok=self.lost_ok, later=later)
 
     def _reasons(self, model: Model, X: Observations) -> dict[str, np.ndarray]:
-        shapley, columns = explain(model, X).shapley, {}
+        shapley, columns = explain(model, X, fixed_output(model)).shapley, {}
         for rank, indices in enumerate(np.argsort(-np.abs(shapley), 1, kind="stable").T[: self.n_reasons], 1):
             columns[f"feature_{rank}"] = np.array(model.inputs.names, object)[indices]
             columns[f"share_{rank}"] = shapley[np.arange(len(X)), indices]
         return columns
 
-    def _answer_columns(self, model: Model, X: Observations, answers: Answers) -> pd.DataFrame:
+    def _answer_columns(self, model: Model, X: Observations, answers: Answers, left_out: np.ndarray) -> pd.DataFrame:
         columns = answer_columns(self.model, answers, self.interval, self.threshold)
         columns |= self._reasons(model, X) if self.n_reasons else {}
         if self.flags:
             flagged = model.column_repair.inspect(X).flagged.reshape(*X.shape[:2], -1).any(2)
             names = np.array(model.inputs.names, object)
-            columns["distrusted"] = np.array(["; ".join(names[row]) for row in np.asarray(flagged)], object)
+            columns["distrusted"] = np.array(["; ".join(names[row]) for row in np.asarray(flagged) | left_out], object)
         return pd.DataFrame(columns)
 
     def _frame(self, batch: Batch, answers: pd.DataFrame, reader: Reader) -> pd.DataFrame:
@@ -106,16 +110,17 @@ class Job:
     def frames(self, reader: Reader, watch: Watch, history: History) -> Iterator[tuple[pd.DataFrame, int]]:
         """Yield the predictions of each batch, and the last row that it reaches.
 
-        The rows are shown to `watch`, and a sequential model adds them to its `history`.
+        The `watch` says which sensors to do without, and a sequential model adds the rows to its `history`.
         """
         model, n_empty = placed_model(self.model, self.device), 0
         for batch in reader:
             X = model.with_past(model.inputs.read(batch.X), times_of(batch.about), history)
+            left_out = watch.left_out(X, batch.about["first_row"].to_numpy())
+            X = X.without_sensors(left_out)
             answers = model.answer(X)
             n_empty += int(answers.empty.sum())
-            watch.add(X, batch.about["first_row"].to_numpy())
             yield (
-                self._frame(batch, self._answer_columns(model, X, answers), reader),
+                self._frame(batch, self._answer_columns(model, X, answers, left_out), reader),
                 int(batch.about["last_row"].iloc[-1]),
             )
         if n_empty:

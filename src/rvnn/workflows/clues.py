@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from rvnn.fitting.splits.windows import apart, window_stretches
 from rvnn.messages import notice
 from rvnn.model.fitted import Model
 from rvnn.workflows.reading import Use, as_cells, read_columns
+from rvnn.workflows.watch import kept_columns, watched
 
 
 def file_clues(examples: DataSet, layout: Layout, others: list[str], dropped: Sequence[str] = ()) -> Clues:
@@ -32,8 +34,12 @@ def file_clues(examples: DataSet, layout: Layout, others: list[str], dropped: Se
 
 
 def read_for_scoring(model: Model, use: Use, *, need_target: bool) -> tuple[DataSet, Clues]:
-    """Return the cells of some files, with the clues to how their rows depend on each other."""
-    examples, layout, others = read_columns(model, use, need_target=need_target, carry=True)
+    """Return the `watched` cells of some files, with the clues to how their rows depend on each other.
+
+    With `need_target` they are only to be scored, so what the watch finds comes as notices.
+    """
+    batches = partial(watched, model, kept_columns(model, use.keep), reports=need_target)
+    examples, layout, others = read_columns(model, use, need_target=need_target, carry=True, batches=batches)
     return as_cells(model, examples), file_clues(examples, layout, others)
 
 

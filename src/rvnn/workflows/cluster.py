@@ -14,7 +14,6 @@ from rvnn.files.tables.sources import ReadOptions
 from rvnn.files.tables.table import Table
 from rvnn.messages import InputError, collected_notices, notice
 from rvnn.workflows.answers import Job
-from rvnn.workflows.service import Watch
 
 CONNECT_SECONDS = 10
 WORKER_SECONDS = 60
@@ -30,7 +29,7 @@ class _Part:
 
 def _predict_part(job: Job, root: Path, part: _Part, options: ReadOptions) -> tuple[list[pd.DataFrame], list[str]]:
     with collected_notices() as notices:
-        source, watch = ParquetSource(root, [part.file], part.schema), Watch(job.model)
+        source, watch = ParquetSource(root, [part.file], part.schema), job.watch()
         if not any(map(len, source.tables())):
             return [], notices
         table = Table(part.file, source, options)

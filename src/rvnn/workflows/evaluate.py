@@ -5,7 +5,7 @@ from rvnn.messages import notice
 from rvnn.workflows.clues import read_for_scoring
 from rvnn.workflows.reading import Use, open_model, targets_of
 from rvnn.workflows.scores import Summary, fraction_trained_on, judge, summarise
-from rvnn.workflows.service import note_health
+from rvnn.workflows.watch import trusted_cells
 
 
 def evaluate(use: Use) -> Summary:
@@ -13,7 +13,6 @@ def evaluate(use: Use) -> Summary:
     examples, clues = read_for_scoring(model, use, need_target=True)
     if (seen := fraction_trained_on(model, examples.X) or 0) > 0.005:
         notice(f"The model was trained on about {seen:.0%} of this data, so the score flatters it.")
-    note_health(model, examples.X, examples.about["first_row"].to_numpy())
     working = placed_model(model, use.device)
-    verdict = judge(working, examples.X, targets_of(working, examples), clues, warn=True)
+    verdict = judge(working, trusted_cells(examples), targets_of(working, examples), clues, warn=True)
     return summarise(model, examples.X, verdict.scores, verdict.dependence)

@@ -12,11 +12,12 @@ from rvnn.files.tables.writing import check_outputs, check_table_destination, ta
 from rvnn.messages import InputError, notice
 from rvnn.model.fitted import Model
 from rvnn.model.repair.logs.past import History
+from rvnn.monitoring.shapley import fixed_output
 from rvnn.progress import progress_bar
 from rvnn.workflows.answers import Job
 from rvnn.workflows.cluster import on_cluster
 from rvnn.workflows.reading import Use, layout_of, open_model
-from rvnn.workflows.service import Watch
+from rvnn.workflows.watch import kept_columns
 
 WATCHED_ROWS = 200
 
@@ -56,6 +57,8 @@ def _job(request: PredictRequest) -> Job:
     layout = layout_of(model)
     if request.threshold is not None:
         _check_threshold(model, request.threshold)
+    if request.n_reasons and model.targets.classify and (output := fixed_output(model)) is not None:
+        notice(f"The shares explain the probability of {model.targets.labels.tolist()[output]!r}.")
     if request.step and layout.event_offset is not None:
         raise InputError("--step is the distance between windows, but this model predicts one trial for each event.")
     if request.step and not layout.window:
@@ -71,6 +74,7 @@ def _job(request: PredictRequest) -> Job:
         n_reasons=request.n_reasons,
         flags=request.flags,
         threshold=request.threshold,
+        keep=kept_columns(model, use.keep),
     )
 
 
@@ -79,7 +83,7 @@ def _here(job: Job, use: Use, output: Path | None) -> Iterator[tuple[pd.DataFram
     check_outputs([output], [reader.table.path for reader in readers])
     done, total = 0, sum(reader.table.n_rows for reader in readers)
     for reader in readers:
-        watch = Watch(job.model)
+        watch = job.watch()
         for frame, row in job.frames(reader, watch, {}):
             yield job.from_file(frame, reader.table.path) if len(readers) > 1 else frame, (done + row) / total
         done += reader.table.n_rows
@@ -88,12 +92,12 @@ def _here(job: Job, use: Use, output: Path | None) -> Iterator[tuple[pd.DataFram
 
 def _piped(job: Job, use: Use) -> Iterator[tuple[pd.DataFrame, float]]:
     """Each row is answered as it arrives. The sensors are checked on every stretch of `WATCHED_ROWS`."""
-    watch, tables = Watch(job.model), piped_tables(job.layout, use.options)
+    watch, tables = job.watch(), piped_tables(job.layout, use.options)
     history: History = {}
     for table in tables:  # A window may span several arrivals, so a reader of windows takes all the rest.
         for frame, _ in job.frames(job.reader(table, tables if job.layout.window else ()), watch, history):
             yield frame, 0
-            if watch.n_seen >= WATCHED_ROWS:
+            if watch.n_sampled >= WATCHED_ROWS:
                 watch.report()
     watch.report()
 

@@ -1,8 +1,7 @@
 """Open a model, and the files that it is to be used on."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -55,6 +54,7 @@ class Use:
     absent_as_lost: bool = False
     device: str = "cpu"
     target: str | None = None  # if it is not named as in training
+    keep: list[str] = field(default_factory=list)  # the sensors that are used even when they seem to have failed
 
 
 def date_orders(inputs: Inputs, names: list[str]) -> dict[str, str | None]:
@@ -146,18 +146,27 @@ def other_columns(tables: list[Table], layout: Layout) -> list[str]:
     return [] if layout.window else names[:MOST_OTHERS]
 
 
-def _with_past(model: Model, reader: Reader) -> Iterator[Batch]:
+def _with_past(model: Model, batches: Iterable[Batch]) -> Iterator[Batch]:
     """Add a sequential model's fills to a file's batches, while they still have the rows that will be left out."""
     history: History = {}
-    for batch in reader:
+    for batch in batches:
         cells = model.with_past(model.inputs.read(batch.X), times_of(batch.about), history)
         yield Batch(replace(batch.X, fill=cells.fill, fill_deviation=cells.fill_deviation), batch.about)
 
 
 def read_columns(
-    model: Model, use: Use, *, need_target: bool, ignore_target: bool = False, carry: bool = False
+    model: Model,
+    use: Use,
+    *,
+    need_target: bool,
+    ignore_target: bool = False,
+    carry: bool = False,
+    batches: Callable[[Reader], Iterable[Batch]] = iter,
 ) -> tuple[DataSet, Layout, list[str]]:
-    """Return the examples in the model's columns, how they were read, and the `other_columns` that they `carry`."""
+    """Return the examples in the model's columns, how they were read, and the `other_columns` that they `carry`.
+
+    Each file is read through `batches`.
+    """
     layout = layout_of(model)
     layout = replace(layout, target=use.target or layout.target)
     if need_target and not layout.target:
@@ -168,9 +177,8 @@ def read_columns(
         raise InputError("This model predicts several targets, and --target names one. Score it in Python.")
     others = other_columns(tables, layout) if carry else []
     readers = [Reader(table, layout, labelled=labelled, carry=others, lost_ok=use.absent_as_lost) for table in tables]
-    examples = gather(
-        readers, None, 0, labelled=need_target, batches=partial(_with_past, model) if model.past else iter
-    )
+    filled = (lambda reader: _with_past(model, batches(reader))) if model.past else batches
+    examples = gather(readers, None, 0, labelled=need_target, batches=filled)
     if labelled and not layout.classify:
         examples = _without_new_codes(examples, model, drop=need_target)
     about = examples.about.copy()

@@ -15,25 +15,29 @@ from rvnn.files.tables.writing import check_outputs
 from rvnn.fitting.splits.dependence import Clues
 from rvnn.model.arrays import finite_or_nan, spread_over
 from rvnn.model.fitted import Model
-from rvnn.model.reference import as_rows, residual_signs
 from rvnn.model.repair.inspection import repair_observations
 from rvnn.model.repair.marginals import standardize
 from rvnn.model.repair.recordings import instants
 from rvnn.monitoring.diagnostics import FrequencyResponse, corrected_matrix, estimated_covariance, filter_responses
+from rvnn.monitoring.directions import direction
+from rvnn.monitoring.health import sensors_of
+from rvnn.monitoring.health.residuals import as_rows, rows_a_case
 from rvnn.monitoring.scores import LEVEL
-from rvnn.monitoring.shapley import ranking
+from rvnn.monitoring.shapley import MOST_RANKED, explain, fixed_output
+from rvnn.workflows.check import Checked, check_rows
 from rvnn.workflows.clues import read_for_scoring
 from rvnn.workflows.damage import Damage, draws_of
 from rvnn.workflows.reading import Use, open_model, targets_of
 from rvnn.workflows.scores import Verdict, fraction_trained_on, judge, under_damage
-from rvnn.workflows.service import Checked, check_rows
+from rvnn.workflows.watch import trusted_cells
 
 if TYPE_CHECKING:
     from rvnn.estimators.held_out import HeldOut
 
 SHOWN_CELLS, PROBED_CELLS = 2_000_000, 16_000  # The second is for what predicts the same rows many times.
 FEWEST_PROBED, FEWEST_RANKED = 100, 20
-MOST_STRETCHES = 60
+MOST_STRETCHES, DRIFT_CELLS = 60, 400_000  # of the picture of the residuals
+N_LEADING = 8  # features whose directions are given
 MOST_DRAWN = 2000  # features in a matrix; more are drawn as every nth
 
 
@@ -68,6 +72,7 @@ class Findings:
     draws: dict[str, tuple[np.ndarray, np.ndarray]]  # as from `draws_of`
     about: pd.DataFrame  # the file and the first row of each case in `damage`
     ranking: pd.DataFrame  # of the features, by their Shapley values
+    directions: dict[str, str]  # of the leading ones' effects, for a table
     views: dict[str, float]
     evoked: dict[str, pd.DataFrame]
     checked: Checked
@@ -157,20 +162,32 @@ def _evoked(model: Model, damage: Damage, y: pd.Series, views: dict[str, float])
 
 
 def _drift(model: Model, X: Observations, first_rows: np.ndarray) -> pd.DataFrame:
-    """Return each number's mean residual in each stretch of the rows, by the stretch's first row."""
-    rows, cases = as_rows(X)
-    parts = np.array_split(np.arange(len(rows)), min(MOST_STRETCHES, max(1, len(rows) // 10)))
-    encoders = model.encoders
-    by_node = residual_signs(model.predictor.repair, encoders.nodes(Observations(rows)).values)[0]
+    """Return each number's median residual in each stretch of the rows, by the stretch's first row."""
+    if not model.predictor.repair.gaussian:
+        return pd.DataFrame()
+    cases, encoders = spread_over(len(X), max(FEWEST_PROBED, DRIFT_CELLS // X.row_size)), model.encoders
+    by_node = sensors_of(model).residuals(as_rows(X[cases]))
     names = np.array(model.inputs.names, object)[encoders.numbers]
     residuals = pd.DataFrame(by_node[:, encoders.first_nodes[encoders.numbers]], columns=names)
-    return pd.DataFrame([residuals.iloc[part].mean() for part in parts], [first_rows[cases[part[0]]] for part in parts])
+    parts = np.array_split(np.arange(len(residuals)), min(MOST_STRETCHES, max(1, len(residuals) // 10)))
+    starts = [first_rows[cases[part[0] // rows_a_case(X)]] for part in parts]
+    return pd.DataFrame([residuals.iloc[part].median() for part in parts], starts)
+
+
+def _leading_features(model: Model, X: Observations) -> tuple[pd.DataFrame, dict[str, str]]:
+    """Return the ranking of the features, and the directions of the first few."""
+    X = X[spread_over(len(X), int(np.clip(PROBED_CELLS // X.row_size // 2, FEWEST_RANKED, MOST_RANKED)))]
+    found, names = explain(model, X, fixed_output(model)), model.inputs.names
+    ranking = found.ranking(names)
+    leading = ranking.index[ranking["importance"] > 0][:N_LEADING] if X.ndim == 2 else []
+    return ranking, {name: direction(model, X.substituted, found, names.index(name)) for name in leading}
 
 
 def _examine(model: Model, X: Observations, about: pd.DataFrame, device: str, results: Results | None) -> Findings:
     shown, working = _few(X, np.arange(len(X)), SHOWN_CELLS), placed_model(model, device)
     damage = Damage.of(X[shown], working)
     views = _views_used(model)
+    ranking, directions = _leading_features(working, X)
     first_rows = about["first_row"].to_numpy()
     return Findings(
         model=model,
@@ -180,10 +197,11 @@ def _examine(model: Model, X: Observations, about: pd.DataFrame, device: str, re
         damage=damage,
         draws=draws_of(X, model),
         about=about.iloc[shown],
-        ranking=ranking(working, X[spread_over(len(X), max(FEWEST_RANKED, PROBED_CELLS // X.row_size // 2))]),
+        ranking=ranking,
+        directions=directions,
         views=views,
         evoked=_evoked(model, damage, about["y"].iloc[shown], views),
-        checked=check_rows(model, X, first_rows),
+        checked=check_rows(model, X, about),
         drift=_drift(model, X, first_rows),
         inside=_inside(model, X[shown]),
     )
@@ -192,7 +210,7 @@ def _examine(model: Model, X: Observations, about: pd.DataFrame, device: str, re
 def examine_fit(
     model: Model, X: Observations, about: pd.DataFrame, device: str, held_out: "HeldOut | None"
 ) -> Findings:
-    """Examine a model on its training data. `about` has each row's y, file and first_row."""
+    """Examine a model on its training data. `about` has each row's y, file, first_row and last_row."""
     results = None
     if held_out:
         tested = placed_model(held_out.tested_model(model), device)
@@ -206,5 +224,5 @@ def report(use: Use, output: Path) -> Findings:
     model = open_model(use)
     examples, clues = read_for_scoring(model, use, need_target=False)
     working = placed_model(model, use.device)
-    results = _new_results(working, examples.X, targets_of(working, examples), clues)
+    results = _new_results(working, trusted_cells(examples), targets_of(working, examples), clues)
     return _examine(model, examples.X, examples.about, use.device, results)

@@ -1,5 +1,6 @@
 """Fit conformal intervals and sets to held-out answers."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,10 @@ from rvnn.model.ensemble.conformal import ClassSets, Intervals, class_scores, er
 MOST_SCORES = 1000  # So many quantiles resolve a coverage to a thousandth.
 GROWTH_ROUNDS = 3  # of reweighted least squares
 LEAST_GROWTH = 0.01, 0.01, 0, 0  # a to d, over the mean squared error. So no width is 0, and damage always widens it.
-EVIDENCE_ROWS = 300  # So many new rows weigh as much as all before, since their errors are more recent.
+MEMORIES = (
+    300,
+    1000,
+)  # in rows. Scores fade as the model's rows do, but not so fast as to be few, or so slowly as to lag.
 
 
 def _fit_growth(squared: np.ndarray, terms: np.ndarray) -> np.ndarray:
@@ -46,23 +50,30 @@ def fit_sets(probabilities: np.ndarray, classes: np.ndarray) -> ClassSets:
     return ClassSets([thinned(each[classes == index]) for index, each in enumerate(class_scores(probabilities).T)])
 
 
-def _mixed(old: np.ndarray, new: np.ndarray, weight: float) -> np.ndarray:
-    """Mix in, with at least this `weight`, the nonconformity scores of rows that were predicted unseen."""
+def _mixed(old: np.ndarray, new: np.ndarray, retained: float) -> np.ndarray:
+    """Mix in the nonconformity scores of rows that were predicted unseen, during which a row fades to `retained`.
+
+    The result is a systematic sample of the weighted scores (Kitagawa, 1996). That is unbiased, so no number of small
+    updates moves a quantile by itself. Its offset is taken from the new scores' digits.
+    """
     if not (len(old) and len(new)):
         return thinned(np.concatenate([old, new]))
-    n_new = round(MOST_SCORES * max(weight, len(new) / (len(new) + EVIDENCE_ROWS)))
-    parts = (old, MOST_SCORES - n_new), (new, n_new)
-    mixed = np.concatenate([np.quantile(each, (np.arange(n) + 1) / (n + 1), 0, method="weibull") for each, n in parts])
-    kept = np.linspace(0, len(mixed) - 1, min(MOST_SCORES, len(old) + len(new))).round().astype(int)
-    return thinned(np.sort(mixed, 0)[kept])
+    memory = np.clip(-len(new) / math.log(np.clip(retained, 1e-300, 1 - 1e-15)), *MEMORIES)
+    faded = math.exp(-len(new) / memory)
+    masses = faded * min(len(old), memory) / len(old), (1 - faded) * memory / len(new)
+    scores, weights = np.concatenate([old, new]), np.repeat(masses, [len(old), len(new)])
+    count, offset = min(len(scores), MOST_SCORES), float(np.sum(new * 1e3 % 1) % 1)
+    levels = (np.arange(count) + offset) / count
+    return np.quantile(scores, levels, 0, method="inverted_cdf", weights=weights)
 
 
-def update_intervals(intervals: Intervals, scores: np.ndarray, weight: float) -> Intervals:
-    """Learn from the nonconformity scores of new rows, which have this fraction of all the weight."""
-    return replace(intervals, scores=_mixed(intervals.scores, scores, weight))
+def update_intervals(intervals: Intervals, scores: np.ndarray, retained: float) -> Intervals:
+    """Learn from the nonconformity scores of new rows, during which the model's old rows fade to `retained`."""
+    return replace(intervals, scores=_mixed(intervals.scores, scores, retained))
 
 
-def update_sets(sets: ClassSets, probabilities: np.ndarray, classes: np.ndarray, weight: float) -> ClassSets:
+def update_sets(sets: ClassSets, probabilities: np.ndarray, classes: np.ndarray, retained: float) -> ClassSets:
     """Learn likewise from the probabilities that new rows got, within each class."""
-    pairs = zip(sets.scores, fit_sets(probabilities, classes).scores, strict=True)
-    return ClassSets([_mixed(old, new, weight) for old, new in pairs])
+    scores, fractions = class_scores(probabilities), np.bincount(classes, minlength=len(sets.scores)) / len(classes)
+    new = [scores[classes == code, code] for code in range(len(sets.scores))]
+    return ClassSets(list(map(_mixed, sets.scores, new, retained**fractions)))

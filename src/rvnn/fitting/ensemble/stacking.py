@@ -9,14 +9,14 @@ from scipy.optimize import minimize_scalar, nnls
 from torch import Tensor
 from torch.nn import functional
 
+from rvnn.model.arrays import softmax
 from rvnn.model.ensemble.stacking import Stacking
 
 EVENNESS = 0.05  # Pulls the weights towards equal, since few held-out rows cannot tell close readouts apart.
 COPIES_WEIGHT = 0.3  # of all a row's damaged copies together, beside the row as it came
 LEAST_WEIGHT = 0.03  # A readout with less is not worth its time at prediction.
 LOG_TEMPERATURES = -8, 5  # the range searched for the log of an inverse temperature
-EVIDENCE_ROWS = 100  # With this many new rows to judge by, the weights move half of the way to what those prefer.
-MEMORY_POWER = 0.25  # The weights remember four times as long as a readout, since a stale one is lucky at times.
+EVIDENCE_ROWS = 100  # With so many new rows, the weights come e times nearer to those that the rows prefer.
 
 
 def simplex_weights(gram: np.ndarray, evenness: float) -> np.ndarray:
@@ -75,8 +75,15 @@ def fit_stacking(
     return Stacking((chosen / chosen.sum()).tolist(), inverse_temperatures)
 
 
-def update_stacking(stacking: Stacking, errors: np.ndarray, retained: float, n_rows: int) -> Stacking:
-    """Move the weights towards those that the readouts' `errors` on new rows prefer, (n_readouts, n_errors)."""
-    products = errors @ errors.T + (0 if stacking.errors is None else retained**MEMORY_POWER * stacking.errors)
-    moved = (simplex_weights(products, EVENNESS) - stacking.weights) * n_rows / (n_rows + EVIDENCE_ROWS)
-    return replace(stacking, weights=(stacking.weights + moved).tolist(), errors=products)
+def update_stacking(stacking: Stacking, squared_errors: np.ndarray, retained: float, n_rows: int) -> Stacking:
+    """Move the weights towards the inverse of the product of each readout's two `squared_errors`, (2, n_readouts).
+
+    Those are summed over new rows, before and after it learned. As in Bates and Granger (1969), the errors'
+    correlations are ignored: weights that cancel one period's errors against each other fail in the next.
+    """
+    sums = squared_errors + (0 if stacking.squared_errors is None else retained * stacking.squared_errors)
+    preferred = softmax(-np.log(sums + 1e-12).sum(0))
+    preferred = np.where(preferred >= min(LEAST_WEIGHT, preferred.max()), preferred, 0)
+    weights = stacking.weights - math.expm1(-n_rows / EVIDENCE_ROWS) * (preferred / preferred.sum() - stacking.weights)
+    weights[(preferred == 0) & (weights < LEAST_WEIGHT / 3)] = 0
+    return replace(stacking, weights=(weights / weights.sum()).tolist(), squared_errors=sums)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
 import torch
 
 from rvnn.fitting.features.views import Features
@@ -51,7 +52,8 @@ class Candidate:
 class UpdateStep:
     """How the rows of one update weigh against those before."""
 
+    n_rows: int  # A sample may stand for them.
     retained: float  # the factor on each old row's weight
     weight: float  # the new rows' fraction of all the weight
-    row_weight: float = 1.0  # that of each new row; over 1 where a sample stands for them
+    row_weights: np.ndarray = field(default_factory=lambda: np.ones(0))  # by class; 1 on average in training
     n_first: int = 0  # The rows after these judge what a readout has learned from these alone.

@@ -34,6 +34,18 @@ def renew_centres(
     return readout, root.T @ root
 
 
+def _shared_out(moments: Tensor, intercept: int, step: UpdateStep) -> tuple[Tensor, Tensor]:
+    """Return the old rows' moments and the new rows' weights, scaled so that the new have the step's fraction.
+
+    Together they weigh as much as the faded old rows and all the new ones, against which the penalty is set. The
+    moment at the index of the `intercept` is the old rows' whole weight.
+    """
+    old = float(moments[intercept, intercept])
+    total = step.retained * old + step.n_rows
+    weights = as_tensor(step.row_weights, "cpu") * (step.weight * total / len(step.row_weights))
+    return moments * ((1 - step.weight) * total / old), weights
+
+
 def learn_kernel(
     readout: KernelReadout, view: View, responses: np.ndarray, step: UpdateStep
 ) -> tuple[KernelReadout, np.ndarray]:
@@ -42,10 +54,11 @@ def learn_kernel(
     sums, warp = readout.sums, readout.target_warp
     assert sums, "Only the readouts that test a fit lack sums."
     readout, old = renew_centres(readout, sums.root, x, step.weight, torch.Generator().manual_seed(0))
-    rows = weighted_rows(readout, x, warp.warp.transform(y) if warp else y, torch.full_like(x[:, 0], step.row_weight))
+    old, weights = _shared_out(old, readout.weights.shape[1] - 1, step)
+    rows = weighted_rows(readout, x, warp.warp.transform(y) if warp else y, weights)
     prior = penalty(readout, sums.kernel_ridge, sums.line_ridge)
     first, last = rows[: step.n_first], rows[step.n_first :]
-    early = step.retained * old + first.T @ first
+    early = old + first.T @ first
     outputs = replace(readout, weights=solve(early, prior)[None]).outputs(View(x[step.n_first :, :, None], x))
     moments = early + last.T @ last
     if warp:

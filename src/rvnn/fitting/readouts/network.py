@@ -13,6 +13,7 @@ from rvnn.fitting.plan import Schedule
 from rvnn.fitting.readouts import Candidate, Problem
 from rvnn.fitting.readouts.gamma_search import Trial, choose_gammas
 from rvnn.fitting.readouts.loop import held_out_losses, train
+from rvnn.fitting.repair import sampled_instants
 from rvnn.fitting.settings import Settings
 from rvnn.fitting.training_set import Examples
 from rvnn.model.arrays import CHUNK_CELLS, mapped
@@ -22,7 +23,6 @@ from rvnn.model.linalg.graph import DenseGraph, symmetric
 from rvnn.model.linalg.shifts import Shift
 from rvnn.model.linalg.whitening import Spectrum
 from rvnn.model.readouts.network import NetworkReadout
-from rvnn.model.reference import as_rows
 from rvnn.model.repair import Repair
 from rvnn.nn.correction import CorrectedCovariance, Covariance, FactoredCovariance
 from rvnn.nn.network import RVNN, VNN
@@ -153,7 +153,7 @@ def follow_network(network: NetworkReadout, repair: Repair, X: Observations, wei
     if repair.gaussian:
         graph = graph.rebased(repair.gaussian, largest)
     else:
-        z = np.nan_to_num(repair.scaling.transform(as_rows(X)[0])).clip(-LARGEST_SIGNAL, LARGEST_SIGNAL)
+        z = np.nan_to_num(repair.scaling.transform(sampled_instants(X))).clip(-LARGEST_SIGNAL, LARGEST_SIGNAL)
         graph = graph.mixed_with(z / largest**0.5, weight)
     if shift:
         shift = replace(shift, covariance=graph.parts()[0] * largest)

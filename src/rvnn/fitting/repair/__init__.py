@@ -6,9 +6,11 @@ import numpy as np
 
 from rvnn.data.observations import Observations
 from rvnn.fitting.repair.given_covariance import CovarianceRule
+from rvnn.model.arrays import spread_over
 
 SAMPLE_CELLS = 2**23  # A repair of recordings is fitted to this many cells at most.
 COVARIANCE_ROWS, COVARIANCE_CELLS = 3000, 200_000  # Past both, more data would cost time and change repair little.
+UPDATE_INSTANTS, INSTANTS_A_CASE = 5000, 64  # An update's covariance is taken from no more than these.
 
 
 @dataclass(frozen=True)
@@ -30,3 +32,10 @@ def enough_rows(n_features: int) -> int:
 def sample_size(X: Observations) -> int:
     """Return how many of X's rows or cases a repair is fitted to."""
     return enough_rows(X.shape[1]) if X.ndim == 2 else max(2, SAMPLE_CELLS // X.row_size)
+
+
+def sampled_instants(X: Observations) -> np.ndarray:
+    """Return an even sample of a table's rows or of recordings' instants: (n_instants, n_features)."""
+    length = X.shape[2] if X.ndim == 3 else 1
+    cases, times = np.divmod(spread_over(len(X) * length, min(INSTANTS_A_CASE * len(X), UPDATE_INSTANTS)), length)
+    return np.asarray((X[cases, :, times] if X.ndim == 3 else X[cases]).substituted, float)

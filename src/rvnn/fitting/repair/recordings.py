@@ -9,7 +9,7 @@ from torch import Tensor
 
 from rvnn.data.observations import Observations
 from rvnn.devices import as_tensor
-from rvnn.fitting.repair import RepairOptions, enough_rows
+from rvnn.fitting.repair import RepairOptions, enough_rows, sampled_instants
 from rvnn.fitting.repair.covariance import USUAL_OUTLIERS, robust_covariance
 from rvnn.fitting.repair.given_covariance import estimate_around
 from rvnn.fitting.repair.marginals import fit_scaling
@@ -18,7 +18,6 @@ from rvnn.fitting.splits import repair_splits
 from rvnn.model.arrays import like, quantiles, spread_over, to_numpy
 from rvnn.model.encoders import Encoders
 from rvnn.model.linalg.gaussian import Gaussian
-from rvnn.model.reference import as_rows
 from rvnn.model.repair.columns import ColumnRepair
 from rvnn.model.repair.damage.search import suspects
 from rvnn.model.repair.marginals import standardize
@@ -102,5 +101,5 @@ def fit_recording_repair(X: Observations, options: RepairOptions, groups: np.nda
 def update_recording_repair(repair: RecordingRepair, X: Observations, weight: float) -> RecordingRepair:
     """Move the channels' Gaussian towards that of X's unflagged samples, which get this `weight`."""
     flagged = ColumnRepair(Encoders(X.shape[1]), repair).inspect(X).flagged
-    z = repair.scaling.transform(as_rows(X.without(flagged))[0])
+    z = repair.scaling.transform(sampled_instants(X.without(flagged)))
     return replace(repair, gaussian=repair.gaussian.mixed_with(z, np.isnan(z), weight))

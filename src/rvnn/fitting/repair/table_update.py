@@ -3,38 +3,42 @@
 from dataclasses import replace
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from rvnn.data.observations import Observations
-from rvnn.devices import as_tensors
-from rvnn.fitting.repair.residuals import fit_residual_model
-from rvnn.model.arrays import quantiles, to_numpy
+from rvnn.fitting.repair.residuals import LEAST_SIZE, LEAST_WIDTH
+from rvnn.model.arrays import quantiles
+from rvnn.model.linalg.gaussian import Gaussian
 from rvnn.model.repair.damage.residuals import ResidualModel
 from rvnn.model.repair.inspection import repair_observations
 from rvnn.model.repair.table import TableRepair
 
-FEWEST_FOR_RESIDUALS = 30  # With fewer new rows than this, the model of the residuals stays as it is.
+FARTHEST_END = 4.0  # standard deviations. A range grows to no value beyond, so a lone far row is not stored in it.
 
 
-def _mixed_residuals(old: ResidualModel, new: ResidualModel, weights: Tensor) -> ResidualModel:
-    """Interpolate the residuals' sizes, with one of the `weights` for each column. The usual range only grows."""
+def _extremes(values: np.ndarray, z: np.ndarray, gaussian: Gaussian) -> np.ndarray:
+    """Return each column's least and greatest value, among those whose z-scores are plausible under the Gaussian."""
+    plausible = np.abs(z - gaussian.location) < FARTHEST_END * gaussian.variance**0.5
+    return quantiles(np.where(plausible, values, np.nan).astype(float), 0, 1)
+
+
+def _updated_residuals(old: ResidualModel, z: np.ndarray, gaussian: Gaussian, weight: float) -> ResidualModel:
+    """Move the residuals' mean size towards that of the trusted cells z, and the t's width with it.
+
+    The Gaussian has learned z already, as it would have learned most of z row by row. The usual range only grows.
+    """
+    hidden = np.isnan(z)
+    given = gaussian.condition(z, hidden)
+    excess = np.where(hidden, 0, np.abs(z - given.mean) / given.variance**0.5 - old.size)
+    size = np.maximum(old.size + weight * excess.mean(0), LEAST_SIZE)
+    low, high = _extremes(z, z, gaussian)
     return replace(
         old,
-        size=old.size.lerp(new.size, weights),
-        width=old.width.lerp(new.width, weights),
-        deviation=old.deviation.lerp(new.deviation, weights),
-        low=old.low.minimum(new.low),
-        high=old.high.maximum(new.high),
+        size=size,
+        width=np.maximum(old.width * size / old.size, np.minimum(old.width, LEAST_WIDTH)),
+        deviation=old.deviation * size / old.size,
+        low=np.fmin(old.low, low),
+        high=np.fmax(old.high, high),
     )
-
-
-def _updated_residuals(repair: TableRepair, z: np.ndarray, flagged: np.ndarray, weight: float) -> ResidualModel:
-    last, old = as_tensors(repair.scales[-1], "cpu"), as_tensors(repair.residual_model, "cpu")
-    transformed, flags = last.transform(torch.from_numpy(z)), torch.from_numpy(flagged)
-    hidden = flags | transformed.isnan()
-    new = fit_residual_model(transformed, flags, last.gaussian.condition(transformed, hidden), old.outlier_fraction)
-    return to_numpy(_mixed_residuals(old, new, weight * (~hidden).double().mean(0)))
 
 
 def _faded_weights(repair: TableRepair, weight: float) -> np.ndarray:
@@ -58,11 +62,12 @@ def update_table_repair(repair: TableRepair, X: Observations, weight: float) -> 
         else rows.measured
     )
     hidden = rows.flagged | np.isnan(z)
-    if len(z) >= FEWEST_FOR_RESIDUALS:
-        repair = replace(repair, residual_model=_updated_residuals(repair, z, rows.flagged, weight))
     scales = [
         replace(each, gaussian=each.gaussian.mixed_with(each.transform(z), hidden, weight)) for each in repair.scales
     ]
-    low, high = quantiles(np.where(hidden, np.nan, X.values).astype(float), 0, 1)
+    trusted, last = np.where(hidden, np.nan, z), scales[-1]
+    residual_model = _updated_residuals(repair.residual_model, last.transform(trusted), last.gaussian, weight)
+    low, high = _extremes(X.values, trusted, scales[0].gaussian)
     support = replace(repair.support, low=np.fmin(repair.support.low, low), high=np.fmax(repair.support.high, high))
-    return replace(repair, scales=scales, weights=_faded_weights(repair, weight), support=support)
+    weights = _faded_weights(repair, weight)
+    return replace(repair, scales=scales, weights=weights, support=support, residual_model=residual_model)

@@ -56,6 +56,11 @@ class Dependence:
         """What a bootstrap draws."""
         return "blocks of time" if self.times is not None else self.name
 
+    def order(self, n_rows: int) -> np.ndarray:
+        """Return the rows in the order of time, or group by group, or as they came."""
+        keys = self.groups if self.times is None else self.times
+        return np.arange(n_rows) if keys is None else keys.argsort(kind="stable")
+
     def units(self, rows: np.ndarray) -> np.ndarray:
         """Return a code for each of these rows. Those of one code are drawn together by a bootstrap."""
         if self.times is not None:

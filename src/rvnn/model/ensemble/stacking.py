@@ -9,7 +9,7 @@ from rvnn.model.arrays import Array, softmax
 class Stacking:
     weights: list[float]  # one for each readout; they sum to 1
     inverse_temperatures: list[float] | None  # of each one's softmax; None for regression
-    errors: Array | None = None  # the inner products of the readouts' errors in the updates so far
+    squared_errors: Array | None = None  # each one's in the updates, before and after learning: (2, n_readouts)
 
     def answer(self, index: int, outputs: Array) -> Array:
         """Return one readout's probabilities, or its standardised targets."""

@@ -163,10 +163,11 @@ class ColumnRepair:
             for table, part in product(tables, np.array_split(np.arange(n_rows), -(-n_rows // CHAINED_ROWS))):
                 table[part] = Chain(table[part], holes[part], self.encoders, repair.support).run(rng)
 
-    def completions(self, X: Observations, n: int, rng: np.random.Generator) -> np.ndarray:
+    def completions(self, X: Observations, n: int, rng: np.random.Generator, *, chained: bool = True) -> np.ndarray:
         """Return n copies of X's values, (n, *X.shape), with the untrusted cells drawn anew in each.
 
-        The chain takes a censored cell's draw for a measurement.
+        Unless they are `chained`, the draws are from the fit's parameters. The chain takes a censored cell's draw for a
+        measurement.
         """
         tables, holes = np.empty((n, *X.shape)), np.empty(X.shape, bool)
         with np.errstate(all="ignore"):
@@ -179,5 +180,6 @@ class ColumnRepair:
                     table[chunk] = drawn
             for column, missing in self._holes(X).items():
                 holes[:, column] = missing
-            self._chained(tables, holes, rng)
+            if chained:
+                self._chained(tables, holes, rng)
         return tables

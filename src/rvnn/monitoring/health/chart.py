@@ -1,0 +1,95 @@
+"""Follow the sensors as their rows arrive, with an exponentially weighted control chart (Roberts, 1959)."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from rvnn.data.observations import Observations
+from rvnn.model.arrays import chunks
+from rvnn.model.reference import Reference, ResidualSums
+from rvnn.monitoring.health.blame import blame, disagreement
+from rvnn.monitoring.health.residuals import BLOCK, Sensors, as_rows, rows_a_case
+from rvnn.monitoring.health.runs import stuck_lengths
+
+MEMORY = 40  # rows, after which one counts e times less. More would find smaller faults, but later.
+N_LOOKS = 2.5  # A stream has no end, so its alarms are set as for so many stretches of that length.
+LARGEST_CHARTED = 6.0  # Residuals are clipped here, so that a sensor that recovers is soon trusted again.
+REPLACEABLE = 0.5  # The others can stand in for a sensor if they predict it with this R².
+WORSE_THAN_NONE = 1.0  # Off by so many standard deviations of its residuals, a sensor says less than its imputation.
+RELEASE = 0.5  # A sensor is trusted again when it has come down to this fraction of what condemned it.
+NOMINAL_ROWS = 10_000  # A stream has no length, so a run of one value must be beyond chance among so many rows.
+
+
+def charted(sensors: Sensors, reference: Reference, before: ResidualSums, rows: np.ndarray) -> ResidualSums:
+    """Return the fading sums after each `BLOCK` of these rows of cells, from those `before` them."""
+    residuals = sensors.residuals(rows).clip(-LARGEST_CHARTED, LARGEST_CHARTED)
+    blocks = sensors.block_sums(residuals, reference.usual)
+    lengths = np.minimum(BLOCK, len(rows) - np.arange(0, len(rows), BLOCK))
+    totals, counts = before.totals, before.counts
+    for index, retained in enumerate(np.exp(-lengths / MEMORY)):
+        totals = blocks.totals[index] = retained * totals + blocks.totals[index]
+        counts = blocks.counts[index] = retained * counts + blocks.counts[index]
+    return blocks
+
+
+def _latched(on: np.ndarray, off: np.ndarray, before: np.ndarray) -> np.ndarray:
+    """Return the state after each row of the marks: that of the last mark so far, or else the one `before`.
+
+    >>> _latched(np.array([[0, 1, 0, 0]], bool).T, np.array([[0, 0, 0, 1]], bool).T, np.array([False])).T
+    array([[False,  True,  True, False]])
+    """
+    last = np.maximum.accumulate(np.where(on | off, np.arange(len(on))[:, None], -1))
+    return np.where(last < 0, before, np.take_along_axis(on, last.clip(min=0), 0))
+
+
+class Gate:
+    """Decides which sensors a stream's answers do without. The result is the same however the rows are batched.
+
+    A row's verdict rests on the whole blocks before it, and on its own value if that prolongs a stuck run. Only
+    numbers that the others can stand in for are left out, and none of the columns to `keep`.
+    """
+
+    def __init__(self, sensors: Sensors, reference: Reference, keep: Sequence[int] = ()) -> None:
+        self.sensors, self.reference, encoders = sensors, reference, sensors.encoders
+        columns = np.setdiff1d(np.arange(encoders.n_columns)[encoders.numbers], keep)
+        replaceable = sensors.predictability > REPLACEABLE if sensors.repair.gaussian else 0 * sensors.judged > 0
+        self.columns = columns[(replaceable & sensors.judged)[encoders.first_nodes[columns]]]
+        self.nodes = encoders.first_nodes[self.columns]
+        self.sums, self.pending = ResidualSums.zero(len(sensors.judged)), np.empty((0, encoders.n_columns))
+        self.suspected, self.condemned = np.zeros((2, len(self.columns)), bool)
+        self.last_value, self.run_length = np.full(len(self.columns), np.nan), np.zeros(len(self.columns), int)
+
+    def _condemned_after(self, rows: np.ndarray) -> np.ndarray:
+        """Chart some whole blocks. A sensor is condemned when it has failed at the end of two in a row."""
+        sums = charted(self.sensors, self.reference, self.sums, rows)
+        verdict, size = blame(self.sensors, self.reference, sums, N_LOOKS), disagreement(sums.means)[:, self.nodes]
+        suspected = np.vstack([self.suspected, verdict.failed[:, self.nodes] & (size > WORSE_THAN_NONE)])
+        recovered = (verdict.statistic[:, self.nodes] < RELEASE) | (size < RELEASE * WORSE_THAN_NONE)
+        states = _latched(suspected[1:] & suspected[:-1], recovered, self.condemned)
+        self.sums, self.suspected, self.condemned = sums[-1], suspected[-1], states[-1]
+        return states
+
+    def _disagreeing(self, rows: np.ndarray) -> np.ndarray:
+        n_pending, rows = len(self.pending), np.concatenate([self.pending, rows])
+        n_blocks, states = len(rows) // BLOCK, [self.condemned[None]]
+        for part in chunks(n_blocks, BLOCK * rows.shape[1]):
+            states.append(self._condemned_after(rows[part.start * BLOCK : min(part.stop, n_blocks) * BLOCK]))
+        self.pending = rows[n_blocks * BLOCK :].copy()
+        return np.concatenate(states)[np.arange(n_pending, len(rows)) // BLOCK]
+
+    def _stuck(self, values: np.ndarray) -> np.ndarray:
+        """Mark the values, (n_rows, n_gated), that come late in a long run. A hole ends a run."""
+        indices = np.arange(len(values))[:, None]
+        changed = values != np.vstack([self.last_value, values[:-1]])
+        lengths = indices + 1 - np.maximum.accumulate(np.where(changed, indices, -self.run_length))
+        self.last_value, self.run_length = values[-1], lengths[-1]
+        return lengths >= stuck_lengths(self.reference, NOMINAL_ROWS)[self.nodes]
+
+    def left_out(self, X: Observations) -> np.ndarray:
+        """Take the stream's next rows or cases, and mark the columns that each does without: (n_rows, n_columns)."""
+        marks = np.zeros(X.shape[:2], bool)
+        if len(self.columns) and len(X):
+            rows = as_rows(X)
+            found = self._disagreeing(rows) | self._stuck(rows[:, self.columns])
+            marks[:, self.columns] = found.reshape(len(X), rows_a_case(X), -1).all(1)
+        return marks
