@@ -17,7 +17,6 @@ N_RUNS = 5  # It is taken in so many runs of neighbouring rows, since thinning w
 FEWEST_STRETCHES = 4  # Longer stretches than the rows hold so many of are taken to vary as those do.
 REFIT_WEIGHT = 0.9  # A fold's Gaussian is the whole one, moved this far to the fold's training rows.
 TRUSTED_RESIDUAL = 5.0  # Cells that are further off take no part in that.
-VARIANCE_RATE = 0.5  # An update holds few long stretches, so their variance follows it at this fraction of its weight.
 LARGEST_SURPRISE = 3.0  # standard errors. A stretch that is further off widens the limits no more than one so far off.
 
 
@@ -72,10 +71,6 @@ def _repetition(column: np.ndarray) -> tuple[float, int]:
     return max(np.mean(values[1:] == values[:-1]), commonest), np.diff(equal_runs(values)).max(initial=1)
 
 
-def _mean(blocks: ResidualSums) -> np.ndarray:
-    return ResidualSums(blocks.totals.sum(0), blocks.counts.sum(0)).means
-
-
 def learn_reference(
     sensors: Sensors, X: Observations, order: np.ndarray | None = None, groups: np.ndarray | None = None
 ) -> Reference:
@@ -95,7 +90,7 @@ def learn_reference(
         return reference
     codes = None if groups is None else np.unique(groups[sample], return_inverse=True)[1].repeat(rows_a_case(X))
     residuals = _held_out_residuals(sensors, cells, codes)
-    reference = replace(reference, usual=usual + _mean(sensors.block_sums(residuals, usual)))
+    reference = replace(reference, usual=usual + sensors.block_sums(residuals, usual).added().means[0])
     blocks = sensors.block_sums(residuals, reference.usual)
     return replace(reference, between=_between(reference, blocks, len(blocks.totals) // FEWEST_STRETCHES, tamed=False))
 
@@ -115,6 +110,6 @@ def update_reference(
     between = _between(reference, unseen, len(unseen.totals), tamed=True)
     return replace(
         reference,
-        usual=reference.usual + weights * _mean(seen),
-        between=reference.between + VARIANCE_RATE * weights * (between - reference.between),
+        usual=reference.usual + weights * seen.added().means[0],
+        between=reference.between + weights * (between - reference.between),
     )

@@ -21,13 +21,13 @@ class ResidualSums:
     totals: np.ndarray  # (..., 2, n_nodes)
     counts: np.ndarray  # (..., 1, n_nodes), of the observed cells
 
-    @classmethod
-    def zero(cls, n_nodes: int) -> "ResidualSums":
-        return cls(np.zeros((2, n_nodes)), np.zeros((1, n_nodes)))
-
     @property
     def means(self) -> np.ndarray:
         return self.totals / np.maximum(self.counts, 1e-9)
+
+    def added(self) -> "ResidualSums":
+        """Return the sums of all the stretches together, as one stretch."""
+        return ResidualSums(self.totals.sum(0, keepdims=True), self.counts.sum(0, keepdims=True))
 
     def __getitem__(self, index: Any) -> "ResidualSums":
         return ResidualSums(self.totals[index], self.counts[index])
@@ -46,7 +46,7 @@ class Reference:
     missing: np.ndarray  # the fraction of the cells
     repeats: np.ndarray  # the chance that a value equals the one before it, or the commonest value's frequency
     longest_run: np.ndarray  # of one value
-    recent: ResidualSums | None = None  # of the rows of the latest updates, fading
+    recent: ResidualSums | None = None  # the two fading sums of `Chart`, over the rows of the latest updates
 
     def chance_variance(self, counts: np.ndarray) -> np.ndarray:
         """Return the variance of the statistics' means over so many independent rows: (..., 2, n_nodes)."""

@@ -26,9 +26,7 @@ def _used(findings: Findings) -> Section:
         picture("How far held-out data trusted each view.", partial(figures.view_weights, views=findings.views)),
     ]
     if findings.directions:
-        caption = (
-            "Which way the leading features move the answers, by their Shapley values. That shows no cause."
-        )
+        caption = "Which way the leading features move the answers, by their Shapley values. That shows no cause."
         section.table = [[caption], ["Feature", "Direction"], *map(list, findings.directions.items())]
     for name, means in findings.evoked.items():
         section.pictures.append(

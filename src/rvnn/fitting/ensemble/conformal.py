@@ -7,14 +7,14 @@ import numpy as np
 from scipy.optimize import nnls
 
 from rvnn.model.ensemble.conformal import ClassSets, Intervals, class_scores, error_terms
+from rvnn.model.fitted import Answers
 
 MOST_SCORES = 1000  # So many quantiles resolve a coverage to a thousandth.
 GROWTH_ROUNDS = 3  # of reweighted least squares
 LEAST_GROWTH = 0.01, 0.01, 0, 0  # a to d, over the mean squared error. So no width is 0, and damage always widens it.
-MEMORIES = (
-    300,
-    1000,
-)  # in rows. Scores fade as the model's rows do, but not so fast as to be few, or so slowly as to lag.
+MEMORY = 300  # rows, after which an update's score counts e times less. Fewer would leave the quantiles too noisy.
+GROWTH_MEMORY = 100  # rows of belief in the growth so far
+LARGEST_SQUARE = 10  # times the usual one. No squared error counts for more in the growth.
 
 
 def _fit_growth(squared: np.ndarray, terms: np.ndarray) -> np.ndarray:
@@ -50,30 +50,47 @@ def fit_sets(probabilities: np.ndarray, classes: np.ndarray) -> ClassSets:
     return ClassSets([thinned(each[classes == index]) for index, each in enumerate(class_scores(probabilities).T)])
 
 
-def _mixed(old: np.ndarray, new: np.ndarray, retained: float) -> np.ndarray:
-    """Mix in the nonconformity scores of rows that were predicted unseen, during which a row fades to `retained`.
+def _mixed(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """Mix in the nonconformity scores of rows that were predicted unseen, and let the old ones fade.
 
     The result is a systematic sample of the weighted scores (Kitagawa, 1996). That is unbiased, so no number of small
     updates moves a quantile by itself. Its offset is taken from the new scores' digits.
     """
     if not (len(old) and len(new)):
         return thinned(np.concatenate([old, new]))
-    memory = np.clip(-len(new) / math.log(np.clip(retained, 1e-300, 1 - 1e-15)), *MEMORIES)
-    faded = math.exp(-len(new) / memory)
-    masses = faded * min(len(old), memory) / len(old), (1 - faded) * memory / len(new)
+    retained = math.exp(-len(new) / MEMORY)
+    masses = retained * min(len(old), MEMORY) / len(old), (1 - retained) * MEMORY / len(new)
     scores, weights = np.concatenate([old, new]), np.repeat(masses, [len(old), len(new)])
     count, offset = min(len(scores), MOST_SCORES), float(np.sum(new * 1e3 % 1) % 1)
-    levels = (np.arange(count) + offset) / count
-    return np.quantile(scores, levels, 0, method="inverted_cdf", weights=weights)
+    return np.quantile(scores, (np.arange(count) + offset) / count, 0, method="inverted_cdf", weights=weights)
 
 
-def update_intervals(intervals: Intervals, scores: np.ndarray, retained: float) -> Intervals:
-    """Learn from the nonconformity scores of new rows, during which the model's old rows fade to `retained`."""
-    return replace(intervals, scores=_mixed(intervals.scores, scores, retained))
+def _adapted_growth(intervals: Intervals, squared: np.ndarray, terms: np.ndarray) -> np.ndarray:
+    """Scale each term of the squared errors' model by how far off it was, in the rows where that term counts.
+
+    This is the multiplicative update of Févotte, Bertin and Durrieu (2009), with `GROWTH_MEMORY` rows of belief in the
+    old value. `squared` is (n_rows, n_outputs), and `terms` is (n_rows, 4).
+    """
+    usual = np.square(intervals.scores).mean(0) + 1e-300
+    usual_clipped = np.minimum(np.square(intervals.scores) / usual, LARGEST_SQUARE).mean(0) + 1e-300
+    growth = intervals.growth
+    for _ in range(GROWTH_ROUNDS):
+        sizes = terms @ growth
+        ratios = np.minimum(squared / sizes / usual, LARGEST_SQUARE) / usual_clipped
+        seen, expected = growth * (terms.T @ (ratios / sizes)), growth * (terms.T @ (1 / sizes))
+        growth = (growth * seen + GROWTH_MEMORY * intervals.growth) / (expected + GROWTH_MEMORY)
+    return growth
 
 
-def update_sets(sets: ClassSets, probabilities: np.ndarray, classes: np.ndarray, retained: float) -> ClassSets:
+def update_intervals(intervals: Intervals, errors: np.ndarray, answers: Answers) -> Intervals:
+    """Learn from the errors, (n_rows, n_outputs), of some `answers` to rows that the model had not seen."""
+    unlike = (answers.novelty / intervals.usual_novelty).clip(min=1)[:, None]
+    growth = _adapted_growth(intervals, errors**2, error_terms(answers.variance, answers.lead_time) * unlike)
+    sizes = replace(intervals, growth=growth).size(answers.variance, answers.novelty, answers.lead_time)
+    return replace(intervals, growth=growth, scores=_mixed(intervals.scores, np.abs(errors) / sizes))
+
+
+def update_sets(sets: ClassSets, probabilities: np.ndarray, classes: np.ndarray) -> ClassSets:
     """Learn likewise from the probabilities that new rows got, within each class."""
-    scores, fractions = class_scores(probabilities), np.bincount(classes, minlength=len(sets.scores)) / len(classes)
-    new = [scores[classes == code, code] for code in range(len(sets.scores))]
-    return ClassSets(list(map(_mixed, sets.scores, new, retained**fractions)))
+    scores = class_scores(probabilities)
+    return ClassSets([_mixed(old, scores[classes == code, code]) for code, old in enumerate(sets.scores)])

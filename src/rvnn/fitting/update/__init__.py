@@ -57,15 +57,16 @@ def _with_new_covariance(model: Model, X: Observations, weight: float) -> Model:
     return replace(moved, reference=update_reference(model.reference, sensors_of(model), sensors_of(moved), X, weight))
 
 
-def _with_new_errors(model: Model, X: Observations, targets: np.ndarray, step: UpdateStep) -> Model:
-    """Let the intervals or sets learn from the model's errors on rows that it has not learned yet."""
+def _with_new_errors(model: Model, X: Observations, targets: np.ndarray, outputs: np.ndarray) -> Model:
+    """Let the intervals or sets learn from the `outputs` that X got before the model had learned it.
+
+    An error is measured against the size that the model now gives to such a row, which is no longer new to it.
+    """
     if model.sets:
-        return replace(model, sets=update_sets(model.sets, model.answer(X).outputs, targets, step.retained))
+        return replace(model, sets=update_sets(model.sets, outputs, targets))
     if model.targets.classify or model.intervals is None:
         return model
-    answers = model.answer(X)
-    size = model.intervals.size(answers.variance, answers.novelty, answers.lead_time)
-    intervals = update_intervals(model.intervals, np.abs(answers.outputs - targets) / size, step.retained)
+    intervals = update_intervals(model.intervals, outputs - targets, model.answer(X))
     return replace(model, intervals=intervals, targets=model.targets.allowing(targets))
 
 
@@ -140,6 +141,7 @@ def update_model(
     seen = ~model.encoders.nodes(sound).empty
     if targets is None or not seen.any():
         return _with_new_covariance(model, sound, step.weight)
-    model = _with_new_errors(model, sound[seen], targets[seen], step)
-    model = _with_new_covariance(model, sound, step.weight)
-    return _with_new_targets(model, sound[seen], targets[seen], weights[seen], step)
+    X, targets = sound[seen], targets[seen]
+    unseen = model.answer(X).outputs
+    model = _with_new_targets(_with_new_covariance(model, sound, step.weight), X, targets, weights[seen], step)
+    return _with_new_errors(model, X, targets, unseen)

@@ -13,10 +13,9 @@ from rvnn.messages import notice
 from rvnn.model.fitted import Model
 from rvnn.model.reference import Reference, ResidualSums
 from rvnn.monitoring.health import model_health, sensors_of
-from rvnn.monitoring.health.blame import blame
-from rvnn.monitoring.health.chart import MEMORY, N_LOOKS, charted
+from rvnn.monitoring.health.chart import MEMORY, Chart, charted
 from rvnn.monitoring.health.faults import NEW_LEVELS, NOISY, OTHER_UNITS, SHIFTED, SHIFTED_LEVELS, Fault, describe
-from rvnn.monitoring.health.residuals import BLOCK, as_rows
+from rvnn.monitoring.health.residuals import BLOCK, Sensors, as_rows
 
 MOST_DRIFT, MOST_GAIN = 1.5, 4.0  # in standard deviations, and as a factor
 FEWEST_ALONE = 50  # rows. A smaller update is judged together with the rows of the updates before it.
@@ -25,20 +24,18 @@ MOST_TYPOS = 2.5  # More far targets than this, among the last `MEMORY` or so, a
 
 
 def _first_sums(reference: Reference, rows: np.ndarray) -> ResidualSums:
-    """Return the sums of a made-up sound block, so that the first row cannot be read back from the chart."""
-    counts = np.full((1, reference.usual.shape[1]), float(BLOCK))
+    """Return the chart's sums for a made-up sound block, so that the first row cannot be read back from them."""
+    counts = np.full((2, 1, reference.usual.shape[1]), float(BLOCK))
     noise = secret_noise(rows, reference.usual.shape)
     return ResidualSums(counts * noise * reference.chance_variance(counts) ** 0.5, counts)
 
 
-def _charted_faults(model: Model, X: Observations) -> list[Fault]:
-    """Return the numbers that have failed in the recent rows, which end with X's, as faults of all X's rows."""
-    sensors, rows, recent = sensors_of(model), as_rows(X), model.reference.recent
-    assert recent, "The rows have been charted."
-    failed = np.flatnonzero(blame(sensors, model.reference, recent[None], N_LOOKS).failed[0] & ~sensors.of_levels)
-    columns, faults = model.encoders.owners[failed].tolist(), []
+def _charted_faults(sensors: Sensors, chart: Chart, X: Observations) -> list[Fault]:
+    """Return the numbers that have failed at the end of the chart, as faults of all its last rows X."""
+    rows, failed = as_rows(X), np.flatnonzero(chart.failed[-1] & ~sensors.of_levels)
+    columns, faults = sensors.encoders.owners[failed].tolist(), []
     for node, column in zip(failed, columns, strict=True):
-        shift, growth = recent.means[:, node]
+        shift, growth = chart.sums[-1, 0].means[:, node]
         fault = describe(sensors, rows, column, slice(0, len(rows)), columns) if abs(shift) > growth else None
         faults.append(replace(fault or Fault(column, NOISY, math.nan, slice(0)), rows=slice(0, len(X))))
     return faults
@@ -56,10 +53,10 @@ def failed_sensors(model: Model, X: Observations, *, labelled: bool) -> tuple[Mo
     """Return the model with X's rows on its chart, and the faults that it is not to learn from them."""
     faults = [each for each in model_health(model, X).faults if each.status not in (NEW_LEVELS, SHIFTED_LEVELS)]
     if model.predictor.repair.gaussian:
-        rows, reference = as_rows(X[-CHARTED_ROWS:]), model.reference
-        recent = charted(sensors_of(model), reference, reference.recent or _first_sums(reference, rows), rows)[-1]
-        model = replace(model, reference=replace(reference, recent=recent))
-        faults += _charted_faults(model, X) if len(rows) < FEWEST_ALONE else []
+        sensors, reference, rows = sensors_of(model), model.reference, as_rows(X[-CHARTED_ROWS:])
+        chart = charted(sensors, reference, reference.recent or _first_sums(reference, rows), rows)
+        model = replace(model, reference=replace(reference, recent=chart.sums[-1]))
+        faults += _charted_faults(sensors, chart, X) if len(rows) < FEWEST_ALONE else []
     faults = [each for each in faults if not (labelled and _is_drift(model, each))]
     statuses = {each.column: each.status for each in reversed(faults)}
     if named := [f"{listed([model.inputs.names[column]])} ({status})" for column, status in sorted(statuses.items())]:

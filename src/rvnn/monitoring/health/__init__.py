@@ -50,15 +50,18 @@ def _overlap(a: slice, b: slice) -> bool:
     return a.start < b.stop and b.start < a.stop
 
 
-def _disagreements(sensors: Sensors, search: Search, cells: np.ndarray) -> list[Fault]:
-    """Describe what the search finds. A category has one fault where several of its nodes do."""
-    found = [(int(sensors.encoders.owners[node]), rows) for node, rows in search.faults()]
+def _disagreements(sensors: Sensors, reference: Reference, cells: np.ndarray) -> Health:
+    """Search the cells' residuals. A category has one fault where several of its nodes do."""
+    search, owners = Search(sensors, reference, sensors.residuals(cells)), sensors.encoders.owners.tolist()
+    found, moved = list(search.faults()), search.moved()
     faults: list[Fault] = []
-    for column, rows in found:
-        if not any(each.column == column and _overlap(each.rows, rows) for each in faults):
-            others = [other for other, theirs in found if _overlap(rows, theirs)]
-            faults += filter(None, [describe(sensors, cells, column, rows, others)])
-    return faults
+    for node, rows in found:
+        others = [owners[other] for other, theirs in found if _overlap(rows, theirs)]
+        if not search.confirms(node, rows, cells, others):
+            moved[node] = max(moved[node], search.verdict.statistic[:, node].max())
+        elif not any(each.column == owners[node] and _overlap(each.rows, rows) for each in faults):
+            faults += filter(None, [describe(sensors, cells, owners[node], rows, others)])
+    return Health(faults, list(dict.fromkeys(owners[node] for node in np.argsort(-moved) if moved[node])))
 
 
 def examine(sensors: Sensors, reference: Reference, inputs: Inputs, X: Observations) -> Health:
@@ -66,13 +69,10 @@ def examine(sensors: Sensors, reference: Reference, inputs: Inputs, X: Observati
     cells, moved = as_rows(X), []
     faults = _own_faults(sensors, reference, inputs, cells)
     if sensors.repair.gaussian:
-        cells = without_faults(Observations(cells), faults).values
-        search = Search(sensors, reference, sensors.residuals(cells))
-        faults += _disagreements(sensors, search, cells)
-        statistic = search.moved()
-        columns = sensors.encoders.owners[np.argsort(-statistic)[: np.count_nonzero(statistic)]].tolist()
+        found = _disagreements(sensors, reference, without_faults(Observations(cells), faults).values)
+        faults += found.faults
         failed = {each.column for each in faults if each.status != LOST}
-        moved = [column for column in dict.fromkeys(columns) if column not in failed]
+        moved = [column for column in found.moved if column not in failed]
     step = rows_a_case(X)
     cases = [replace(each, rows=slice(each.rows.start // step, -(-each.rows.stop // step))) for each in faults]
     return Health(sorted(cases, key=lambda each: (each.column, each.rows.start)), moved)

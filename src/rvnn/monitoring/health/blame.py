@@ -15,6 +15,7 @@ from rvnn.monitoring.health.residuals import BLOCK, Sensors
 LEAST_ALARM, MARGIN, TAIL_POWER = 3.5, 1.6, 0.4  # as in `alarm_level`
 MOST_ALIKE = 20  # stretches. The limit is then over 11 standard errors, and need grow no more.
 STANDS_OUT = 3.0  # A failed sensor's statistic is this many times the root mean square of the sound ones'.
+DWARFS = 5.0  # While the others still disagree, only a sensor that is so many times further off has failed.
 FEW_FRACTION, MOST_BLAMED = 1 / 3, 12  # No more of the sensors than these fail at once.
 LEAST_PREDICTABILITY = 0.1  # Below this R², nothing tells a sensor's fault from a true change in what it measures...
 IMPLAUSIBLE = 10.0  # ...unless it is off by so many standard deviations.
@@ -76,20 +77,37 @@ def _standing_out(statistic: np.ndarray, n_observed: np.ndarray, most: int) -> n
     return statistic >= np.where(passes, ordered[:, :most], np.inf).min(1, keepdims=True)
 
 
+def _statistic(
+    sensors: Sensors, reference: Reference, sums: ResidualSums, n_alike: np.ndarray | float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each node's disagreement over its limit, (n_stretches, n_nodes), and the limits of the sums' means."""
+    limits = reference.standard_error(sums.counts) * alarm_level(sensors.judged.sum(), np.reshape(n_alike, (-1, 1, 1)))
+    return disagreement(sums.means / limits) * (sums.counts[:, 0] >= BLOCK), limits
+
+
 def blame(sensors: Sensors, reference: Reference, sums: ResidualSums, n_alike: np.ndarray | float) -> Verdict:
     """Judge some stretches of rows by their sums, which are (n_stretches, 2, n_nodes).
 
     Each is one of `n_alike` of its length that are searched. So a short one must be further off than a long one.
     """
     observed = sums.counts[:, 0] >= BLOCK
-    means, level = sums.means * observed[:, None], alarm_level(sensors.judged.sum(), np.reshape(n_alike, (-1, 1, 1)))
-    errors = reference.standard_error(sums.counts) * level
-    statistic, failed = disagreement(means / errors), np.zeros(observed.shape, bool)
+    statistic, limits = _statistic(sensors, reference, sums, n_alike)
+    means, failed = sums.means * observed[:, None], np.zeros(observed.shape, bool)
     if (alarmed := (statistic > 1).any(1)).any():
         most = int(np.clip(FEW_FRACTION * sensors.judged.sum(), 1, MOST_BLAMED))
         own = _without_disturbances(sensors, means[alarmed], most)
-        statistic[alarmed] = disagreement(own / errors[alarmed])
+        statistic[alarmed] = disagreement(own / limits[alarmed])
         checkable = sensors.of_levels | (sensors.predictability > LEAST_PREDICTABILITY)
         matters = disagreement(own) > np.where(checkable, LEAST_DISAGREEMENT, IMPLAUSIBLE)
         failed[alarmed] = _standing_out(statistic[alarmed], observed[alarmed].sum(1), most) & matters
     return Verdict(statistic, failed)
+
+
+def confirmed(sensors: Sensors, reference: Reference, sums: ResidualSums, rest: ResidualSums) -> np.ndarray:
+    """Mark the nodes that `blame` may keep, by the same rows' sums once all that it named are left out: the `rest`.
+
+    The rest must agree again, or a node must dwarf what they still disagree by. Otherwise the process has moved.
+    """
+    own, others = (_statistic(sensors, reference, each, 1)[0] for each in (sums, rest))
+    worst = others.max(1, keepdims=True)
+    return (worst <= 1) | (own > DWARFS * worst)

@@ -1,13 +1,14 @@
 """Follow the sensors as their rows arrive, with an exponentially weighted control chart (Roberts, 1959)."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from rvnn.data.observations import Observations
 from rvnn.model.arrays import chunks
 from rvnn.model.reference import Reference, ResidualSums
-from rvnn.monitoring.health.blame import blame, disagreement
+from rvnn.monitoring.health.blame import blame, confirmed, disagreement
 from rvnn.monitoring.health.residuals import BLOCK, Sensors, as_rows, rows_a_case
 from rvnn.monitoring.health.runs import stuck_lengths
 
@@ -20,16 +21,45 @@ RELEASE = 0.5  # A sensor is trusted again when it has come down to this fractio
 NOMINAL_ROWS = 10_000  # A stream has no length, so a run of one value must be beyond chance among so many rows.
 
 
-def charted(sensors: Sensors, reference: Reference, before: ResidualSums, rows: np.ndarray) -> ResidualSums:
-    """Return the fading sums after each `BLOCK` of these rows of cells, from those `before` them."""
-    residuals = sensors.residuals(rows).clip(-LARGEST_CHARTED, LARGEST_CHARTED)
-    blocks = sensors.block_sums(residuals, reference.usual)
-    lengths = np.minimum(BLOCK, len(rows) - np.arange(0, len(rows), BLOCK))
+@dataclass(frozen=True)
+class Chart:
+    """The chart at the end of each `BLOCK` of some rows. The marks are (n_blocks, n_nodes)."""
+
+    sums: ResidualSums  # fading: (n_blocks, 2, ...), for all the sensors and for the rest once the blamed are left out
+    statistic: np.ndarray  # as in a `Verdict`
+    blamed: np.ndarray
+    confirmed: np.ndarray
+
+    @property
+    def failed(self) -> np.ndarray:
+        return self.blamed & self.confirmed
+
+
+def _faded(sensors: Sensors, reference: Reference, before: ResidualSums, residuals: np.ndarray) -> ResidualSums:
+    """Return the fading sums after each block of the residuals, from those `before` them."""
+    blocks = sensors.block_sums(residuals.clip(-LARGEST_CHARTED, LARGEST_CHARTED), reference.usual)
+    lengths = np.minimum(BLOCK, len(residuals) - np.arange(0, len(residuals), BLOCK))
     totals, counts = before.totals, before.counts
     for index, retained in enumerate(np.exp(-lengths / MEMORY)):
         totals = blocks.totals[index] = retained * totals + blocks.totals[index]
         counts = blocks.counts[index] = retained * counts + blocks.counts[index]
     return blocks
+
+
+def charted(sensors: Sensors, reference: Reference, before: ResidualSums, rows: np.ndarray) -> Chart:
+    """Chart some rows of cells, going on from the two sums `before` them."""
+    residuals = sensors.residuals(rows)
+    sums = _faded(sensors, reference, before[0], residuals)
+    verdict = blame(sensors, reference, sums, N_LOOKS)
+    hidden = np.zeros((len(verdict.failed), rows.shape[1]), bool)
+    blocks, nodes = np.nonzero(verdict.failed)
+    hidden[blocks, sensors.encoders.owners[nodes]] = True
+    by_row = hidden.repeat(BLOCK, 0)[: len(rows)]
+    residuals[by_row.any(1)] = sensors.residuals(np.where(by_row, np.nan, rows)[by_row.any(1)])
+    rest = _faded(sensors, reference, before[1], residuals)
+    others = ResidualSums(rest.totals, rest.counts * ~hidden[:, None, sensors.encoders.owners])
+    both = ResidualSums(np.stack([sums.totals, rest.totals], 1), np.stack([sums.counts, rest.counts], 1))
+    return Chart(both, verdict.statistic, verdict.failed, confirmed(sensors, reference, sums, others))
 
 
 def _latched(on: np.ndarray, off: np.ndarray, before: np.ndarray) -> np.ndarray:
@@ -42,6 +72,10 @@ def _latched(on: np.ndarray, off: np.ndarray, before: np.ndarray) -> np.ndarray:
     return np.where(last < 0, before, np.take_along_axis(on, last.clip(min=0), 0))
 
 
+def _is_replaceable(sensors: Sensors, node: int) -> bool:
+    return bool(sensors.judged[node] and sensors.predictability[node] > REPLACEABLE)
+
+
 class Gate:
     """Decides which sensors a stream's answers do without. The result is the same however the rows are batched.
 
@@ -51,22 +85,22 @@ class Gate:
 
     def __init__(self, sensors: Sensors, reference: Reference, keep: Sequence[int] = ()) -> None:
         self.sensors, self.reference, encoders = sensors, reference, sensors.encoders
-        columns = np.setdiff1d(np.arange(encoders.n_columns)[encoders.numbers], keep)
-        replaceable = sensors.predictability > REPLACEABLE if sensors.repair.gaussian else 0 * sensors.judged > 0
-        self.columns = columns[(replaceable & sensors.judged)[encoders.first_nodes[columns]]]
-        self.nodes = encoders.first_nodes[self.columns]
-        self.sums, self.pending = ResidualSums.zero(len(sensors.judged)), np.empty((0, encoders.n_columns))
+        columns = np.setdiff1d(encoders.numbers if sensors.repair.gaussian else [], keep).astype(int)
+        self.columns = [each for each in columns.tolist() if _is_replaceable(sensors, encoders.first_nodes[each])]
+        self.nodes, n_nodes = encoders.first_nodes[self.columns], len(encoders.owners)
+        self.sums = ResidualSums(np.zeros((2, 2, n_nodes)), np.zeros((2, 1, n_nodes)))
+        self.pending = np.empty((0, encoders.n_columns))  # the rows of a block that is not yet whole
         self.suspected, self.condemned = np.zeros((2, len(self.columns)), bool)
         self.last_value, self.run_length = np.full(len(self.columns), np.nan), np.zeros(len(self.columns), int)
 
     def _condemned_after(self, rows: np.ndarray) -> np.ndarray:
         """Chart some whole blocks. A sensor is condemned when it has failed at the end of two in a row."""
-        sums = charted(self.sensors, self.reference, self.sums, rows)
-        verdict, size = blame(self.sensors, self.reference, sums, N_LOOKS), disagreement(sums.means)[:, self.nodes]
-        suspected = np.vstack([self.suspected, verdict.failed[:, self.nodes] & (size > WORSE_THAN_NONE)])
-        recovered = (verdict.statistic[:, self.nodes] < RELEASE) | (size < RELEASE * WORSE_THAN_NONE)
-        states = _latched(suspected[1:] & suspected[:-1], recovered, self.condemned)
-        self.sums, self.suspected, self.condemned = sums[-1], suspected[-1], states[-1]
+        chart = charted(self.sensors, self.reference, self.sums, rows)
+        size = disagreement(chart.sums[:, 0].means)
+        suspected = np.vstack([self.suspected, (chart.failed & (size > WORSE_THAN_NONE))[:, self.nodes]])
+        cleared = (chart.statistic < RELEASE) | (size < RELEASE * WORSE_THAN_NONE) | (chart.blamed & ~chart.confirmed)
+        states = _latched(suspected[1:] & suspected[:-1], cleared[:, self.nodes], self.condemned)
+        self.sums, self.suspected, self.condemned = chart.sums[-1], suspected[-1], states[-1]
         return states
 
     def _disagreeing(self, rows: np.ndarray) -> np.ndarray:

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rvnn.model.arrays import chunks
+from rvnn.model.arrays import chunks, spread_over
 from rvnn.model.reference import Reference, ResidualSums
-from rvnn.monitoring.health.blame import Verdict, blame
+from rvnn.monitoring.health.blame import Verdict, blame, confirmed
 from rvnn.monitoring.health.residuals import BLOCK, Sensors
 
 FEWEST_BLOCKS = 2  # in a stretch
 MOST_FAULTS = 20  # of one sensor. A sensor with more is described well enough by its worst.
+CONFIRMING_CELLS, FEWEST_CONFIRMING = 50_000, 200  # of the sample of a fault's rows that is checked without it
 MOVED_FRACTION = 0.25  # The process has moved if it has over this fraction of the rows.
 
 
@@ -88,8 +89,7 @@ class Search:
         """Whether the node stands out over all these rows too, and not only where the search happened to look."""
         if rows.stop - rows.start < min(FEWEST_BLOCKS * BLOCK, len(self.residuals) * 0.75):
             return False
-        blocks = self.sensors.block_sums(self.residuals[rows], self.reference.usual)
-        sums = ResidualSums(blocks.totals.sum(0, keepdims=True), blocks.counts.sum(0, keepdims=True))
+        sums = self.sensors.block_sums(self.residuals[rows], self.reference.usual).added()
         n_alike = len(self.residuals) / (rows.stop - rows.start)
         return bool(blame(self.sensors, self.reference, sums, n_alike).failed[0, node])
 
@@ -107,6 +107,14 @@ class Search:
                 if not taken[rows].any() and self._holds(node, rows):
                     taken[rows] = True
                     yield node, rows
+
+    def confirms(self, node: int, rows: slice, cells: np.ndarray, failed: list[int]) -> bool:
+        """Whether the node's fault is `confirmed` when the `failed` columns of the log's cells are left out."""
+        most = max(FEWEST_CONFIRMING, CONFIRMING_CELLS // cells.shape[1])
+        some = rows.start + spread_over(rows.stop - rows.start, most)
+        rest = self.sensors.residuals(np.where(np.isin(np.arange(cells.shape[1]), failed), np.nan, cells[some]))
+        sums = [self.sensors.block_sums(each, self.reference.usual).added() for each in (self.residuals[some], rest)]
+        return bool(confirmed(self.sensors, self.reference, sums[0], sums[1])[0, node])
 
     def moved(self) -> np.ndarray:
         """Return each node's largest statistic in the long stretches in which it has moved, or 0: (n_nodes,)."""
