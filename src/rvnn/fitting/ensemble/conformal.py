@@ -14,6 +14,7 @@ GROWTH_ROUNDS = 3  # of reweighted least squares
 LEAST_GROWTH = 0.01, 0.01, 0, 0  # a to d, over the mean squared error. So no width is 0, and damage always widens it.
 MEMORY = 300  # rows, after which an update's score counts e times less. Fewer would leave the quantiles too noisy.
 GROWTH_MEMORY = 100  # rows of belief in the growth so far
+LEAST_ADAPTED = 1e-20  # No run of exact answers takes a term of the growth below this.
 LARGEST_SQUARE = 10  # times the usual one. No squared error counts for more in the growth.
 
 
@@ -68,24 +69,25 @@ def _mixed(old: np.ndarray, new: np.ndarray) -> np.ndarray:
 def _adapted_growth(intervals: Intervals, squared: np.ndarray, terms: np.ndarray) -> np.ndarray:
     """Scale each term of the squared errors' model by how far off it was, in the rows where that term counts.
 
-    This is the multiplicative update of Févotte, Bertin and Durrieu (2009), with `GROWTH_MEMORY` rows of belief in the
-    old value. `squared` is (n_rows, n_outputs), and `terms` is (n_rows, 4).
+    This is the multiplicative update of Févotte, Bertin and Durrieu (2009), with `GROWTH_MEMORY` rows of belief in
+    the old value. `squared` is (n_rows, n_outputs), and `terms` is (n_rows, 4).
     """
     usual = np.square(intervals.scores).mean(0) + 1e-300
-    usual_clipped = np.minimum(np.square(intervals.scores) / usual, LARGEST_SQUARE).mean(0) + 1e-300
+    usual_clipped = np.minimum(np.square(intervals.scores) / usual, LARGEST_SQUARE).mean(0).clip(min=0.1)
     growth = intervals.growth
     for _ in range(GROWTH_ROUNDS):
         sizes = terms @ growth
         ratios = np.minimum(squared / sizes / usual, LARGEST_SQUARE) / usual_clipped
         seen, expected = growth * (terms.T @ (ratios / sizes)), growth * (terms.T @ (1 / sizes))
         growth = (growth * seen + GROWTH_MEMORY * intervals.growth) / (expected + GROWTH_MEMORY)
-    return growth
+    return np.maximum(growth, intervals.growth.clip(max=LEAST_ADAPTED))
 
 
 def update_intervals(intervals: Intervals, errors: np.ndarray, answers: Answers) -> Intervals:
     """Learn from the errors, (n_rows, n_outputs), of some `answers` to rows that the model had not seen."""
     unlike = (answers.novelty / intervals.usual_novelty).clip(min=1)[:, None]
-    growth = _adapted_growth(intervals, errors**2, error_terms(answers.variance, answers.lead_time) * unlike)
+    terms = error_terms(answers.variance, answers.lead_time) * unlike
+    growth = _adapted_growth(intervals, errors**2, terms)
     sizes = replace(intervals, growth=growth).size(answers.variance, answers.novelty, answers.lead_time)
     return replace(intervals, growth=growth, scores=_mixed(intervals.scores, np.abs(errors) / sizes))
 

@@ -23,9 +23,11 @@ from rvnn.model.fitted import Model
 from rvnn.model.predictor import Predictor
 from rvnn.monitoring.health import sensors_of
 from rvnn.monitoring.health.faults import without_faults
+from rvnn.monitoring.scores import LEVEL
 
 MOST_LEARNED = 5000  # The readouts learn from so many rows of one update, which then stand for all of it.
 JUDGED_FRACTION = 1 / 3  # The last rows of an update judge readouts that have learned only the first.
+FEWEST_SPLIT = 50  # All the rows of a smaller update judge the readouts as they were.
 LEAST_OLD_ROWS = 2  # However short the memory, the old rows weigh as much as this many new ones.
 
 
@@ -57,16 +59,23 @@ def _with_new_covariance(model: Model, X: Observations, weight: float) -> Model:
     return replace(moved, reference=update_reference(model.reference, sensors_of(model), sensors_of(moved), X, weight))
 
 
-def _with_new_errors(model: Model, X: Observations, targets: np.ndarray, outputs: np.ndarray) -> Model:
-    """Let the intervals or sets learn from the `outputs` that X got before the model had learned it.
+def _with_new_errors(
+    model: Model, X: Observations, targets: np.ndarray, before: np.ndarray, after: np.ndarray
+) -> Model:
+    """Let the intervals or sets learn from the outputs that X got `before` the model learned it.
 
-    An error is measured against the size that the model now gives to such a row, which is no longer new to it.
+    Row by row, the later errors would have been smaller. So the errors shrink as those of the last rows did `after`
+    the first were learned. Each is measured against the size that the model now gives to such a row.
     """
     if model.sets:
-        return replace(model, sets=update_sets(model.sets, outputs, targets))
-    if model.targets.classify or model.intervals is None:
+        return replace(model, sets=update_sets(model.sets, before, targets))
+    if model.targets.classify:
         return model
-    intervals = update_intervals(model.intervals, outputs - targets, model.answer(X))
+    errors, last = before - targets, slice(len(X) - len(after), None)
+    if len(after) < len(X):
+        old, new = (np.quantile(np.abs(each), LEVEL, 0) for each in (errors[last], after - targets[last]))
+        errors = errors * np.where(new < old, new / old, 1)
+    intervals = model.intervals and update_intervals(model.intervals, errors, model.answer(X))
     return replace(model, intervals=intervals, targets=model.targets.allowing(targets))
 
 
@@ -79,8 +88,10 @@ def _views(predictor: Predictor, X: Observations) -> list[View]:
     ]
 
 
-def _with_new_readouts(predictor: Predictor, views: list[View], responses: np.ndarray, step: UpdateStep) -> Predictor:
-    """Teach the readouts that can learn, and weigh them all anew.
+def _with_new_readouts(
+    predictor: Predictor, views: list[View], responses: np.ndarray, step: UpdateStep
+) -> tuple[Predictor, np.ndarray]:
+    """Teach the readouts that can learn, and weigh them all anew. Also returns the judged answers to the last rows.
 
     Each is judged on all the rows before it learns, and again on the last ones after it has learned the first.
     """
@@ -89,29 +100,30 @@ def _with_new_readouts(predictor: Predictor, views: list[View], responses: np.nd
         errors = predictor.stacking.answer(index, outputs).mean(0) - responses[rows]
         return len(responses) * float(np.mean(np.square(errors).sum(1) * step.row_weights[rows]))
 
-    readouts, errors, last = [], [], slice(step.n_first, None)
+    readouts, errors, judged, last = [], [], [], slice(step.n_first, None)
     for index, readout in enumerate(predictor.readouts):
         view, learn = views[readout.front_end], fit_of(readout).learn
         before = readout.outputs(view)
         readout, after = learn(readout, view, responses, step) if learn else (readout, before[:, last])
         readouts.append(readout)
+        judged.append(after)
         errors.append((squared_error(index, before, slice(None)), squared_error(index, after, last)))
     stacking = update_stacking(predictor.stacking, np.array(errors).T, step.retained, step.n_rows)
-    return replace(predictor, readouts=readouts, stacking=stacking)
+    return replace(predictor, readouts=readouts, stacking=stacking), stacking(dict(enumerate(judged))).mean(0)
 
 
 def _with_new_targets(
     model: Model, X: Observations, targets: np.ndarray, weights: np.ndarray, step: UpdateStep
-) -> Model:
-    """Teach the readouts X's rows, which have these `weights` among themselves. They are then no longer new."""
-    rows = spread_over(len(X), MOST_LEARNED)
-    n_first = len(rows) - max(1, int(JUDGED_FRACTION * len(rows)))
-    step = replace(step, row_weights=weights[rows], n_first=n_first)
-    responses = np.eye(len(model.targets.prior))[targets[rows]] if model.targets.classify else targets[rows]
-    views = _views(model.predictor, model.encoders.nodes(X[rows]))
-    predictor = _with_new_readouts(model.predictor, views, responses, step)
-    training = replace(model.training, seen=sketch(np.r_[model.training.seen, model.row_hashes(X)]))
-    return with_new_novelty(replace(model, predictor=predictor, training=training), views[0], step.weight)
+) -> tuple[Model, np.ndarray]:
+    """Teach the readouts X's rows, which have these `weights` among themselves. They are then no longer new.
+
+    Also returns the judged answers of `_with_new_readouts`.
+    """
+    n_first = round((1 - JUDGED_FRACTION) * len(X)) if len(X) >= FEWEST_SPLIT else 0
+    responses = np.eye(len(model.targets.prior))[targets] if model.targets.classify else targets
+    views, step = _views(model.predictor, model.encoders.nodes(X)), replace(step, row_weights=weights, n_first=n_first)
+    predictor, judged = _with_new_readouts(model.predictor, views, responses, step)
+    return with_new_novelty(replace(model, predictor=predictor), views[0], step.weight), judged
 
 
 def check_learns(model: Model, X: Observations) -> None:
@@ -138,10 +150,12 @@ def update_model(
     model, faults = failed_sensors(model, X, labelled=targets is not None)
     sound, (step, n_remembered) = without_faults(X, faults), _step(model, len(X), memory)
     model = replace(model, training=replace(model.training, n_remembered=n_remembered))
-    seen = ~model.encoders.nodes(sound).empty
-    if targets is None or not seen.any():
-        return _with_new_covariance(model, sound, step.weight)
-    X, targets = sound[seen], targets[seen]
-    unseen = model.answer(X).outputs
-    model = _with_new_targets(_with_new_covariance(model, sound, step.weight), X, targets, weights[seen], step)
-    return _with_new_errors(model, X, targets, unseen)
+    seen = np.flatnonzero(~model.encoders.nodes(sound).empty)
+    moved = _with_new_covariance(model, sound, step.weight)
+    if targets is None or not len(seen):
+        return moved
+    rows = seen[spread_over(len(seen), MOST_LEARNED)]
+    taught, judged = _with_new_targets(moved, sound[rows], targets[rows], weights[rows], step)
+    taught = _with_new_errors(taught, sound[rows], targets[rows], model.answer(sound[rows]).outputs, judged)
+    hashes = sketch(np.r_[model.training.seen, model.row_hashes(sound[seen])])
+    return replace(taught, training=replace(taught.training, seen=hashes))
