@@ -75,15 +75,21 @@ def fit_stacking(
     return Stacking((chosen / chosen.sum()).tolist(), inverse_temperatures)
 
 
-def update_stacking(stacking: Stacking, squared_errors: np.ndarray, retained: float, n_rows: int) -> Stacking:
+def update_stacking(stacking: Stacking, squared_errors: np.ndarray, retained: float, counts: np.ndarray) -> Stacking:
     """Move the weights towards the inverse of the product of each readout's two `squared_errors`, (2, n_readouts).
 
     Those are summed over new rows, before and after it learned. As in Bates and Granger (1969), the errors'
     correlations are ignored: weights that cancel one period's errors against each other fail in the next.
+
+    `counts` has the number of new rows in each class, or else in all. A class's weights move by its own rows alone,
+    since the readouts that learn forget a class that they do not see.
     """
     sums = squared_errors + (0 if stacking.squared_errors is None else retained * stacking.squared_errors)
-    preferred = softmax(-np.log(sums + 1e-12).sum(0))
+    preferred = softmax(-np.log(sums + 1e-12).sum(0))[:, None]
     preferred = np.where(preferred >= min(LEAST_WEIGHT, preferred.max()), preferred, 0)
-    weights = stacking.weights - math.expm1(-n_rows / EVIDENCE_ROWS) * (preferred / preferred.sum() - stacking.weights)
+    old = np.array(stacking.weights)[:, None] if stacking.by_class is None else stacking.by_class
+    weights = old - np.expm1(-counts * len(counts) / EVIDENCE_ROWS) * (preferred / preferred.sum() - old)
     weights[(preferred == 0) & (weights < LEAST_WEIGHT / 3)] = 0
-    return replace(stacking, weights=(weights / weights.sum()).tolist(), squared_errors=sums)
+    weights /= weights.sum(0)
+    by_class = weights if stacking.inverse_temperatures else None
+    return replace(stacking, weights=weights.mean(1).tolist(), squared_errors=sums, by_class=by_class)

@@ -108,7 +108,8 @@ def _with_new_readouts(
         readouts.append(readout)
         judged.append(after)
         errors.append((squared_error(index, before, slice(None)), squared_error(index, after, last)))
-    stacking = update_stacking(predictor.stacking, np.array(errors).T, step.retained, step.n_rows)
+    counts = step.n_rows * (responses.mean(0) if predictor.stacking.inverse_temperatures else np.ones(1))
+    stacking = update_stacking(predictor.stacking, np.array(errors).T, step.retained, counts)
     return replace(predictor, readouts=readouts, stacking=stacking), stacking(dict(enumerate(judged))).mean(0)
 
 

@@ -10,6 +10,7 @@ class Stacking:
     weights: list[float]  # one for each readout; they sum to 1
     inverse_temperatures: list[float] | None  # of each one's softmax; None for regression
     squared_errors: Array | None = None  # each one's in the updates, before and after learning: (2, n_readouts)
+    by_class: Array | None = None  # after updates, the weights for each class, of which `weights` is the mean
 
     def answer(self, index: int, outputs: Array) -> Array:
         """Return one readout's probabilities, or its standardised targets."""
@@ -17,6 +18,9 @@ class Stacking:
 
     def __call__(self, outputs: dict[int, Array]) -> Array:
         """Combine the outputs of some readouts, keyed by index. Their weights are rescaled to sum to 1."""
+        if self.by_class is not None:
+            mixed = sum(self.answer(index, each) * self.by_class[index] for index, each in outputs.items())
+            return mixed / mixed.sum(-1, keepdims=True)
         total = sum(self.weights[index] for index in outputs)
         return sum(self.answer(index, each) * (self.weights[index] / total) for index, each in outputs.items())
 
