@@ -71,12 +71,12 @@ def _score_lines(held_out: dict[str, Any], *, updated: bool) -> list[str]:
     return lines
 
 
-def _column_text(column: dict[str, Any]) -> str:
+def _column_text(column: dict[str, Any], given_codes: bool) -> str:
     from rvnn.data.names import listed
 
     text = column["kind"] + (f": {listed(column['levels'], MOST_LEVELS)}" if column["levels"] else "")
     text += f", in the order {column['date_order']}" if column["date_order"] else ""
-    text += "".join(f"; {code:g} means missing" for code in column["missing_codes"])
+    text += "".join(f"; {code:g} means missing" for code in column["missing_codes"] if not given_codes)
     return text + ("" if column["detection_limit"] is None else f"; its limit is {column['detection_limit']:g}")
 
 
@@ -91,7 +91,7 @@ def _info_lines(facts: dict[str, Any]) -> list[str]:
         *_score_lines(facts["held_out"], updated=facts["updated"]),
         f"Reading options: {reading or 'none'}.",
         "Columns:",
-        *(f"  {each['name']:{width}}  {_column_text(each)}" for each in facts["columns"]),
+        *(f"  {each['name']:{width}}  {_column_text(each, 'na_values' in given)}" for each in facts["columns"]),
     ]
 
 

@@ -15,7 +15,7 @@ from rvnn.monitoring.health.process import Process, process_of
 from rvnn.workflows.reading import Use, open_model, read_examples
 
 SIZES = {
-    LOST: "{size:.0%} of all its values are missing there",
+    LOST: "{size:.0%} of its values are missing",
     STUCK: "it reads {size:.6g}",
     SHIFTED: "by {size:+.3g}",
     NOISY: "with a standard deviation of {size:.3g}",

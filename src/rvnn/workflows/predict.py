@@ -95,6 +95,7 @@ def _piped(job: Job, use: Use) -> Iterator[tuple[pd.DataFrame, float]]:
     watch, tables = job.watch(), piped_tables(job.layout, use.options)
     history: History = {}
     for table in tables:  # A window may span several arrivals, so a reader of windows takes all the rest.
+        watch.rows_before = watch.n_rows
         for frame, _ in job.frames(job.reader(table, tables if job.layout.window else ()), watch, history):
             yield frame, 0
             if watch.n_sampled >= WATCHED_ROWS:

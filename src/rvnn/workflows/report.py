@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 SHOWN_CELLS, PROBED_CELLS = 2_000_000, 16_000  # The second is for what predicts the same rows many times.
 FEWEST_PROBED, FEWEST_RANKED = 100, 20
 MOST_STRETCHES, DRIFT_CELLS = 60, 400_000  # of the picture of the residuals
-N_LEADING = 8  # features whose directions are given
+N_LEADING, LEAST_LEADING = 8, 0.1  # So many features get a direction, if they have this fraction of the top importance.
 MOST_DRAWN = 2000  # features in a matrix; more are drawn as every nth
 
 
@@ -179,7 +179,7 @@ def _leading_features(model: Model, X: Observations) -> tuple[pd.DataFrame, dict
     X = X[spread_over(len(X), int(np.clip(PROBED_CELLS // X.row_size // 2, FEWEST_RANKED, MOST_RANKED)))]
     found, names = explain(model, X, fixed_output(model)), model.inputs.names
     ranking = found.ranking(names)
-    leading = ranking.index[ranking["importance"] > 0][:N_LEADING] if X.ndim == 2 else []
+    leading = ranking.index[ranking["importance"] > LEAST_LEADING * ranking["importance"].max()][:N_LEADING] if X.ndim == 2 else []
     return ranking, {name: direction(model, X.substituted, found, names.index(name)) for name in leading}
 
 

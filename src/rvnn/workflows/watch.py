@@ -33,6 +33,7 @@ class Watch:
     def __init__(self, model: Model, keep: Sequence[int]) -> None:
         self.model, self.gate = model, Gate(sensors_of(model), model.reference, keep)
         self.n_rows = 0
+        self.rows_before = 0  # A pipe's reader counts the rows of each arrival from 1.
         self.last_left_out: dict[int, int] = {}  # for a column, the index of that row
         self.sample: list[Observations] = []
         self.stride, self.n_sampled = 1, 0  # The second counts the rows since the last report.
@@ -42,7 +43,7 @@ class Watch:
         for column in np.flatnonzero(marks.any(0)).tolist():
             rows = np.flatnonzero(marks[:, column])
             gaps = np.diff(self.n_rows + rows, prepend=self.last_left_out.get(column, -np.inf))
-            starts += [(int(first_rows[row]), column) for row in rows[gaps > QUIET_ROWS]]
+            starts += [(self.rows_before + int(first_rows[row]), column) for row in rows[gaps > QUIET_ROWS]]
             self.last_left_out[column] = self.n_rows + int(rows[-1])
         for row, column in sorted(starts):
             notice(

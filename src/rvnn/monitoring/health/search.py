@@ -75,12 +75,13 @@ class Search:
     def _extent(self, node: int, start: int, stop: int) -> slice:
         """Return the rows of the fault that shows between these blocks. Each end is a CUSUM change point (Page, 1954).
 
-        A row counts for the fault if its residual is nearer to the fault's than to a sound sensor's.
+        A row counts for the fault if its residual is nearer to the fault's than to a sound sensor's. A number's rows
+        count for 1 at most, so that a spike is no start.
         """
         shift, growth = self._sums(np.array(start), np.array(stop)).means[:, node]
         residuals, usual = self.residuals[:, node].astype(float), self.reference.usual[:, node]
         fraction = (residuals - usual[0]) / shift if abs(shift) > growth else (np.abs(residuals) - usual[1]) / growth
-        gains = np.nan_to_num(fraction.clip(-0.5, 1.5) - 0.5)
+        gains = np.nan_to_num((fraction if self.sensors.of_levels[node] else fraction.clip(-0.5, 1.5)) - 0.5)
         inside = gains[start * BLOCK : stop * BLOCK].cumsum()
         best_end = int((inside - np.minimum.accumulate(np.minimum(inside, 0))).argmax())
         return heaviest_run(gains, start * BLOCK + best_end)
