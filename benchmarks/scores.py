@@ -14,7 +14,8 @@ from benchmarks.imputation import censored_fill, pooled_coverage
 from benchmarks.logs import log_flags, logs, random_walks, sequential_model
 from benchmarks.mixed_fill import mixed_fill
 from benchmarks.scoreboard import FOLDER, best_peers, error_ratio, fit, main, our_score, part, peer_score, show
-from benchmarks.suites import field, fill, service, trials, untouched
+from benchmarks.service import months, moves, service
+from benchmarks.suites import field, fill, trials, untouched
 from benchmarks.validation import coverage, dependence, flattery
 from rvnn import CovarianceRepair
 from rvnn.datasets import damage_table, make_low_rank_regression
@@ -111,6 +112,8 @@ if __name__ == "__main__":
             sequential_model,
             trials,
             service,
+            moves,
+            months,
             tables,
             recordings,
             repair,

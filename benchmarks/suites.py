@@ -1,4 +1,4 @@
-"""The field tables, the fills, the raw trials and service, each as its own script on the scoreboard scores it."""
+"""The field tables, the fills and the raw trials, each as its own script on the scoreboard scores it."""
 
 import pandas as pd
 
@@ -27,13 +27,6 @@ def trials() -> None:
         print(
             condition, part("field").summary(script.compare(sorted(script.FOLDER.glob("*.npz")), recorded, condition))
         )
-
-
-def service() -> None:
-    """Naming failed sensors, and keeping up with drift."""
-    script = part("service")
-    show(script.health([script.drift_test, script.q_statistic, script.rvnn_health]))
-    show(script.update())
 
 
 def untouched() -> None:

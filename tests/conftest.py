@@ -1,3 +1,4 @@
+import copy
 import gc
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -182,3 +183,21 @@ def sensors():
         return frame.set_axis(pd.date_range("2024-03-20", periods=n_rows, freq="h", name="time"))
 
     return draw
+
+
+@pytest.fixture(scope="session")
+def plant(factors):
+    """1,500 rows of eight sensors, s0 to s7, and a quantity."""
+    X, y = factors(1500, 8)
+    return pd.DataFrame(X + 20).add_prefix("s"), y + 8
+
+
+@pytest.fixture(scope="session")
+def _plant_model(plant):
+    return RVNNRegressor(random_state=0).fit(plant[0][:500], plant[1][:500])
+
+
+@pytest.fixture
+def plant_model(_plant_model):
+    """A regressor of the plant's first 500 rows, which a test may update."""
+    return copy.copy(_plant_model)

@@ -71,28 +71,39 @@ def _repetition(column: np.ndarray) -> tuple[float, int]:
     return max(np.mean(values[1:] == values[:-1]), commonest), np.diff(equal_runs(values)).max(initial=1)
 
 
+def _habits(nodes: np.ndarray, orders: list[np.ndarray]) -> Reference:
+    """Return the reference of Gaussian residuals that never wander, with these nodes' holes and repetitions."""
+    repeats, runs = np.max([[_repetition(column) for column in nodes[each].T] for each in orders], 0).T
+    usual = np.outer((0, GAUSSIAN_SIZE), np.ones(nodes.shape[1]))
+    return Reference(len(nodes), usual, np.zeros((len(LENGTHS), *usual.shape)), np.isnan(nodes).mean(0), repeats, runs)
+
+
 def learn_reference(
-    sensors: Sensors, X: Observations, order: np.ndarray | None = None, groups: np.ndarray | None = None
+    sensors: Sensors,
+    X: Observations,
+    order: np.ndarray | None = None,
+    groups: np.ndarray | None = None,
+    targets: np.ndarray | None = None,
 ) -> Reference:
     """Measure how X's sensors behave.
 
-    `order` has the rows to use, in the order of time or group by group, and `groups` has a code for each.
+    `order` has the rows to use, in the order of time or group by group. `groups` and the coded `targets` are theirs.
+    A sensor may also vary as it does between targets, so that a batch of one class fails none.
     """
     sample = _sample(len(X if order is None else order), X)
-    cells = as_rows(X[sample if order is None else order[sample]])
-    nodes = sensors.encoders.nodes(Observations(np.asarray(cells, float))).values
-    repeats, runs = np.array([_repetition(column) for column in nodes.T]).T
-    usual = np.outer((0, GAUSSIAN_SIZE), np.ones(nodes.shape[1]))
-    reference = Reference(
-        len(cells), usual, np.zeros((len(LENGTHS), *usual.shape)), np.isnan(nodes).mean(0), repeats, runs
-    )
+    cells, repeat = as_rows(X[sample if order is None else order[sample]]), rows_a_case(X)
+    orders = [np.arange(len(cells))]
+    if targets is not None:
+        orders.append(targets[sample].reshape(len(sample), -1)[:, 0].repeat(repeat).argsort(kind="stable"))
+    reference = _habits(sensors.encoders.nodes(Observations(np.asarray(cells, float))).values, orders)
     if not sensors.repair.gaussian:
         return reference
-    codes = None if groups is None else np.unique(groups[sample], return_inverse=True)[1].repeat(rows_a_case(X))
+    codes = None if groups is None else np.unique(groups[sample], return_inverse=True)[1].repeat(repeat)
     residuals = _held_out_residuals(sensors, cells, codes)
-    reference = replace(reference, usual=usual + sensors.block_sums(residuals, usual).added().means[0])
-    blocks = sensors.block_sums(residuals, reference.usual)
-    return replace(reference, between=_between(reference, blocks, len(blocks.totals) // FEWEST_STRETCHES, tamed=False))
+    usual = reference.usual + sensors.block_sums(residuals, reference.usual).added().means[0]
+    reference, longest = replace(reference, usual=usual), len(cells) // (BLOCK * FEWEST_STRETCHES)
+    found = [_between(reference, sensors.block_sums(residuals[each], usual), longest, tamed=False) for each in orders]
+    return replace(reference, between=np.max(found, 0))
 
 
 def update_reference(

@@ -179,7 +179,11 @@ def _leading_features(model: Model, X: Observations) -> tuple[pd.DataFrame, dict
     X = X[spread_over(len(X), int(np.clip(PROBED_CELLS // X.row_size // 2, FEWEST_RANKED, MOST_RANKED)))]
     found, names = explain(model, X, fixed_output(model)), model.inputs.names
     ranking = found.ranking(names)
-    leading = ranking.index[ranking["importance"] > LEAST_LEADING * ranking["importance"].max()][:N_LEADING] if X.ndim == 2 else []
+    leading = (
+        ranking.index[ranking["importance"] > LEAST_LEADING * ranking["importance"].max()][:N_LEADING]
+        if X.ndim == 2
+        else []
+    )
     return ranking, {name: direction(model, X.substituted, found, names.index(name)) for name in leading}
 
 

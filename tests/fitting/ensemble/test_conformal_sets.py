@@ -37,7 +37,7 @@ def test_an_update_restores_the_coverage():
     rng = np.random.default_rng(0)
     sets, later = fit_sets(*answers(2000, rng)), answers(20000, rng, (1, 1, 0.3))
     assert coverages(sets, *later, 0.9)[0] < 0.6
-    assert min(coverages(update_sets(sets, *answers(5000, rng, (1, 1, 0.3)), 0.9), *later, 0.9)) > 0.86
+    assert min(coverages(update_sets(sets, *answers(5000, rng, (1, 1, 0.3))), *later, 0.9)) > 0.86
 
 
 def test_choosing_among_readouts_of_noise_earns_no_score():

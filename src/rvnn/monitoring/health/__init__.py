@@ -11,7 +11,7 @@ from rvnn.model.fitted import Model
 from rvnn.model.reference import Reference
 from rvnn.monitoring.health.faults import LOST, Fault, describe, without_faults
 from rvnn.monitoring.health.residuals import Sensors, as_rows, rows_a_case
-from rvnn.monitoring.health.runs import new_levels, outages, stuck_runs
+from rvnn.monitoring.health.runs import is_sorted, new_levels, outages, stuck_runs
 from rvnn.monitoring.health.search import Search
 
 
@@ -42,7 +42,7 @@ def _own_faults(sensors: Sensors, reference: Reference, inputs: Inputs, cells: n
     for column in np.unique(encoders.owners[sensors.repair.scaling.varying]).tolist():
         arguments = cells[:, column], column, reference, encoders.first_nodes[column]
         faults += outages(*arguments)
-        faults += stuck_runs(*arguments) if numeric[column] else []
+        faults += stuck_runs(*arguments) if numeric[column] and not is_sorted(cells[:, column]) else []
     return faults
 
 
@@ -51,8 +51,14 @@ def _overlap(a: slice, b: slice) -> bool:
 
 
 def _disagreements(sensors: Sensors, reference: Reference, cells: np.ndarray) -> Health:
-    """Search the cells' residuals. A category has one fault where several of its nodes do."""
-    search, owners = Search(sensors, reference, sensors.residuals(cells)), sensors.encoders.owners.tolist()
+    """Search the cells' residuals. A category has one fault where several of its nodes do.
+
+    A column that the rows are sorted by is judged as a whole, since its own ends are bound to stand out.
+    """
+    residuals, owners = sensors.residuals(cells), sensors.encoders.owners.tolist()
+    keys = np.array([is_sorted(column) for column in cells.T])[owners]
+    residuals[:, keys] = np.random.default_rng(0).permutation(residuals[:, keys])
+    search = Search(sensors, reference, residuals)
     found, moved = list(search.faults()), search.moved()
     faults: list[Fault] = []
     for node, rows in found:

@@ -10,7 +10,7 @@ from rvnn.model.arrays import chunks
 from rvnn.model.reference import Reference, ResidualSums
 from rvnn.monitoring.health.blame import blame, confirmed, disagreement
 from rvnn.monitoring.health.residuals import BLOCK, Sensors, as_rows, rows_a_case
-from rvnn.monitoring.health.runs import stuck_lengths
+from rvnn.monitoring.health.runs import one_way, stuck_lengths
 
 MEMORY = 40  # rows, after which one counts e times less. More would find smaller faults, but later.
 N_LOOKS = 2.5  # A stream has no end, so its alarms are set as for so many stretches of that length.
@@ -91,6 +91,7 @@ class Gate:
         self.sums = ResidualSums(np.zeros((2, 2, n_nodes)), np.zeros((2, 1, n_nodes)))
         self.pending = np.empty((0, encoders.n_columns))  # the rows of a block that is not yet whole
         self.suspected, self.condemned = np.zeros((2, len(self.columns)), bool)
+        self.n_steps = np.zeros((2, len(self.columns)), int)  # up and down
         self.last_value, self.run_length = np.full(len(self.columns), np.nan), np.zeros(len(self.columns), int)
 
     def _condemned_after(self, rows: np.ndarray) -> np.ndarray:
@@ -119,11 +120,20 @@ class Gate:
         self.last_value, self.run_length = values[-1], lengths[-1]
         return lengths >= stuck_lengths(self.reference, NOMINAL_ROWS)[self.nodes]
 
+    def _sorted_so_far(self, values: np.ndarray) -> np.ndarray:
+        """Mark the values up to which a column has gone `one_way`."""
+        with np.errstate(invalid="ignore"):
+            steps = np.diff(np.vstack([self.last_value, values]), axis=0)
+        counts = self.n_steps + np.stack([steps > 0, steps < 0], 1).cumsum(0)
+        self.n_steps = counts[-1]
+        return one_way(counts[:, 0], counts[:, 1])
+
     def left_out(self, X: Observations) -> np.ndarray:
         """Take the stream's next rows or cases, and mark the columns that each does without: (n_rows, n_columns)."""
         marks = np.zeros(X.shape[:2], bool)
         if len(self.columns) and len(X):
             rows = as_rows(X)
-            found = self._disagreeing(rows) | self._stuck(rows[:, self.columns])
+            excused = self._sorted_so_far(rows[:, self.columns])
+            found = (self._disagreeing(rows) | self._stuck(rows[:, self.columns])) & ~excused
             marks[:, self.columns] = found.reshape(len(X), rows_a_case(X), -1).all(1)
         return marks

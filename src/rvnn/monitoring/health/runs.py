@@ -11,6 +11,7 @@ from rvnn.monitoring.health.faults import LOST, NEW_LEVELS, STUCK, Fault
 
 SHORTEST = 10  # rows in a run
 CHANCE = 1e-5  # that a sound sensor has so long a run anywhere in the rows
+FEWEST_STEPS = 4  # A sensor may take fewer in one direction by chance, and then stick.
 LEAST_MISSING = 0.05  # Any sensor may miss this fraction of its values, whatever it did in training.
 
 
@@ -26,6 +27,21 @@ def runs_of(marks: np.ndarray) -> np.ndarray:
 def equal_runs(values: np.ndarray) -> np.ndarray:
     """Return the start and the stop of each run of two or more equal values: (n_runs, 2)."""
     return runs_of(values[1:] == values[:-1]) + np.array([0, 1])
+
+
+def one_way(n_rises: np.ndarray, n_falls: np.ndarray) -> np.ndarray:
+    """Whether a column with so many rises and falls is one that the rows are sorted by."""
+    return (np.minimum(n_rises, n_falls) == 0) & (n_rises + n_falls >= FEWEST_STEPS)
+
+
+def is_sorted(values: np.ndarray) -> bool:
+    """Whether the values go `one_way`.
+
+    >>> [is_sorted(np.array(each)) for each in ([5, 4, 4, np.nan, 3, 2, 1], [2, 1, 1, 1, 1], [1, 2, 3, 4, 5, 1])]
+    [True, False, False]
+    """
+    steps = np.diff(values[np.isfinite(values)])
+    return bool(one_way((steps > 0).sum(), (steps < 0).sum()))
 
 
 def _unlikely_length(n_rows: int, continuing: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from rvnn.monitoring.health.residuals import BLOCK, Sensors
 FEWEST_BLOCKS = 2  # in a stretch
 MOST_FAULTS = 20  # of one sensor. A sensor with more is described well enough by its worst.
 CONFIRMING_CELLS, FEWEST_CONFIRMING = 50_000, 200  # of the sample of a fault's rows that is checked without it
+LEVELS_OVERALL = 0.7  # A level's shift must show this much over all the rows, or they may only be grouped by it.
 MOVED_FRACTION = 0.25  # The process has moved if it has over this fraction of the rows.
 
 
@@ -23,7 +24,7 @@ class Stretches:
 
     @classmethod
     def covering(cls, n_blocks: int) -> "Stretches":
-        """Return stretches of every length that is a power of two, which overlap by half, and the whole."""
+        """Return stretches of every length that is a power of two, which overlap by half. The whole comes first."""
         starts, lengths, length = [[0]], [[n_blocks]], FEWEST_BLOCKS
         while length < n_blocks:
             starts.append([*range(0, n_blocks - length, length // 2), n_blocks - length])
@@ -97,7 +98,8 @@ class Search:
     def faults(self) -> Iterator[tuple[int, slice]]:
         """Yield each failed node with the rows of its fault. A node's faults come surest first, and do not overlap."""
         starts, stops = self.stretches.starts * BLOCK, self.stretches.stops * BLOCK
-        for node in np.flatnonzero(self.verdict.failed.any(0)).tolist():
+        plausible = ~self.sensors.of_levels | (self.verdict.statistic[0] > LEVELS_OVERALL)
+        for node in np.flatnonzero(self.verdict.failed.any(0) & plausible).tolist():
             pending, taken = self.verdict.failed[:, node].copy(), np.zeros(len(self.residuals), bool)
             for _ in range(MOST_FAULTS):
                 if not pending.any():
