@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from rvnn import CovarianceRepair, RVNNClassifier
 from rvnn.data.observations import Observations
 from rvnn.monitoring.health import sensors_of
-from rvnn.monitoring.health.chart import Gate
+from rvnn.monitoring.health.gate import Gate
 
 
 @pytest.fixture
@@ -150,6 +150,12 @@ def test_the_gate_leaves_a_sensor_out_while_it_has_failed(model, stream):
 
 def test_the_gate_spares_a_moved_process(model, plant):
     assert not gated(model, [plant[0][500:900].to_numpy() + [1.5, -1.5, 1, 0, 1.5, -1, 1, -1.5]]).any()
+
+
+def test_the_gate_spares_a_table_of_scenarios(model, plant):
+    rows = np.tile(plant[0].iloc[500], (200, 1))
+    rows[:, 3] = np.tile(np.linspace(15, 25, 20), 10)
+    assert not gated(model, [rows]).any()
 
 
 @given(cuts=st.lists(st.integers(0, 600), max_size=6).map(sorted), stop=st.integers(1, 600))

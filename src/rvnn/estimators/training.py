@@ -42,7 +42,6 @@ from rvnn.fitting.training_set import TrainingSet
 from rvnn.messages import InputError, checking_input, notice
 from rvnn.model.arrays import row_chunks, spread_over
 from rvnn.model.fitted import Model, Training
-from rvnn.model.reference import Reference
 from rvnn.model.targets import Classes, Quantities
 from rvnn.monitoring.health.residuals import Sensors
 from rvnn.progress import progress_bar
@@ -233,15 +232,6 @@ def _training_set(
     )
 
 
-def _reference(
-    sensors: Sensors, X: Observations, rows: np.ndarray, targets: np.ndarray, dependence: Dependence
-) -> Reference:
-    """Measure the sensors in these `rows` of X, to which the coded `targets` and the `dependence` belong."""
-    order = dependence.order(len(rows))
-    groups = None if dependence.groups is None else dependence.groups[order]
-    return learn_reference(sensors, X, rows[order], groups, targets[order])
-
-
 def _read(
     estimator: BaseEstimator,
     X: Any,
@@ -319,7 +309,7 @@ def fit_model(
     judged = replace(data, X=nodes, splits=design.trial or data.splits)
     held_out = held_out_results(chain, encoding.tested, judged, design.dependence, coding, given)
     training = replace(_record(chain, len(rows), held_out), suspect_rows=suspects)
-    reference = _reference(Sensors(encoders, repair), cells, rows, targets, design.dependence)
+    reference = learn_reference(Sensors(encoders, repair), cells, rows, targets, design.dependence)
     model = Model(
         inputs,
         encoders,

@@ -7,6 +7,7 @@ from sklearn.model_selection import KFold
 
 from rvnn.data.observations import Observations
 from rvnn.fitting.splits import N_FOLDS, Splits, repair_splits
+from rvnn.fitting.splits.dependence import Dependence
 from rvnn.model.reference import GAUSSIAN_SIZE, LENGTHS, Reference, ResidualSums
 from rvnn.model.repair.damage.search import FARTHEST_TRUSTED
 from rvnn.monitoring.health.residuals import BLOCK, LARGEST_RESIDUAL, Sensors, as_rows, rows_a_case
@@ -81,17 +82,18 @@ def _habits(nodes: np.ndarray, orders: list[np.ndarray]) -> Reference:
 def learn_reference(
     sensors: Sensors,
     X: Observations,
-    order: np.ndarray | None = None,
-    groups: np.ndarray | None = None,
+    rows: np.ndarray | None = None,
     targets: np.ndarray | None = None,
+    dependence: Dependence | None = None,
 ) -> Reference:
-    """Measure how X's sensors behave.
+    """Measure how the sensors behave in these `rows` of X, to which the coded `targets` and the `dependence` belong.
 
-    `order` has the rows to use, in the order of time or group by group. `groups` and the coded `targets` are theirs.
     A sensor may also vary as it does between targets, so that a batch of one class fails none.
     """
-    sample = _sample(len(X if order is None else order), X)
-    cells, repeat = as_rows(X[sample if order is None else order[sample]]), rows_a_case(X)
+    rows, groups = np.arange(len(X)) if rows is None else rows, dependence.groups if dependence else None
+    sample = _sample(len(rows), X)
+    sample = dependence.order(len(rows))[sample] if dependence else sample
+    cells, repeat = as_rows(X[rows[sample]]), rows_a_case(X)
     orders = [np.arange(len(cells))]
     if targets is not None:
         orders.append(targets[sample].reshape(len(sample), -1)[:, 0].repeat(repeat).argsort(kind="stable"))

@@ -11,8 +11,8 @@ from rvnn.files.examples import DataSet
 from rvnn.messages import notice
 from rvnn.model.fitted import Model
 from rvnn.monitoring.health import model_health, sensors_of
-from rvnn.monitoring.health.chart import Gate
 from rvnn.monitoring.health.faults import NEW_LEVELS, OTHER_UNITS, SHIFTED_LEVELS
+from rvnn.monitoring.health.gate import Gate
 from rvnn.monitoring.health.process import Process, process_of
 
 WATCHED_CELLS, FEWEST_ROWS = 200_000, 20  # of the sample that is checked afterwards

@@ -36,8 +36,9 @@ def _charted_faults(sensors: Sensors, chart: Chart, X: Observations) -> list[Fau
     columns, faults = sensors.encoders.owners[failed].tolist(), []
     for node, column in zip(failed, columns, strict=True):
         shift, growth = chart.sums[-1, 0].means[:, node]
-        fault = describe(sensors, rows, column, slice(0, len(rows)), columns) if abs(shift) > growth else None
-        faults.append(replace(fault or Fault(column, NOISY, math.nan, slice(0)), rows=slice(0, len(X))))
+        if fault := describe(sensors, rows, column, slice(0, len(rows)), columns):
+            status = fault.status if abs(shift) > growth else NOISY  # A few rows cannot tell noise from a shift.
+            faults.append(replace(fault, status=status, rows=slice(0, len(X))))
     return faults
 
 

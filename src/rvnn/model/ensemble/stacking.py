@@ -19,7 +19,7 @@ class Stacking:
     def __call__(self, outputs: dict[int, Array]) -> Array:
         """Combine the outputs of some readouts, keyed by index. Their weights are rescaled to sum to 1."""
         if self.by_class is not None:
-            mixed = sum(self.answer(index, each) * self.by_class[index] for index, each in outputs.items())
+            mixed: Array = sum(self.answer(index, each) * self.by_class[index] for index, each in outputs.items())
             return mixed / mixed.sum(-1, keepdims=True)
         total = sum(self.weights[index] for index in outputs)
         return sum(self.answer(index, each) * (self.weights[index] / total) for index, each in outputs.items())

@@ -45,6 +45,11 @@ def alarm_level(n_sensors: int, n_alike: np.ndarray) -> np.ndarray:
     return for_sensors * n_alike.clip(max=MOST_ALIKE) ** TAIL_POWER
 
 
+def most_failed(sensors: Sensors) -> int:
+    """Return how many sensors may have failed at once."""
+    return int(np.clip(FEW_FRACTION * sensors.judged.sum(), 1, MOST_BLAMED))
+
+
 def disagreement(means: np.ndarray) -> np.ndarray:
     """Return the larger of the residuals' shift and of the growth in their size, from (..., 2, n_nodes)."""
     return np.maximum(np.abs(means[..., 0, :]), means[..., 1, :])
@@ -94,7 +99,7 @@ def blame(sensors: Sensors, reference: Reference, sums: ResidualSums, n_alike: n
     statistic, limits = _statistic(sensors, reference, sums, n_alike)
     means, failed = sums.means * observed[:, None], np.zeros(observed.shape, bool)
     if (alarmed := (statistic > 1).any(1)).any():
-        most = int(np.clip(FEW_FRACTION * sensors.judged.sum(), 1, MOST_BLAMED))
+        most = most_failed(sensors)
         own = _without_disturbances(sensors, means[alarmed], most)
         statistic[alarmed] = disagreement(own / limits[alarmed])
         checkable = sensors.of_levels | (sensors.predictability > LEAST_PREDICTABILITY)
