@@ -84,7 +84,7 @@ def test_a_tutorial_shows_what_its_commands_print(page, request, monkeypatch):
     """
     if words_only := page.stem == "tutorial-research":
         request.getfixturevalue("quick")
-    number, shown = re.compile(r" *(?:-?\d[\d.]*(?:e-?\d+)?|\binf\b)"), page.read_text("utf-8")
+    number, shown = re.compile(r" *(?:-?\d+\.?\d*(?:e-?\d+)?|\binf\b)"), page.read_text("utf-8")
     printed = BUILD["replayed"](shown)
     assert number.sub("#", printed) == number.sub("#", shown)
     ours, theirs = ([float(each.rstrip(".")) for each in number.findall(text)] for text in (printed, shown))

@@ -10,6 +10,7 @@ LENGTHS = (20, 80, 320, 1280)  # in rows, of the stretches whose variation is me
 MEDIAN_VARIANCES = np.array([1.57, 0.62])[:, None]
 GAUSSIAN_SIZE = 0.674  # the median absolute value of a standard Gaussian
 LEAST_SIZE = 0.25  # So that a sensor that was nearly exact in training raises no false alarm.
+SOUND_SIZE = 0.5  # The residuals of such a sensor grow to this when the one that it follows is merely missing.
 SLACK = np.array([0.1, 0.08])[:, None]  # What a sound sensor's statistics move by as the process does.
 POOLING = 0.5  # Few stretches measure a node's own variation badly, so it is raised this far to the mean node's.
 
@@ -47,6 +48,10 @@ class Reference:
     repeats: np.ndarray  # the chance that a value equals the one before it, or the commonest value's frequency
     longest_run: np.ndarray  # of one value
     recent: ResidualSums | None = None  # the two fading sums of `Chart`, over the rows of the latest updates
+
+    def excess(self, sums: ResidualSums) -> np.ndarray:
+        """Return the sums' means, where a size only counts beyond `SOUND_SIZE`: (..., 2, n_nodes)."""
+        return sums.means - np.outer((0, 1), (SOUND_SIZE - self.usual[1]).clip(min=0))
 
     def chance_variance(self, counts: np.ndarray) -> np.ndarray:
         """Return the variance of the statistics' means over so many independent rows: (..., 2, n_nodes)."""

@@ -87,7 +87,7 @@ def _statistic(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each node's disagreement over its limit, (n_stretches, n_nodes), and the limits of the sums' means."""
     limits = reference.standard_error(sums.counts) * alarm_level(sensors.judged.sum(), np.reshape(n_alike, (-1, 1, 1)))
-    return disagreement(sums.means / limits) * (sums.counts[:, 0] >= BLOCK), limits
+    return disagreement(reference.excess(sums) / limits) * (sums.counts[:, 0] >= BLOCK), limits
 
 
 def blame(sensors: Sensors, reference: Reference, sums: ResidualSums, n_alike: np.ndarray | float) -> Verdict:
@@ -97,7 +97,7 @@ def blame(sensors: Sensors, reference: Reference, sums: ResidualSums, n_alike: n
     """
     observed = sums.counts[:, 0] >= BLOCK
     statistic, limits = _statistic(sensors, reference, sums, n_alike)
-    means, failed = sums.means * observed[:, None], np.zeros(observed.shape, bool)
+    means, failed = reference.excess(sums) * observed[:, None], np.zeros(observed.shape, bool)
     if (alarmed := (statistic > 1).any(1)).any():
         most = most_failed(sensors)
         own = _without_disturbances(sensors, means[alarmed], most)
@@ -111,8 +111,10 @@ def blame(sensors: Sensors, reference: Reference, sums: ResidualSums, n_alike: n
 def confirmed(sensors: Sensors, reference: Reference, sums: ResidualSums, rest: ResidualSums) -> np.ndarray:
     """Mark the nodes that `blame` may keep, by the same rows' sums once all that it named are left out: the `rest`.
 
-    The rest must agree again, or a node must dwarf what they still disagree by. Otherwise the process has moved.
+    The rest must agree again, or else the process has moved. A node has then failed only if it dwarfs what they still
+    disagree by, and every node that does not.
     """
     own, others = (_statistic(sensors, reference, each, 1)[0] for each in (sums, rest))
     worst = others.max(1, keepdims=True)
-    return (worst <= 1) | (own > DWARFS * worst)
+    background = np.maximum(worst, (own * (own <= DWARFS * worst)).max(1, keepdims=True))
+    return (worst <= 1) | (own > DWARFS * background)

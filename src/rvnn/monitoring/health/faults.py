@@ -46,7 +46,7 @@ def _factor(measured: np.ndarray, expected: np.ndarray, deviation: float) -> flo
     spreads = _deviation(measured) / np.hypot(_deviation(expected), deviation)
     levels = np.median(measured) / (np.median(expected) or np.nan)
     follows = np.ptp(measured) * np.ptp(expected) > 0 and np.corrcoef(measured, expected)[0, 1] > FOLLOWS
-    agree = 0.5 < levels / spreads < 2
+    agree = 0.5 < levels / spreads < 2 and abs(np.median(expected)) > deviation  # A level near 0 has no ratio.
     factor = float(levels if agree else spreads)
     large = not any(1 / LEAST_FACTOR < each < LEAST_FACTOR for each in (spreads, factor))
     return factor if large and (follows or (agree and not 0.5 < levels < 2)) else None

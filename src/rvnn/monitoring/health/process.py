@@ -28,7 +28,9 @@ class Process:
 
     def sentences(self) -> list[str]:
         """Describe the move in a paragraph, or in none if there is none."""
-        signs = [f"{listed(self.moved, 4)} no longer agree as they did, and no few sensors explain that"]
+        signs = [
+            f"the sensors no longer agree as they did, above all {listed(self.moved[:3])}, and no few explain that"
+        ]
         signs = signs if self.moved else []
         if self.outside:
             signs.append(f"{self.fraction_outside:.0%} of the rows lie outside what the model has seen")
