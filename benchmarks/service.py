@@ -8,6 +8,9 @@ import pandas as pd
 
 from benchmarks.scoreboard import fit, part, show
 from rvnn import RVNNRegressor
+from rvnn.data.observations import Observations
+from rvnn.monitoring.health import model_health
+from rvnn.monitoring.health.faults import LOST, Fault
 
 BATCH, N_BATCHES = 150, 12
 ALWAYS_LOST = 1  # the air log's NMHC, which ends in its third month
@@ -20,8 +23,13 @@ def service() -> None:
     show(script.update())
 
 
+def _faults(model: Any, X: np.ndarray) -> list[Fault]:
+    """Return all that `check` lists but outages. The frame of `health` has only each sensor's longest fault."""
+    return [each for each in model_health(model.model_, Observations(X)).faults if each.status != LOST]
+
+
 def _failed(model: Any, X: np.ndarray) -> set[int]:
-    return set(np.flatnonzero(~model.health(X).status.isin(["ok", "lost"])).tolist())
+    return {each.column for each in _faults(model, X)}
 
 
 def _shifts(spread: np.ndarray, smooth: np.ndarray, rng: np.random.Generator) -> dict[str, tuple[np.ndarray, set[int]]]:
@@ -74,8 +82,8 @@ def months() -> None:
         show(coverage.T.assign(within=((coverage >= 0.85) & (coverage <= 0.95)).sum()))
         named = []
         for now, (X, y) in enumerate(later, first):
-            if len(failed := model.health(X).query("status not in ('ok', 'lost')")):
-                print(f"Month {now}:", failed.round(2).to_dict("index"))
+            for each in _faults(model, X):
+                print(f"Month {now}: column {each.column} is {each.status} ({each.size:.3g}) in {each.rows}.")
             named.append([each in _failed(model, X + spread * (np.arange(len(spread)) == each)) for each in columns])
             model.update(X, y)
         print(f"Of {len(later)} months, a shift of 1 sd in each sensor is named in", np.sum(named, 0).tolist())

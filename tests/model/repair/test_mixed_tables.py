@@ -134,4 +134,4 @@ def test_every_output_speaks_of_the_users_columns(table, rvnn):
     assert out["distrusted"][0] == "b"
     frame.assign(day=None, kind=None).to_csv("lost.csv", index=False)
     lines = rvnn("check", "model", "lost.csv", status=1).out.splitlines()
-    assert [line.split()[:2] for line in lines[3:5]] == [["kind", "lost"], ["day", "lost"]]
+    assert [line.split()[:2] for line in lines[:2]] == [["kind", "lost"], ["day", "lost"]]
