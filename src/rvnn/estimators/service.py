@@ -1,6 +1,5 @@
 """What a fitted network offers in service: health, explanations and updates."""
 
-from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
 
@@ -14,8 +13,7 @@ from rvnn.estimators.diagnostics import Diagnostics
 from rvnn.estimators.targets import judged_targets, missing_targets
 from rvnn.messages import InputError, notice
 from rvnn.model.fitted import Model
-from rvnn.monitoring.health import model_health
-from rvnn.monitoring.health.effects import with_effects
+from rvnn.monitoring.health.effects import health_with_effects
 from rvnn.monitoring.shapley import explain, ranking
 
 
@@ -93,9 +91,7 @@ class InService(Diagnostics):
 
         If the process has moved, no sensor is to blame, and `attrs["moved"]` names those that disagree.
         """
-        model, cells = self._fitted(), self._read(X)
-        found = model_health(model, cells)
-        return replace(found, faults=with_effects(model, cells, found.faults)).table(model.inputs)
+        return health_with_effects(self._fitted(), self._read(X)).table(self.model_.inputs)
 
     def update(self, X: ArrayLike, y: ArrayLike | None = None, *, memory: float | None = None) -> Self:
         """Learn from new rows, in place and on the CPU. If that fails, the model stays as it was.

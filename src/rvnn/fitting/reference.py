@@ -8,6 +8,7 @@ from sklearn.model_selection import KFold
 from rvnn.data.observations import Observations
 from rvnn.fitting.splits import N_FOLDS, Splits, repair_splits
 from rvnn.fitting.splits.dependence import Dependence
+from rvnn.model.arrays import runs_over
 from rvnn.model.reference import GAUSSIAN_SIZE, LENGTHS, Reference, ResidualSums
 from rvnn.model.repair.damage.search import FARTHEST_TRUSTED
 from rvnn.monitoring.health.residuals import BLOCK, LARGEST_RESIDUAL, Sensors, as_rows, rows_a_case
@@ -24,7 +25,7 @@ LARGEST_SURPRISE = 3.0  # standard errors. A stretch that is further off widens 
 def _sample(n_rows: int, X: Observations) -> np.ndarray:
     """Return some runs of indices from all over so many of X's rows or cases."""
     most = int(np.clip(MOST_CELLS // X.shape[1], FEWEST_ROWS, MOST_ROWS)) // rows_a_case(X)
-    return np.concatenate([part[: most // N_RUNS] for part in np.array_split(np.arange(n_rows), N_RUNS)])
+    return runs_over(np.arange(n_rows), most, N_RUNS)
 
 
 @np.errstate(all="ignore")
@@ -51,10 +52,10 @@ def _between(reference: Reference, blocks: ResidualSums, longest: int, *, tamed:
 
     No stretch is longer than `longest` blocks. With `tamed`, none counts for more than `LARGEST_SURPRISE`.
     """
-    totals, counts = (np.concatenate([0 * each[:1], each.cumsum(0)]) for each in (blocks.totals, blocks.counts))
+    running = ResidualSums.running([blocks])
     found = []
     for length in np.clip(np.array(LENGTHS) // BLOCK, 1, max(longest, 1)):
-        sums = ResidualSums(totals[length:] - totals[:-length], counts[length:] - counts[:-length])
+        sums = running[length:] - running[:-length]
         squares = sums.means**2
         if tamed:
             squares = squares.clip(max=(LARGEST_SURPRISE * reference.standard_error(sums.counts)) ** 2)

@@ -49,6 +49,15 @@ def to_numpy(stage: Any) -> Any:
     return mapped(stage, lambda x: x if isinstance(x, np.ndarray) else x.detach().cpu().contiguous().numpy())
 
 
+def runs_over(order: np.ndarray, most: int, n_runs: int) -> np.ndarray:
+    """Return at most so many of the `order`'s items, in runs of neighbours from all over it.
+
+    >>> runs_over(np.arange(10), 4, 2)
+    array([0, 1, 5, 6])
+    """
+    return np.concatenate([part[: most // n_runs] for part in np.array_split(order, n_runs)])
+
+
 def chunks(n_rows: int, row_size: int, cells: int = CHUNK_CELLS) -> Iterator[slice]:
     size = max(1, cells // max(1, row_size))
     return (slice(start, start + size) for start in range(0, n_rows, size))

@@ -22,6 +22,12 @@ class ResidualSums:
     totals: np.ndarray  # (..., 2, n_nodes)
     counts: np.ndarray  # (..., 1, n_nodes), of the observed cells
 
+    @classmethod
+    def running(cls, parts: list["ResidualSums"]) -> "ResidualSums":
+        """Return the sums before each of the parts' blocks, and after the last. A stretch's are a difference of two."""
+        fields = [each.totals for each in parts], [each.counts for each in parts]
+        return cls(*(np.concatenate([np.zeros_like(each[0][:1]), *each]).cumsum(0) for each in fields))
+
     @property
     def means(self) -> np.ndarray:
         return self.totals / np.maximum(self.counts, 1e-9)
@@ -29,6 +35,9 @@ class ResidualSums:
     def added(self) -> "ResidualSums":
         """Return the sums of all the stretches together, as one stretch."""
         return ResidualSums(self.totals.sum(0, keepdims=True), self.counts.sum(0, keepdims=True))
+
+    def __sub__(self, other: "ResidualSums") -> "ResidualSums":
+        return ResidualSums(self.totals - other.totals, self.counts - other.counts)
 
     def __getitem__(self, index: Any) -> "ResidualSums":
         return ResidualSums(self.totals[index], self.counts[index])

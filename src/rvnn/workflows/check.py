@@ -8,8 +8,7 @@ import pandas as pd
 from rvnn.data.names import listed
 from rvnn.data.observations import Observations
 from rvnn.model.fitted import Model
-from rvnn.monitoring.health import model_health
-from rvnn.monitoring.health.effects import with_effects
+from rvnn.monitoring.health.effects import health_with_effects
 from rvnn.monitoring.health.faults import LOST, NEW_LEVELS, NOISY, OTHER_UNITS, SHIFTED, SHIFTED_LEVELS, STUCK, Fault
 from rvnn.monitoring.health.process import Process, process_of
 from rvnn.workflows.reading import Use, open_model, read_examples
@@ -78,8 +77,7 @@ def _finding(model: Model, fault: Fault, about: pd.DataFrame) -> Finding:
 
 def check_rows(model: Model, X: Observations, about: pd.DataFrame) -> Checked:
     """Check X's cells. `about` has the file, the first_row and the last_row of each."""
-    health = model_health(model, X)
-    health = replace(health, faults=with_effects(model, X, health.faults))
+    health = health_with_effects(model, X)
     sensors = health.table(model.inputs)
     for name, rows in ("since", about["first_row"]), ("until", about["last_row"]):
         sensors[name] = pd.array([None if pd.isna(each) else rows.iloc[each] for each in sensors[name]], "Int64")

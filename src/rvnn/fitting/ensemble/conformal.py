@@ -85,8 +85,7 @@ def _adapted_growth(intervals: Intervals, squared: np.ndarray, terms: np.ndarray
 
 def update_intervals(intervals: Intervals, errors: np.ndarray, answers: Answers) -> Intervals:
     """Learn from the errors, (n_rows, n_outputs), of some `answers` to rows that the model had not seen."""
-    unlike = (answers.novelty / intervals.usual_novelty).clip(min=1)[:, None]
-    terms = error_terms(answers.variance, answers.lead_time) * unlike
+    terms = error_terms(answers.variance, answers.lead_time) * intervals.unlikeness(answers.novelty)
     growth = _adapted_growth(intervals, errors**2, terms)
     sizes = replace(intervals, growth=growth).size(answers.variance, answers.novelty, answers.lead_time)
     return replace(intervals, growth=growth, scores=_mixed(intervals.scores, np.abs(errors) / sizes))

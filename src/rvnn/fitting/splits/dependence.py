@@ -15,6 +15,7 @@ from rvnn.fitting.splits.replicates import find_copies, find_replicates
 from rvnn.fitting.splits.replicates.identifiers import Replicates
 from rvnn.fitting.splits.serial import neighbours_are_alike, wanders
 from rvnn.messages import notice
+from rvnn.model.arrays import runs_over
 
 MOST_ROWS, FEWEST_ROWS, MOST_CELLS = 3000, 400, 2**23  # of the sample that is searched
 N_RUNS = 15  # It is taken in so many runs of neighbouring rows.
@@ -71,9 +72,7 @@ class Dependence:
 def _sample(order: np.ndarray, row_size: int) -> np.ndarray:
     """Return some runs of neighbouring rows, from all over this `order` of the rows."""
     most = int(np.clip(MOST_CELLS // row_size, FEWEST_ROWS, MOST_ROWS))
-    if len(order) <= most:
-        return order
-    return np.concatenate([part[: most // N_RUNS] for part in np.array_split(order, N_RUNS)])
+    return order if len(order) <= most else runs_over(order, most, N_RUNS)
 
 
 class _Search:

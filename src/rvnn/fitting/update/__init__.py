@@ -156,7 +156,8 @@ def update_model(
     if targets is None or not len(seen):
         return moved
     rows = seen[spread_over(len(seen), MOST_LEARNED)]
-    taught, judged = _with_new_targets(moved, sound[rows], targets[rows], weights[rows], step)
-    taught = _with_new_errors(taught, sound[rows], targets[rows], model.answer(sound[rows]).outputs, judged)
+    sample = sound[rows]
+    taught, judged = _with_new_targets(moved, sample, targets[rows], weights[rows], step)
+    taught = _with_new_errors(taught, sample, targets[rows], model.answer(sample).outputs, judged)
     hashes = sketch(np.r_[model.training.seen, model.row_hashes(sound[seen])])
     return replace(taught, training=replace(taught.training, seen=hashes))

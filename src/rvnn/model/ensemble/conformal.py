@@ -34,10 +34,13 @@ class Intervals:
     scores: np.ndarray  # held-out absolute errors over the modelled size, sorted: (n_scores, n_outputs)
     usual_novelty: float = math.inf  # Past this, a row's interval widens with its distance from the training rows.
 
+    def unlikeness(self, novelty: np.ndarray) -> np.ndarray:
+        """Return the factor on each row's squared errors for lying far from the training rows: (n_rows, 1)."""
+        return (novelty / self.usual_novelty).clip(min=1)[:, None]
+
     def size(self, variance: np.ndarray, novelty: np.ndarray, lead_time: np.ndarray) -> np.ndarray:
         """Return the modelled size of each row's errors: (n_rows, n_outputs)."""
-        unlike = (novelty / self.usual_novelty).clip(min=1)[:, None]
-        return np.sqrt(error_terms(variance, lead_time) @ self.growth * unlike)
+        return np.sqrt(error_terms(variance, lead_time) @ self.growth * self.unlikeness(novelty))
 
     def supports(self, coverage: float) -> bool:
         """Whether there are enough scores for this coverage."""

@@ -7,7 +7,8 @@ import numpy as np
 from rvnn.data.observations import Observations
 from rvnn.model.arrays import spread_over
 from rvnn.model.fitted import Model
-from rvnn.monitoring.health.faults import Fault, without_faults
+from rvnn.monitoring.health import Health, model_health
+from rvnn.monitoring.health.faults import without_faults
 
 MOST_ROWS, FEWEST_ROWS, MOST_CELLS = 200, 20, 50_000  # of the sample behind one effect
 MOST_MEASURED = 40  # faults, the longest first. Any others keep an effect of NaN.
@@ -34,11 +35,12 @@ def _effect(model: Model, given: Observations, sound: Observations, column: int)
     return float(np.abs(_answers(model, given) - _answers(model, restored)).max(1).mean())
 
 
-def with_effects(model: Model, X: Observations, faults: list[Fault]) -> list[Fault]:
-    """Return the faults in X's cells with their effects, largest first."""
-    sound, faults = without_faults(X, faults), sorted(faults, key=lambda each: -each.n_rows)
+def health_with_effects(model: Model, X: Observations) -> Health:
+    """Check X's cells, and give the faults their effects, largest first."""
+    health = model_health(model, X)
+    sound, faults = without_faults(X, health.faults), sorted(health.faults, key=lambda each: -each.n_rows)
     for index, fault in enumerate(faults[:MOST_MEASURED]):
         if fault.column not in model.encoders.dates:
             rows = _sample(X, fault.rows)
             faults[index] = replace(fault, effect=_effect(model, X[rows], sound[rows], fault.column))
-    return sorted(faults, key=lambda each: -np.nan_to_num(each.effect))
+    return replace(health, faults=sorted(faults, key=lambda each: -np.nan_to_num(each.effect)))

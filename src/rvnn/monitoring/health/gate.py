@@ -72,19 +72,17 @@ class Gate:
         self.pending = rows[n_blocks * BLOCK :].copy()
         return np.concatenate(states)[np.arange(n_pending, len(rows)) // BLOCK]
 
-    def _stuck(self, values: np.ndarray) -> np.ndarray:
+    def _stuck(self, values: np.ndarray, previous: np.ndarray) -> np.ndarray:
         """Mark the values, (n_rows, n_columns), that come late in a long run. A hole ends a run."""
         indices = np.arange(len(values))[:, None]
-        changed = values != np.vstack([self.last_value, values[:-1]])
+        changed = values != previous
         lengths = indices + 1 - np.maximum.accumulate(np.where(changed, indices, -self.run_length))
-        self.last_value, self.run_length = values[-1], lengths[-1]
+        self.run_length = lengths[-1]
         return lengths >= self.stuck_length
 
-    def _sorted_so_far(self, values: np.ndarray) -> np.ndarray:
+    def _sorted_so_far(self, values: np.ndarray, previous: np.ndarray) -> np.ndarray:
         """Mark the values up to which a column has gone `one_way`."""
-        with np.errstate(invalid="ignore"):
-            steps = np.diff(np.vstack([self.last_value, values]), axis=0)
-        counts = self.n_steps + np.stack([steps > 0, steps < 0], 1).cumsum(0)
+        counts = self.n_steps + np.stack([values > previous, values < previous], 1).cumsum(0)
         self.n_steps = counts[-1]
         return one_way(counts[:, 0], counts[:, 1])
 
@@ -93,7 +91,9 @@ class Gate:
         marks = np.zeros(X.shape[:2], bool)
         if len(self.columns) and len(X):
             rows = as_rows(X)
-            excused, stuck = self._sorted_so_far(rows), self._stuck(rows)  # The first needs the last batch's values.
+            previous = np.vstack([self.last_value, rows[:-1]])
+            self.last_value = rows[-1]
+            excused, stuck = self._sorted_so_far(rows, previous), self._stuck(rows, previous)
             excused |= stuck.sum(1, keepdims=True) > most_failed(self.sensors)
             found = (self._disagreeing(rows) | stuck[:, self.columns]) & ~excused[:, self.columns]
             marks[:, self.columns] = found.reshape(len(X), rows_a_case(X), -1).all(1)

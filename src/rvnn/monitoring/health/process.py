@@ -28,10 +28,10 @@ class Process:
 
     def sentences(self) -> list[str]:
         """Describe the move in a paragraph, or in none if there is none."""
-        signs = [
-            f"the sensors no longer agree as they did, above all {listed(self.moved[:3])}, and no few explain that"
-        ]
-        signs = signs if self.moved else []
+        signs = []
+        if self.moved:
+            worst = listed(self.moved[:3])
+            signs.append(f"the sensors no longer agree as they did, above all {worst}, and no few explain that")
         if self.outside:
             signs.append(f"{self.fraction_outside:.0%} of the rows lie outside what the model has seen")
         if self.classify:

@@ -53,21 +53,14 @@ class Search:
             sensors.block_sums(residuals[each.start * BLOCK : each.stop * BLOCK], reference.usual)
             for each in chunks(-(-n_rows // BLOCK), BLOCK * n_nodes)
         ]
-        self.running = ResidualSums(
-            np.concatenate([np.zeros((1, 2, n_nodes)), *(each.totals for each in parts)]).cumsum(0),
-            np.concatenate([np.zeros((1, 1, n_nodes)), *(each.counts for each in parts)]).cumsum(0),
-        )
+        self.running = ResidualSums.running(parts)
         self.stretches = Stretches.covering(len(self.running.totals) - 1)
         self.verdict = self._judge(self.stretches.starts, self.stretches.stops)
-
-    def _sums(self, starts: np.ndarray, stops: np.ndarray) -> ResidualSums:
-        before, after = self.running[starts], self.running[stops]
-        return ResidualSums(after.totals - before.totals, after.counts - before.counts)
 
     def _judge(self, starts: np.ndarray, stops: np.ndarray) -> Verdict:
         n_alike = stops.max() / (stops - starts)
         parts = [
-            blame(self.sensors, self.reference, self._sums(starts[each], stops[each]), n_alike[each])
+            blame(self.sensors, self.reference, self.running[stops[each]] - self.running[starts[each]], n_alike[each])
             for each in chunks(len(starts), self.residuals.shape[1])
         ]
         statistic = np.concatenate([each.statistic.astype(np.float32) for each in parts])
@@ -79,7 +72,7 @@ class Search:
         A row counts for the fault if its residual is nearer to the fault's than to a sound sensor's. A number's rows
         count for 1 at most, so that a spike is no start.
         """
-        shift, growth = self._sums(np.array(start), np.array(stop)).means[:, node]
+        shift, growth = (self.running[stop] - self.running[start]).means[:, node]
         residuals, usual = self.residuals[:, node].astype(float), self.reference.usual[:, node]
         fraction = (residuals - usual[0]) / shift if abs(shift) > growth else (np.abs(residuals) - usual[1]) / growth
         gains = np.nan_to_num((fraction if self.sensors.of_levels[node] else fraction.clip(-0.5, 1.5)) - 0.5)
