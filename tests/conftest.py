@@ -45,7 +45,7 @@ def shrink_models(monkeypatch):
     """The damaged copies, the kernels' centres and the mixtures are fewer."""
     monkeypatch.setattr(plan, "MOST_COPIES", 3)
     monkeypatch.setattr(kernel, "MOST_CENTRES", 80)
-    monkeypatch.setattr(kernel, "FEWEST_STAND_INS", 300)
+    monkeypatch.setattr("rvnn.fitting.readouts.kernel_update.N_STAND_INS", 300)
     monkeypatch.setattr(ridge, "MOST_COMPONENTS", 96)
     monkeypatch.setattr(mixture, "SIZES", (3, 8))
     monkeypatch.setattr(mixture, "ROUNDS", 1)

@@ -5,7 +5,9 @@ import pandas as pd
 import pytest
 
 from rvnn import RVNNClassifier, RVNNRegressor, load
+from rvnn.devices import as_tensors
 from rvnn.fitting.features import views
+from rvnn.fitting.readouts.kernel_update import old_root
 from rvnn.model.readouts.kernel import KernelReadout
 
 pytestmark = pytest.mark.usefixtures("brief")
@@ -36,10 +38,15 @@ def kernels(model):
     return [each for each in model.predictor.readouts if isinstance(each, KernelReadout)]
 
 
+def sums_of(kernel):
+    """Anyone with the file can rebuild the sums that an update goes on from."""
+    return old_root(as_tensors(kernel, "cpu"), kernel.sums).numpy()
+
+
 def from_sums(model):
     """Undo the first kernel's filter. Each of a node's or a target's cross-moments is then a weighted mean row."""
     kernel = kernels(model)[0]
-    rest, width = kernel.sums.root[:, kernel.centres.shape[1] :], kernel.filter.shape[2]
+    rest, width = sums_of(kernel)[:, kernel.centres.shape[1] :], kernel.filter.shape[2]
     ones = rest[:, width : width + 1]
     nodes = rest[:, :width] @ np.linalg.pinv(kernel.filter[0]) + ones * kernel.origin
     marks = np.c_[nodes[:, N_NUMBERS:], rest[:, width + 1 :]]
@@ -138,7 +145,7 @@ def test_the_sums_of_a_small_table_do_not_single_out_its_rows(people, stolen):
     filtered = (model.predictor.repair.scaling.transform(X) - kernel.origin) @ kernel.filter[0]
     distance = np.linalg.norm(filtered[:, None] - kernel.centres[0], axis=2)
     features = np.c_[(1 + distance) * np.exp(-distance), filtered, np.ones(len(X))]
-    root = kernel.sums.root[: features.shape[1], : features.shape[1]]
+    root = sums_of(kernel)[: features.shape[1], : features.shape[1]]
     leverage = np.square(np.linalg.solve(root.T, features.T)).sum(0)
     assert np.abs(leverage[:40] - 1).mean() > 0.2
 

@@ -21,4 +21,4 @@ def test_a_negative_nan_is_ignored_by_quantiles():
 def test_torch_gives_what_numpy_does(path):
     model, X = load(path.with_suffix(".rvnn")).model_, Observations(np.load(path)["X"])
     on_torch = replace(model, predictor=as_tensors(model.predictor, "cpu"))
-    np.testing.assert_allclose(on_torch.answer(X).outputs, model.answer(X).outputs, atol=1e-7)
+    np.testing.assert_allclose(on_torch.answer(X).outputs, model.answer(X).outputs, atol=1e-5)

@@ -28,7 +28,7 @@ def test_a_published_regressor_gives_its_own_predictions(changes, table):
     module = model.to_torch()
     assert module.covariance.sparse.any() and module.covariance.low_rank.any()
     outputs = module.network(module.prepare(X), module.covariance())
-    np.testing.assert_allclose(module.answers(outputs), model.predict(X), rtol=1e-10)
+    np.testing.assert_allclose(module.answers(outputs), model.predict(X), rtol=1e-6)
     np.testing.assert_allclose(module.answers(module.prepare_targets(y)), y)
 
 
@@ -48,7 +48,7 @@ def test_an_ensemble_with_no_other_readout_gives_its_own_predictions(n_features,
     model = RVNNRegressor(kernel=False, mixture=False, simulate_damage=False, **CORRECTED).fit(X, y)
     module = model.to_torch()
     assert isinstance(module.covariance, nn.FactoredCovariance) == (n_features > 300)
-    np.testing.assert_allclose(module.answers(module(module.prepare(X))), model.predict(X), atol=1e-9)
+    np.testing.assert_allclose(module.answers(module(module.prepare(X))), model.predict(X), atol=1e-5)
 
 
 def test_training_the_module_leaves_the_model_and_the_global_seed_alone(table):

@@ -198,6 +198,17 @@ def read_cells(frame: pd.DataFrame, codes: Sequence[str] = ()) -> Cells:
     return cells
 
 
+def spelt_like(frame: pd.DataFrame, pattern: str) -> np.ndarray:
+    """Mark the cells that match a pattern, in one pass however wide the frame is: (n_rows, n_columns)."""
+    cells = pd.Series(frame.to_numpy(object).ravel(), dtype=object).fillna("").astype(str)
+    return cells.str.strip().str.fullmatch(pattern).to_numpy(bool).reshape(frame.shape)
+
+
+def text_columns(frame: pd.DataFrame) -> pd.DataFrame:
+    """Return the columns whose type is not that of numbers."""
+    return frame.loc[:, [not pd.api.types.is_numeric_dtype(dtype) for dtype in frame.dtypes]]
+
+
 def finite_numbers(column: pd.Series) -> np.ndarray:
     """Read one column with the decimal mark that its own cells show. A cell that holds no finite number is NaN."""
     cells = read_cells(column.to_frame())

@@ -5,6 +5,8 @@ import re
 import numpy as np
 import pandas as pd
 
+from rvnn.data.cells import spelt_like, text_columns
+
 FEWEST_COUNTED = 10  # In fewer rows, any column may rise by chance.
 UNIX_TIMES = 3e8, 4.2e9  # the seconds from 1970 to about 1980, and to about 2100
 SERIAL_DATES = 29_000, 73_000  # the same years, in a spreadsheet's count of days from 1900
@@ -81,3 +83,10 @@ def spelt_as_codes(column: pd.Series) -> bool:
     coded = cells.str.fullmatch(_LETTERED) & ~cells.str.fullmatch(r"\d+[eE]\d+")
     many = max(coded.sum(), cells.str.fullmatch(_PADDED).sum()) >= 2
     return bool(many and not cells.str.fullmatch(r"[-+]?\d*[.,]\d+|-\d+").any())
+
+
+def coded_columns(frame: pd.DataFrame) -> set[str]:
+    """Return the names of the columns that are `spelt_as_codes`."""
+    text = text_columns(frame)
+    possible = text.columns[spelt_like(text, f"{_PADDED}|{_LETTERED}").sum(0) >= 2]
+    return {name for name in possible if spelt_as_codes(text[name])}

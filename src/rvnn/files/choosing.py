@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rvnn.data.cells import is_word
-from rvnn.data.identifiers import CLOCK, is_identifier, names_rows, spelt_as_codes
+from rvnn.data.identifiers import CLOCK, coded_columns, is_identifier, names_rows
 from rvnn.data.kinds import date_columns, warn_left_out, warn_of_row_numbers
 from rvnn.data.levels import find_levels
 from rvnn.data.names import listed
@@ -59,13 +59,9 @@ def choose_features(
         notice(f"Left out {listed(named)}: every cell is missing.")
     dates, unreadable = ([], []) if log else find_dates(table, offered)
     offered = [name for name in offered if (filled[name] or name in keep) and name not in unreadable]
-
-    def is_text(name: str) -> bool:
-        if not numeric[name] or name in table.source.categorical:
-            return True
-        return not log and name not in keep and spelt_as_codes(table.head[name].head(CODE_ROWS))
-
-    text = dict.fromkeys(name for name in offered if name not in dates and is_text(name))
+    coded = set() if log else coded_columns(table.head.head(CODE_ROWS)[offered]).difference(keep)
+    worded = {*numeric.index[~numeric], *table.source.categorical, *coded}
+    text = dict.fromkeys(name for name in offered if name not in dates and name in worded)
     numbers = [name for name in offered if name not in text and name not in dates]
     pairs = zip(numbers, table.numbers(table.head, numbers).T, strict=True)
     counters = [name for name, column in pairs if name not in keep and names_rows(name, column, log=log)]
@@ -106,11 +102,8 @@ def choose_notation(
 def identifiers(table: Table, names: Sequence[str]) -> list[str]:
     """Those of these columns that hold identifiers or codes."""
     pairs = zip(names, table.numbers(table.head, list(names)).T, strict=True)
-    return [
-        name
-        for name, values in pairs
-        if is_identifier(name, values) or spelt_as_codes(table.head[name].head(CODE_ROWS))
-    ]
+    coded = coded_columns(table.head.head(CODE_ROWS)[list(names)])
+    return [name for name, values in pairs if name in coded or is_identifier(name, values)]
 
 
 def marker_columns(table: Table, names: Sequence[str]) -> list[str]:

@@ -1,9 +1,12 @@
 """Solve systems that are positive definite in exact arithmetic, but perhaps not after rounding."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
+
+from rvnn.model.compiled import on_host
 
 JITTER_GROWTH = 10.0
 
@@ -26,6 +29,12 @@ def jittered_cholesky(matrix: Tensor) -> Tensor:
         identity = torch.eye(matrix.shape[-1]).to(matrix)
         factor, failed = torch.linalg.cholesky_ex(matrix + jitter[..., None, None] * identity)
     return factor
+
+
+@on_host
+def gram_matrix(x: Any) -> Any:
+    """Return XᵀX. NumPy sees that it is symmetric, and takes half of torch's time."""
+    return x.T @ x
 
 
 def solve_ridge(gram: Tensor, cross: Tensor, prior: Tensor) -> Tensor:

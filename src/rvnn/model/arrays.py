@@ -26,6 +26,12 @@ def like(x: Array, values: Any) -> Array:
     return values.to(x) if array_api_compat.is_torch_array(values) else x.new_tensor(np.ascontiguousarray(values))
 
 
+def beside(tensor: Array, values: np.ndarray) -> Array:
+    """Return the values as a tensor on that one's device. Floats take its dtype too."""
+    found = namespace(tensor).from_numpy(values)
+    return found.to(tensor) if values.dtype.kind == "f" else found.to(tensor.device)
+
+
 def arange(count: int, x: Array) -> Array:
     return namespace(x).arange(count, device=x.device)
 
@@ -141,8 +147,9 @@ def leaky_relu(x: Array, slope: Array | float = 0.01) -> Array:
     """Apply LeakyReLU, with a slope for each index of the last axis, or with one for all."""
     if isinstance(x, np.ndarray):
         return np.maximum(x, x * slope)
-    fused = namespace(x).nn.functional
-    return fused.leaky_relu(x, slope) if isinstance(slope, float) else fused.prelu(x.flatten(0, -2), slope).view_as(x)
+    if isinstance(slope, float):
+        return namespace(x).nn.functional.leaky_relu(x, slope)
+    return x * x.detach().sign().clamp_(min=slope)  # `prelu` would work out the slopes' gradient too, and slowly.
 
 
 def sigmoid(x: Array) -> Array:
@@ -150,7 +157,13 @@ def sigmoid(x: Array) -> Array:
 
 
 def silu(x: Array) -> Array:
-    return x / (1 + np.exp(-x)) if isinstance(x, np.ndarray) else namespace(x).nn.functional.silu(x)
+    if not isinstance(x, np.ndarray):
+        return namespace(x).nn.functional.silu(x)
+    half = x / 2
+    result = np.tanh(half)  # x σ(x) = (1 + tanh(x / 2)) x / 2, which needs no division
+    result += 1
+    result *= half
+    return result
 
 
 def softmax(x: Array, axis: int = -1) -> Array:

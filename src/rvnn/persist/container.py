@@ -15,8 +15,8 @@ from rvnn.data.limits import MAX_HEADER
 from rvnn.disk import replacing
 from rvnn.messages import InputError
 
-FORMAT, FORMAT_VERSION = "rvnn", 2
-FIRST_RELEASES = {1: "0.1.0", 2: "0.2.0"}  # of each format. They did not state their number in a file.
+FORMAT, FORMAT_VERSION = "rvnn", 3
+FIRST_RELEASES = {1: "0.1.0", 2: "0.2.0"}  # of these formats. They did not state their number in a file.
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ def read_container(path: Path) -> Content:
             version = _version(path, metadata)
             arrays = {name: file.get_tensor(name) for name in names}
         if metadata["sha256"] == _checksum(metadata["model"], arrays):
-            release = metadata.get("release", FIRST_RELEASES[version])
+            release = metadata.get("release") or FIRST_RELEASES[version]
             return Content(version, json.loads(metadata["model"]), arrays, release)
     except InputError:
         raise

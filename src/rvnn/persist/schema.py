@@ -1,4 +1,4 @@
-"""Format 2: a fitted model as JSON and arrays, and back. Only the stages listed here can be rebuilt, so no code runs.
+"""A fitted model as JSON and arrays, and back. Only the stages listed here can be rebuilt, so no code runs.
 
 A stage is stored as {"stage": its name, field: value, ...}, with the field names of its record. A new stage takes one
 line in `STAGES`. A stage or a field that is renamed, or a field that earlier files lack, takes one in `migrations`.
@@ -57,6 +57,7 @@ from rvnn.model.repair.noise import NoiseModel
 from rvnn.model.repair.recordings import RecordingRepair
 from rvnn.model.repair.table import TableRepair
 from rvnn.model.targets import Classes, Quantities
+from rvnn.persist.arrays import folded, narrowed, unfolded
 from rvnn.persist.migrations import migrated, rearranged
 
 STAGES: dict[str, type] = {
@@ -132,15 +133,12 @@ class UnknownStageError(LookupError):
 
 
 def _pack_array(array: np.ndarray, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
-    """An array is stored as float32 where that loses nothing."""
     if array.dtype.kind in "OUST":
         return {"labels": pack(array.tolist(), arrays), "dtype": array.dtype.kind}
-    stored = array.view(np.int64) if array.dtype.kind in "mM" else array
-    with np.errstate(over="ignore"):
-        narrow = stored.dtype == np.float64 and np.array_equal(stored.astype(np.float32), stored)
+    structure, entries = folded(array.view(np.int64) if array.dtype.kind in "mM" else array)
     name = str(len(arrays))
-    arrays[name] = np.array(stored, np.float32 if narrow else None, order="C")
-    return {"array": name, "dtype": array.dtype.name}
+    arrays[name] = narrowed(entries)
+    return {"array": name, "dtype": array.dtype.name} | ({"structure": structure} if structure else {})
 
 
 def pack(value: Any, arrays: dict[str, np.ndarray]) -> Any:
@@ -191,7 +189,7 @@ def unpack(packed: Any, arrays: dict[str, np.ndarray]) -> Any:
         case {"dict": pairs}:
             return dict(unpack(pairs, arrays))
         case {"array": name, "dtype": dtype} if np.dtype(dtype).kind in "biufmM":
-            return arrays[name].astype(dtype)
+            return unfolded(packed.get("structure"), arrays[name].astype(dtype))
         case {"labels": items, "dtype": "O" | "U" | "S" | "T" as kind}:
             return np.array(unpack(items, arrays), kind)
         case dict():

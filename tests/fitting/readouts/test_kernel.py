@@ -95,11 +95,9 @@ def test_new_centres_get_the_moments_of_old_rows_that_lay_on_the_old_centres(rea
 
 @pytest.mark.parametrize("library", [np.array, torch.tensor])
 def test_the_product_kernel_is_one_exponential_kernel_for_each_node(library):
-    a, b = np.random.default_rng(0).normal(size=(2, 2, 5, 3))
-    oracle = [
-        np.prod([Matern(1, nu=0.5)(x[:, [j]], y[:4, [j]]) for j in range(3)], 0) for x, y in zip(a, b, strict=True)
-    ]
-    np.testing.assert_allclose(exponential_product(library(a), library(b[:, :4])), oracle)
+    a, b = np.random.default_rng(0).normal(size=(2, 5, 3))
+    oracle = np.prod([Matern(1, nu=0.5)(a[:, [j]], b[:4, [j]]) for j in range(3)], 0)
+    np.testing.assert_allclose(exponential_product(library(a), library(b[:4])), oracle)
 
 
 def test_the_product_metric_follows_the_gradient_of_the_marginal_likelihood():

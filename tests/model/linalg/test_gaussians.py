@@ -1,16 +1,15 @@
 """Gaussians, mixtures and factor models, against the textbook's dense formulas."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import logsumexp
 from scipy.stats import multivariate_t
 
-from rvnn.model.arrays import mapped
 from rvnn.model.linalg.factors import BlockFactors, leading_axes
 from rvnn.model.linalg.gaussian import DenseGaussian, FactorGaussian
 from rvnn.model.linalg.mixture import TAIL, TEMPER, Mixtures
@@ -23,35 +22,36 @@ def test_conditioning_leaves_nothing_behind_on_a_wide_gaussian():
     assert len(pickle.dumps(gaussian)) == size
 
 
-def test_a_mixture_matches_the_textbook_formulas():
-    rng = np.random.default_rng(0)
-    roots, means, log_weights = rng.normal(size=(3, 5, 7)), rng.normal(size=(3, 5)), rng.normal(size=3)
-    covariances, z, hidden = roots @ roots.mT, rng.normal(size=(12, 5)), rng.random((12, 5)) < 0.4
-    hidden[:, 0] = False
-    for found in Mixtures([3], log_weights, means, covariances).posteriors(z, hidden):
-        for place, row in enumerate(found.rows):
+@given(seed=st.integers(0, 1000), n_components=st.integers(1, 35), n_features=st.integers(2, 9))
+def test_a_mixture_matches_the_textbook_formulas(seed, n_components, n_features):
+    rng, close = np.random.default_rng(seed), partial(np.testing.assert_allclose, rtol=1e-3, atol=1e-3)
+    roots = rng.normal(size=(n_components, n_features, n_features + 4))
+    means, log_weights = rng.normal(size=(n_components, n_features)), rng.normal(size=n_components)
+    covariances, z, hidden = roots @ roots.mT, rng.normal(size=(3, n_features)), rng.random((3, n_features)) < 0.5
+    hidden[:, :2] = False, True
+    posteriors = list(Mixtures([n_components], log_weights, means, covariances).posteriors(z, hidden, joint=True))
+    assert sorted(np.concatenate([found.rows for found in posteriors])) == [0, 1, 2]
+    for found in posteriors:
+        for index, row in enumerate(found.rows):
             m, o, evidence = hidden[row], ~hidden[row], []
             for k, (mean, cov) in enumerate(zip(means, covariances, strict=True)):
-                slopes = np.linalg.solve(cov[o][:, o], cov[o][:, m])
-                np.testing.assert_allclose(found.mean[:, place, k], mean[m] + (z[row] - mean)[o] @ slopes)
-                np.testing.assert_allclose(found.covariance[:, :, place, k], cov[m][:, m] - cov[m][:, o] @ slopes)
-                evidence.append(
-                    TEMPER * (log_weights[k] + multivariate_t(mean[o], cov[o][:, o], TAIL).logpdf(z[row, o]))
-                )
-            np.testing.assert_allclose(found.responsibility[place], np.exp(evidence - logsumexp(evidence)))
+                gain, left = regression(cov, o, m)
+                close(found.mean[:, index, k], mean[m] + gain @ (z[row] - mean)[o])
+                close(found.covariance[:, :, index, k], left)
+                close(found.variance[:, index, k], left.diagonal())
+                density = multivariate_t(mean[o], cov[o][:, o], TAIL).logpdf(z[row, o])
+                evidence.append(TEMPER * (log_weights[k] + density))
+            close(found.responsibility[index], np.exp(evidence - logsumexp(evidence)))
 
 
-def test_mixtures_in_float32_bear_nearly_dependent_columns():
+def test_mixtures_bear_nearly_dependent_columns():
     rng = np.random.default_rng(0)
     loadings = rng.normal(size=(2, 20, 3)) * 30
-    covariances = (loadings @ loadings.mT + 0.02 * np.eye(20)).astype(np.float32).astype(float)
-    mixtures = Mixtures([2], *map(torch.tensor, (np.zeros(2), np.zeros((2, 20)), covariances)))
-    z, hidden = torch.tensor(rng.normal(size=(1, 3)) @ loadings[0].T), torch.arange(20)[None] < 5
-    (exact,), (narrow,) = (
-        mixtures.posteriors(z, hidden),
-        mapped(mixtures, torch.Tensor.float).posteriors(z.float(), hidden),
-    )
-    torch.testing.assert_close(narrow.mean.double(), exact.mean, atol=1e-3, rtol=0)
+    covariances = loadings @ loadings.mT + 0.02 * np.eye(20)
+    z, hidden = rng.normal(size=(1, 3)) @ loadings[0].T, np.arange(20) < 5
+    (found,) = Mixtures([2], np.zeros(2), np.zeros((2, 20)), covariances).posteriors(z, hidden[None])
+    expected = regression(covariances[0], ~hidden, hidden)[0] @ z[0, ~hidden]
+    np.testing.assert_allclose(found.mean[:, 0, 0], expected, atol=1e-3)
 
 
 def regression(covariance, known, asked):

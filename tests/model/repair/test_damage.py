@@ -8,7 +8,7 @@ from scipy import integrate, stats
 
 from rvnn import CovarianceRepair, RVNNRegressor
 from rvnn.fitting.repair.tails import fit_tails
-from rvnn.model.repair.damage import NEW_KIND, ROW_RATES, Densities, posterior
+from rvnn.model.repair.damage.posterior import NEW_KIND, ROW_RATES, Densities, posterior
 from rvnn.model.repair.damage.tails import TAPER, log_pareto_density
 
 
@@ -46,7 +46,7 @@ def test_only_a_long_tail_is_fitted_as_one():
     rng = np.random.default_rng(0)
     z = np.c_[rng.normal(size=4000), rng.standard_t(2, 4000)]
     tails = fit_tails(z, np.ones_like(z), np.zeros_like(z), np.zeros(2))
-    gaussian, heavy = sum(tails.densities(np.array([[10.0, 10.0]])))[0]
+    gaussian, heavy = tails.densities(np.array([10.0, 10.0]), np.arange(2)).sum(0)
     assert gaussian < 1e-8 and heavy == pytest.approx(stats.t(2).pdf(10), rel=0.4)
 
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from rvnn.data.cells import finite_numbers
+from rvnn.data.cells import finite_numbers, spelt_like, text_columns
 from rvnn.data.identifiers import CLOCK, is_timestamp, names_rows
 from rvnn.data.names import fold
-from rvnn.data.time.dates import DAY, HOUR, read_dates, read_times_of_day
+from rvnn.data.time.dates import DAY, HEAD_CELLS, HOUR, read_dates, read_times_of_day
 from rvnn.messages import InputError, notice
 
 LEAST_DATED = 0.5  # A column that dates a smaller fraction of the rows is no clock.
@@ -18,6 +18,7 @@ MOST_PERIODS = 12  # If more columns are named after a period, as day_1 to day_3
 CALENDAR = {"year": 372 * DAY, "month": 31 * DAY, "day": DAY}  # These seconds keep the order, and make months equal.
 TIME_OF_DAY = {"hour": HOUR, "minute": 60, "second": 1}
 COMPACT_DATE = 20000101  # Whole numbers near this may be dates.
+_SHORT_NUMBER = r"[-+]?\d{1,7}([.,]\d+)?"  # Eight digits may be a date.
 _SHORT_NAMES = {"yr": "year", "mo": "month", "mnth": "month", "hr": "hour"}
 _OTHER_EVENT = re.compile(r"(?i)birth|born|(\b|_)dob(\b|_)|expir|(\b|_)due(\b|_)|built|death")
 _PERIOD = re.compile(r"(?i)(\b|_)(time\w*|date|day|week|month|year|hour|minute|second|step|cycle|period|frame)s?(\b|_)")
@@ -45,7 +46,9 @@ def with_index(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _not_numbers(frame: pd.DataFrame) -> list[str]:
-    return [name for name, dtype in frame.dtypes.items() if not pd.api.types.is_numeric_dtype(dtype)]
+    """Return the columns that have no type of numbers, and whose first cells are not mostly spelt as plain ones."""
+    head = text_columns(frame.head(HEAD_CELLS))
+    return head.columns[2 * spelt_like(head, _SHORT_NUMBER).sum(0) <= len(head)].tolist()
 
 
 def _sum_of(frame: pd.DataFrame, units: dict[str, int]) -> Clock | None:

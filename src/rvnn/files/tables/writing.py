@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -33,6 +34,14 @@ def as_text(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and needs_guard(cell) else cell
 
 
+def _guarded(frame: pd.DataFrame) -> pd.DataFrame:
+    """Return the frame with `as_text` applied. All its text is then one block, which pandas writes far faster."""
+    is_text = np.array([not pd.api.types.is_numeric_dtype(dtype) for dtype in frame.dtypes], bool)
+    cells = np.frompyfunc(as_text, 1, 1)(frame.iloc[:, is_text].to_numpy(object))
+    both = pd.concat([frame.iloc[:, ~is_text], pd.DataFrame(cells, frame.index, dtype=object)], axis=1)
+    return both.iloc[:, np.argsort(np.argsort(is_text, kind="stable"))]
+
+
 class _Rows(io.TextIOBase):
     """Takes rows that end in CR LF, under which `csv` quotes a cell that holds either, and ends them in LF."""
 
@@ -51,14 +60,10 @@ def csv_writer(file: IO[str], separator: str = ",", *, header: bool = True) -> W
 
     def write(frame: pd.DataFrame) -> None:
         nonlocal header
-        safe = frame.copy()
-        for index, dtype in enumerate(frame.dtypes):
-            if not pd.api.types.is_numeric_dtype(dtype):
-                safe.isetitem(index, pd.array([as_text(cell) for cell in frame.iloc[:, index].tolist()], object))
         names = [as_text(name) for name in frame.columns]
         if header:  # Between spaces, as R has it, the column of row names has no cell in the header.
             put(pd.DataFrame([names[separator == " " and names[0] == "" :]], dtype=object))
-        put(safe)
+        put(_guarded(frame))
         file.flush()
         header = False
 

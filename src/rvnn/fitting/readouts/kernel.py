@@ -8,7 +8,7 @@ from torch import Tensor
 
 from rvnn.fitting.disclosure import SEED_ROWS, in_company, noisy_means, secret_generator
 from rvnn.fitting.features.views import PRODUCT
-from rvnn.fitting.linalg import jittered_cholesky, solve_ridge
+from rvnn.fitting.linalg import gram_matrix, solve_ridge
 from rvnn.fitting.readouts import Candidate, Problem
 from rvnn.fitting.readouts.metric import GAMMA_LOW_RANK, GAMMA_SPARSE, Metric, fit_metric
 from rvnn.fitting.readouts.product_metric import ProductMetric, fit_product_metric
@@ -25,8 +25,6 @@ TARGET_REACH = 0.03  # the quantile, from each end, within which a target's warp
 ROUNDING = 1e-11  # A sum of products is good to about this fraction of its diagonal, which is added to it.
 MOST_AXES = 100  # A view of more than `WIDE` numbers is reduced to this many principal axes, and gets no corrections.
 RIDGE_FACTORS = (0.25, 1.0, 5.0)  # on the noise that the marginal likelihood found in small batches
-FEWEST_STAND_INS = 1500  # About three times the terms of the sums, so that no stand-in is alone in any direction.
-INVERSION_RIDGE = 0.02  # A fraction of the prior. It bounds the stand-ins' targets where they say next to nothing.
 
 AnyMetric = Metric | ProductMetric
 
@@ -62,31 +60,6 @@ def solve(moments: Tensor, prior: Tensor) -> Tensor:
 def weighted_rows(readout: KernelReadout, x: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
     """Return the weighted rows (regressors, targets), whose Gram matrix is the moments."""
     return torch.cat([readout.features(x)[0], targets], 1) * weights.sqrt()[:, None]
-
-
-def root_of(moments: Tensor) -> Tensor:
-    """Return R with RᵀR = moments. Rounded to float32 it halves the file, and RᵀR stays positive semi-definite."""
-    ridge = ROUNDING * moments.diagonal().mean() * torch.eye(len(moments)).to(moments)
-    return jittered_cholesky(moments + ridge).T.contiguous().float().double()
-
-
-def stand_in_moments(
-    readout: KernelReadout, x: Tensor, weights: Tensor, prior: Tensor, secret: torch.Generator
-) -> Tensor:
-    """Return sums of products that lead `solve` back to the readout's weights, but that hold none of the rows x.
-
-    They are taken over stand-ins: noisy means of the rows, with the same total weight. With G the stand-ins' Gram
-    matrix, P the prior and w the weights, a stand-in's target is its features times w + G⁻¹ P w. That undoes the
-    shrinkage which solving applies again.
-    """
-    chosen = torch.arange(max(len(x), FEWEST_STAND_INS), device=x.device) % len(x)
-    stand_ins = noisy_means((x - readout.origin) @ readout.filter[0], chosen, secret)
-    scale = (weights[chosen] * weights.sum() / weights[chosen].sum()).sqrt()
-    features = readout.expand(stand_ins[None])[0] * scale[:, None]
-    gram, fitted = features.T @ features, readout.weights[0]
-    lifted = fitted + solve_ridge(gram, prior @ fitted, INVERSION_RIDGE * prior)
-    cross = gram @ lifted
-    return torch.cat([torch.cat([gram, cross], 1), torch.cat([cross.T, lifted.T @ cross], 1)])
 
 
 def _own_covariance(centred: Tensor) -> Tensor:
@@ -129,7 +102,7 @@ def _fit_members(
         readout, *ridges = _member(blank, metric, index, x[rows], count, secret)
         weighted = weighted_rows(readout, x[rows], y[rows], data.weights[rows])
         prior = penalty(readout, *ridges)
-        moments = weighted.T @ weighted
+        moments = gram_matrix(weighted)
         members.append(readout)
         solutions.append(torch.stack([solve(moments, factor * prior) for factor in RIDGE_FACTORS]))
         residuals = readout.features(x[held]) @ solutions[-1] - y[held]
@@ -159,13 +132,12 @@ def _fit_final(
     factor: float,
     secret: torch.Generator,
 ) -> KernelReadout:
-    """Return the one member that the model keeps. It learns from every row, and has the sums that `update` needs."""
+    """Return the one member that the model keeps. It learns from every row, and has what `update` needs."""
     readout, *ridges = _member(blank, metric, 0, x, MOST_CENTRES, secret)
     kernel_ridge, line_ridge = (factor * each for each in ridges)
     weighted, prior = weighted_rows(readout, x, y, weights), penalty(readout, kernel_ridge, line_ridge)
-    readout = replace(readout, weights=solve(weighted.T @ weighted, prior)[None])
-    root = root_of(stand_in_moments(readout, x, weights, prior, secret))
-    return replace(readout, sums=Sums(root, kernel_ridge, line_ridge))
+    readout = replace(readout, weights=solve(gram_matrix(weighted), prior)[None])
+    return replace(readout, sums=Sums(None, kernel_ridge, line_ridge, float(weights.sum())))
 
 
 def _gammas(settings: Settings, data: TrainingSet, n_inputs: int) -> tuple[float, float]:

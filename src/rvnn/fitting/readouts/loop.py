@@ -85,9 +85,8 @@ def _batch_losses(
     signals, targets, weights = examples.signals[0], examples.data.targets, examples.data.weights.float()
     pool, noise = signals.flatten(0, 1), _Noise(schedule, rows.device, generator)
     for copies, batch in _batches(rows, len(signals), schedule.batch_size, generator):
-        x = pool.index_select(0, copies * signals.shape[1] + batch).transpose(0, 1)
-        x = noise.jitter(x.to(schedule.dtype, memory_format=torch.contiguous_format, copy=True))
-        outputs = model.network(x, model.covariance(), noise.dropout)
+        x = noise.jitter(pool.index_select(0, copies * signals.shape[1] + batch).to(schedule.dtype))
+        outputs = model.network(x.transpose(0, 1), model.covariance(), noise.dropout)
         yield losses(outputs, targets[batch], schedule.smoothing).dot(weights[batch]) / len(batch)
 
 

@@ -16,8 +16,7 @@ import torch
 from torch import Tensor
 
 from rvnn.fitting.linalg import jittered_cholesky
-from rvnn.model.linalg.graph import DenseGraph
-from rvnn.model.linalg.kernels import distances
+from rvnn.model.linalg.graph import DenseGraph, symmetric
 
 STEPS, BATCH, RATE, BETAS = 40, 224, 0.17, (0.8, 0.95)  # Adam's, chosen on the field tables. More steps overfit there.
 DECAY_FRACTION = 0.4  # The learning rate falls to zero over this last part of the steps.
@@ -74,30 +73,44 @@ class Metric:
         lifted = (self.covariance + diagonal[0].diag()) @ directions
         inner = torch.eye(directions.shape[1]).to(lifted) + directions.T @ lifted
         sparse = self.settings[0, 0].exp() * self.muting[0].expm1()
-        return DenseGraph(self.covariance, sparse.diag(), -lifted @ torch.linalg.solve(inner, lifted.T))
+        return DenseGraph(self.covariance, sparse.diag(), symmetric(-lifted @ torch.linalg.solve(inner, lifted.T)))
+
+
+def likelihood_weights(gram: Tensor, noise: Tensor, y: Tensor) -> Tensor:
+    """Return W = K⁻¹ - K⁻¹ y yᵀ K⁻¹ / n_outputs, where K is the `gram` matrix, to which the `noise` is added in place.
+
+    The gradient of the negative log marginal likelihood of y, (members, n_rows, n_outputs), is ½ Σ W ∘ dK.
+    """
+    gram.diagonal(dim1=1, dim2=2).add_(noise[:, 0])
+    inverse = torch.cholesky_inverse(jittered_cholesky(gram.mT)).mT
+    solved = inverse @ y
+    return inverse.baddbmm_(solved, solved.mT, alpha=-1 / y.shape[2])
+
+
+def through_variances(variances: tuple[Tensor, ...], weight: Tensor, similarity: Tensor, inner: Tensor) -> Tensor:
+    """Return ½ Σ W ∘ K, in which only the variances of the kernel, the line and the noise have gradients."""
+    kernel, line, noise = (each.flatten() for each in variances)
+    by_kernel, by_line = ((weight * each).sum((1, 2)) for each in (similarity, inner))
+    return (kernel @ by_kernel + line @ by_line + noise @ weight.diagonal(dim1=1, dim2=2).sum(1)) / 2
 
 
 def surrogate_loss(metric: Metric, x: Tensor, y: Tensor) -> Tensor:
     """Return a loss with the gradient of the negative log marginal likelihood of y, (members, n_rows, n_outputs).
 
-    That gradient is ½ Σ W ∘ dK, with W = K⁻¹ - K⁻¹ y yᵀ K⁻¹ / n_outputs. Holding W fixed spares autograd the inverse.
+    Everything of the size n_rows² is differentiated by hand, which spares autograd the inverse.
     """
-    filtered, (kernel, line, noise) = x @ metric.filter(), metric.variances()
+    filtered, variances = x @ metric.filter(), metric.variances()
     with torch.no_grad():
-        r = distances(filtered, filtered)
-        decay = (-r).exp_()
+        (kernel, line, noise), inner = variances, filtered @ filtered.mT
+        lengths = inner.diagonal(dim1=1, dim2=2).contiguous()
+        r = (lengths[:, :, None] + lengths[:, None]).sub_(inner, alpha=2).abs_().sqrt_()
+        decay = r.neg().exp_()
         similarity = r.add_(1).mul_(decay)
-        gram = torch.baddbmm(kernel * similarity, line * filtered, filtered.mT)
-        gram.diagonal(dim1=1, dim2=2).add_(noise[:, 0])
-        inverse = torch.cholesky_inverse(jittered_cholesky(gram.mT)).mT
-        solved = inverse @ y
-        weight = torch.baddbmm(inverse, solved, solved.mT, alpha=-1 / y.shape[2])
-        slope = decay.mul_(weight).mul_(-kernel / 2)  # W ∘ dK / d r²
-        by_kernel = (weight * similarity).sum((1, 2), keepdim=True)
-    by_distance = 2 * ((slope.sum(2, keepdim=True) * filtered - slope @ filtered) * filtered).sum()
-    by_line = (line * (weight @ filtered) * filtered).sum()
-    by_noise = (noise[:, 0] * weight.diagonal(dim1=1, dim2=2)).sum()
-    return (by_distance + by_line + by_noise + (kernel * by_kernel).sum()) / 2
+        weight = likelihood_weights((kernel * similarity).addcmul_(line, inner), noise, y)
+        slope = decay.mul_(weight).mul_(kernel)  # -2 W ∘ dK / d r²
+        slope.diagonal(dim1=1, dim2=2).sub_(slope.sum(2))
+        by_rows = slope.addcmul_(line, weight) @ filtered
+    return (by_rows * filtered).sum() + through_variances(variances, weight, similarity, inner)
 
 
 def _penalty(metric: Metric, gamma_sparse: float, gamma_low_rank: float) -> Tensor:

@@ -105,6 +105,8 @@ def _frozen(model: RVNN, exact: Covariance, spectrum: Spectrum, alpha: float, sh
     graph = replace(exact.stage(), sparse=model.covariance.sparse, low_rank=symmetric((vectors * values) @ vectors.T))
     taps, biases = ([layer.get_parameter(name) for layer in model.network.layers] for name in ("taps", "bias"))
     head = model.network.readout.stage()
+    if not head.takes_any_nodes:  # Its weights are most of a model file, and their last digits are training's noise.
+        head = mapped(head, lambda each: each.half().double())
     return mapped(NetworkReadout(0, spectrum, alpha, graph, taps, biases, head, shift), Tensor.detach)
 
 

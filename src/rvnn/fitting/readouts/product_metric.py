@@ -8,12 +8,22 @@ that such steps depend on together. Its filter is diagonal: the weights mute nod
 import math
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from rvnn.fitting.linalg import jittered_cholesky
-from rvnn.fitting.readouts.metric import L1_ROUNDING, LEAST_NOISE, START_VARIANCE, descend, standardised
-from rvnn.model.linalg.kernels import exponential_product
+from rvnn.fitting.readouts.metric import (
+    L1_ROUNDING,
+    LEAST_NOISE,
+    START_VARIANCE,
+    descend,
+    likelihood_weights,
+    standardised,
+    through_variances,
+)
+from rvnn.model.compiled import on_host
+from rvnn.model.compiled.panels import weighted_differences
+from rvnn.model.linalg.kernels import CentredKernel
 
 START = (0.0, 0.0, -1.0, -1.5)  # the logs of the scale, and of the kernel's, the line's and the noise's variances
 
@@ -47,16 +57,28 @@ class ProductMetric:
         """A diagonal filter is no function of a covariance."""
 
 
+@on_host
+def _similarities(filtered: np.ndarray) -> np.ndarray:
+    """Return the product kernel among each member's rows, (members, n_rows, n_inputs)."""
+    return np.array([CentredKernel.of(rows, product=True)(rows) for rows in filtered])
+
+
+@on_host
+def _summed_differences(x: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return each member's `weighted_differences`: (members, n_inputs)."""
+    return np.array([weighted_differences(*pair) for pair in zip(x, weights, strict=True)])
+
+
 def surrogate_loss(metric: ProductMetric, x: Tensor, y: Tensor) -> Tensor:
     """Return a loss with the gradient of the negative log marginal likelihood, as `metric.surrogate_loss` does."""
-    filtered, (kernel, line, noise) = x * metric.weights()[:, None], metric.variances()
-    gram = kernel * exponential_product(filtered, filtered) + line * filtered @ filtered.mT
-    gram = gram + noise * torch.eye(x.shape[1]).to(x)
+    weights, variances = metric.weights(), metric.variances()
     with torch.no_grad():
-        inverse = torch.cholesky_inverse(jittered_cholesky(gram))
-        solved = inverse @ y
-        weight = torch.baddbmm(inverse, solved, solved.mT, alpha=-1 / y.shape[2])
-    return (weight * gram).sum() / 2
+        (kernel, line, noise), filtered = variances, x * weights[:, None]
+        similarity, inner = _similarities(filtered), filtered @ filtered.mT
+        weight = likelihood_weights((kernel * similarity).addcmul_(line, inner), noise, y)
+        by_line = line[:, 0] * ((weight @ filtered) * x).sum(1)
+        by_weights = by_line - kernel[:, 0] * _summed_differences(x, weight * similarity)
+    return (by_weights * weights).sum() + through_variances(variances, weight, similarity, inner)
 
 
 def fit_product_metric(x: Tensor, y: Tensor, train: Tensor, gamma: float, generator: torch.Generator) -> ProductMetric:

@@ -15,6 +15,7 @@ from rvnn.fitting.repair.residuals import fit_residual_model
 from rvnn.fitting.splits import Splits
 from rvnn.model.linalg.factors import leading_axes
 from rvnn.model.linalg.gaussian import Conditional, DenseGaussian, FactorGaussian, Gaussian
+from rvnn.model.linalg.graph import symmetric
 from rvnn.model.repair.damage.residuals import ResidualModel
 from rvnn.model.repair.damage.search import Search
 from rvnn.model.repair.marginals import Scaling
@@ -43,10 +44,10 @@ class CovarianceEstimate:
     by_fold: list[Gaussian]  # each fitted without one fold
 
     def held_out(self, z: Tensor, hidden: Tensor, splits: Splits) -> Conditional:
-        """Condition the training rows, each under the Gaussian that has not seen it. Only `hidden` cells hold."""
+        """Condition the training rows, each under the Gaussian that has not seen it."""
         given = Conditional(torch.empty_like(z), torch.empty_like(z))
         for rows, gaussian in zip(torch.from_numpy(splits.test).to(z.device), self.by_fold, strict=True):
-            part = gaussian.condition(z[rows], hidden[rows], every_cell=False)
+            part = gaussian.condition(z[rows], hidden[rows])
             given.mean[rows], given.variance[rows] = part.mean, part.variance
         return given
 
@@ -62,7 +63,7 @@ class _Moments:
         """Return the Gaussian whose covariance lies this fraction of the way to the factor model's."""
         if self.covariance is None:
             return self.factors
-        covariance = torch.lerp(self.covariance, self.factors.dense(), shrinkage)
+        covariance = symmetric(torch.lerp(self.covariance, self.factors.dense(), shrinkage))
         covariance.diagonal().add_(LEAST_NOISE)
         return DenseGaussian(self.factors.location, covariance)
 
@@ -127,11 +128,11 @@ class _FoldwiseEM:
         self.noises = [each.factors.noise for each in moments]
         return moments
 
-    def expect(self, gaussians: list[Gaussian], hidden: Tensor, *, every_cell: bool) -> Conditional:
+    def expect(self, gaussians: list[Gaussian], hidden: Tensor) -> Conditional:
         """Take the E step for each fold under its own Gaussian, and return all the rows' conditionals."""
         given = Conditional(torch.empty_like(self.z), torch.empty_like(self.z))
         for rows, gaussian, scatter in zip(self.folds, gaussians, self.scatters, strict=True):
-            part, scatter[...] = gaussian.e_step(self.z[rows], hidden[rows], every_cell=every_cell)
+            part, scatter[...] = gaussian.e_step(self.z[rows], hidden[rows])
             given.mean[rows], given.variance[rows] = part.mean, part.variance
         self.filled = torch.where(hidden, given.mean, self.z)
         return given
@@ -171,7 +172,7 @@ def robust_covariance(
             rows = em.folds[0][:: max(1, len(em.folds[0]) // SHRINKAGE_ROWS)]
             level = _best_shrinkage(z[rows], (missing | flagged)[rows], moments[0], level)
         gaussians, last = [each.shrunk(SHRINKAGES[level]) for each in moments], iteration == rounds - 1
-        given = em.expect(gaussians, missing | flagged, every_cell=bool(least_fraction) or last)
+        given = em.expect(gaussians, missing | flagged)
         if last or (least_fraction and iteration % CYCLE == 0):
             residuals = fit_residual_model(z, flagged, given, least_fraction or USUAL_OUTLIERS, screening=screening)
         if least_fraction:

@@ -1,9 +1,12 @@
 """Fit Gaussian mixtures of several sizes to rows with hidden cells, by EM."""
 
+from functools import partial
+
 import torch
 from torch import Tensor
 
-from rvnn.model.arrays import add_rows, mapped
+from rvnn.model.arrays import add_rows, beside, mapped
+from rvnn.model.linalg.graph import symmetric
 from rvnn.model.linalg.mixture import Mixtures
 
 SIZES = (3, 8, 20, 40, 64)  # the mixtures' numbers of components. The stacking chooses among them.
@@ -76,15 +79,16 @@ def _maximise(sums: _Sums, sizes: list[int]) -> Mixtures:
         shrunk = (own + prior_rows * target) / (count[:, :, None] + prior_rows)
         covariances.append(shrunk + floor + (LEAST_UNEXPLAINED * shrunk.diagonal(dim1=1, dim2=2)).diag_embed())
     kept = [(count >= FEWEST_ROWS) | (count == count.max()) for count in sums.count.split(sizes)]
-    parts = (sums.count + 0.1).log(), means, torch.cat(covariances)
+    parts = (sums.count + 0.1).log(), means, symmetric(torch.cat(covariances))
     return Mixtures([int(each.sum()) for each in kept], *(part[torch.cat(kept)].double() for part in parts))
 
 
 def improve_mixtures(mixtures: Mixtures, z: Tensor, hidden: Tensor) -> Mixtures:
     """Take one round of EM for Student t components, in which a row far from a component weighs less in it."""
-    mixtures, z = mapped(mixtures, Tensor.float), z.float().clamp(-FARTHEST, FARTHEST)
+    z = z.float().clamp(-FARTHEST, FARTHEST)
     sums = _Sums(len(mixtures.means), z)
-    for found in mixtures.posteriors(z, hidden, complete_rows=True):
+    for found in mixtures.posteriors(z, hidden, complete_rows=True, joint=True):
+        found = mapped(found, partial(beside, z))
         completed = z[found.rows][:, :, None].repeat(1, 1, len(mixtures.means))
         completed[torch.arange(len(found.rows), device=z.device), found.columns] = found.mean
         sums.add(completed.permute(2, 0, 1).contiguous(), found.responsibility, 1 / found.inflation)

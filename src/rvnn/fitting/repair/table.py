@@ -79,7 +79,7 @@ def _with_censored(x: Tensor, X: Observations, splits: Splits, options: RepairOp
         scale = Imputers(
             warp, robust_covariance(transformed, transformed_scaling, splits, far, ROUNDS_A_DRAW, None).gaussian
         )
-        given = scale.gaussian.condition(transformed, transformed.isnan() | far | cells, every_cell=False)
+        given = scale.gaussian.condition(transformed, transformed.isnan() | far | cells)
         drawn = truncated_quantile(scale, given, bounds_of(X, measured, scaling), rng.random(x.shape))
         x = x.where(~cells, scaling.inverse(drawn))
     return x

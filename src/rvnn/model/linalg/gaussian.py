@@ -3,14 +3,15 @@
 The two kinds have the same methods. A dense one holds its covariance, and a factor model never forms it.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, Literal
 
 import numpy as np
 
-from rvnn.model.arrays import Array, add_rows, chunks, namespace
+from rvnn.model.arrays import Array, chunks, namespace, to_numpy
+from rvnn.model.compiled.elimination import condition_rows
+from rvnn.model.compiled.lanes import padded
 from rvnn.model.linalg.factors import CHUNK_NUMBERS, BlockFactors, leading_axes
 from rvnn.model.linalg.whitening import Spectrum
 
@@ -21,18 +22,6 @@ class Conditional:
 
     mean: Array
     variance: Array
-
-
-def hidden_sets(hidden: Array, cost: int, *, complete_rows: bool = False) -> Iterator[tuple[Array, Array]]:
-    """Yield rows with one number of hidden cells, (n_rows,), and those cells' columns, (n_rows, n_hidden).
-
-    `cost` is how many numbers of temporary memory each hidden cell needs.
-    """
-    xp, counts = namespace(hidden), hidden.sum(1)
-    for count in sorted(set(counts.tolist()) - (set() if complete_rows else {0})):
-        rows = xp.nonzero(counts == count)[0]
-        for part in chunks(len(rows), max(count, 1) * cost, CHUNK_NUMBERS):
-            yield rows[part], xp.nonzero(hidden[rows[part]])[1].reshape(len(rows[part]), count)
 
 
 def _moved_rows(location: Array, filled: Array, weight: float) -> tuple[Array, Array]:
@@ -59,6 +48,11 @@ class DenseGaussian:
         root = linalg.inv(linalg.cholesky(self.covariance))
         return root.T @ root
 
+    @cached_property
+    def _padded_precision(self) -> np.ndarray:
+        precision = to_numpy(self.precision)
+        return padded(np.vstack([precision, precision.diagonal()]))
+
     @property
     def variance(self) -> Array:
         return self.covariance.diagonal()
@@ -73,47 +67,26 @@ class DenseGaussian:
     def sample(self, n_rows: int, rng: np.random.Generator) -> np.ndarray:
         return self.location + rng.normal(size=(n_rows, len(self.location))) @ np.linalg.cholesky(self.covariance).T
 
-    def condition(self, z: Array, hidden: Array, *, every_cell: bool = True) -> Conditional:
+    def condition(self, z: Array, hidden: Array) -> Conditional:
         """Condition the rows of z, (n_rows, n_features), on their cells that are not `hidden`.
 
         With Θ the precision, m the hidden cells and o the others, z_m = -(Θ_mm)⁻¹ Θ_mo z_o. An observed cell j misses
         its own prediction by (Θ z)_j / d_j, with variance 1 / d_j, where d is the diagonal of
-        Θ - Θ_·m (Θ_mm)⁻¹ Θ_m·. Without `every_cell`, only the hidden cells' results hold.
+        Θ - Θ_·m (Θ_mm)⁻¹ Θ_m·.
         """
-        return self._condition(z, hidden, every_cell, None)
+        return Conditional(*condition_rows(z, hidden, self.location, self._padded_precision, self.variance, False)[:2])
 
-    def e_step(self, z: Array, hidden: Array, *, every_cell: bool) -> tuple[Conditional, Array]:
+    def e_step(self, z: Array, hidden: Array) -> tuple[Conditional, Array]:
         """Return what `condition` does, and the sum of the hidden cells' conditional covariances, as EM needs it."""
-        scatter = namespace(z).zeros_like(self.covariance.reshape(-1))
-        return self._condition(z, hidden, every_cell, scatter), scatter.reshape(self.covariance.shape)
-
-    def _condition(self, z: Array, hidden: Array, every_cell: bool, scatter: Array | None) -> Conditional:
-        xp, precision, n_features = namespace(z), self.precision, z.shape[1]
-        centred = xp.where(hidden, 0.0, z - self.location)
-        gradient = centred @ precision
-        variance, lost_information = xp.zeros_like(centred), xp.zeros_like(centred)
-        for rows, columns in hidden_sets(hidden, n_features):
-            cells, block = (rows[:, None], columns), columns[:, :, None] * n_features + columns[:, None, :]
-            inverse = xp.linalg.inv(precision.take(block))
-            centred[cells] = -(inverse @ gradient[cells][:, :, None])[:, :, 0]
-            variance[cells] = inverse.diagonal(0, 1, 2)
-            if every_cell:
-                coupling = precision[columns]
-                lost_information[rows] = ((inverse @ coupling) * coupling).sum(1)
-            if scatter is not None:
-                add_rows(scatter, block.reshape(-1), inverse.reshape(-1))
-        if every_cell:
-            information = xp.maximum(precision.diagonal() - lost_information, 1 / self.covariance.diagonal())
-            variance = xp.where(hidden, variance, 1 / information)
-            centred = xp.where(hidden, centred, centred - (centred @ precision) * variance)
-        return Conditional(centred + self.location, variance)
+        mean, variance, scatter = condition_rows(z, hidden, self.location, self._padded_precision, self.variance, True)
+        return Conditional(mean, variance), scatter
 
     def mixed_with(self, z: Array, hidden: Array, weight: float) -> "DenseGaussian":
         """Take one step of online EM (Cappé and Moulines, 2009), in which the rows z have this `weight`, from 0 to 1.
 
         A column that is hidden throughout keeps its correlations.
         """
-        given, scatter = self.e_step(z, hidden, every_cell=False)
+        given, scatter = self.e_step(z, hidden)
         location, rows = _moved_rows(self.location, namespace(z).where(hidden, given.mean, z), weight)
         unseen = weight / len(z) * (scatter + scatter.T) / 2
         return DenseGaussian(location, (1 - weight) * self.covariance + rows.T @ rows + unseen)
@@ -145,7 +118,7 @@ class FactorGaussian:
         noise = rng.normal(size=(n_rows, len(self.noise))) * self.noise**0.5
         return self.location + noise + rng.normal(size=(n_rows, self.loadings.shape[1])) @ self.loadings.T
 
-    def condition(self, z: Array, hidden: Array, *, every_cell: bool = True) -> Conditional:
+    def condition(self, z: Array, hidden: Array) -> Conditional:
         """As `DenseGaussian.condition`, through the posterior of each row's factors.
 
         With μ and Σ that posterior's mean and covariance, a hidden cell has the mean wᵀμ and the variance
@@ -158,20 +131,19 @@ class FactorGaussian:
             factors, covariance = model.posterior(centred[rows, None], ~hidden[rows])
             fitted, covariance = factors[:, 0] @ self.loadings.T, covariance.reshape(len(factors), -1)
             leverage = xp.concat([covariance @ blocks.T for _, blocks in model.information()], axis=1)
-            if every_cell:
-                kept = (1 - leverage * ~hidden[rows]).clip(min=1e-12)
-                fitted, leverage = centred[rows] - (centred[rows] - fitted) / kept, leverage / kept
+            kept = (1 - leverage * ~hidden[rows]).clip(min=1e-12)
+            fitted, leverage = centred[rows] - (centred[rows] - fitted) / kept, leverage / kept
             mean[rows], variance[rows] = fitted + self.location, (1 + leverage) * self.noise
         return Conditional(mean, variance)
 
-    def e_step(self, z: Array, hidden: Array, *, every_cell: bool) -> tuple[Conditional, Array]:
+    def e_step(self, z: Array, hidden: Array) -> tuple[Conditional, Array]:
         """As `DenseGaussian.e_step`, but with the diagonal of the sum alone: (n_features,)."""
-        given = self.condition(z, hidden, every_cell=every_cell)
+        given = self.condition(z, hidden)
         return given, (given.variance * hidden).sum(0)
 
     def mixed_with(self, z: Array, hidden: Array, weight: float) -> "FactorGaussian":
         """As `DenseGaussian.mixed_with`. The rank stays, and what it leaves of each variance is the noise."""
-        xp, (given, scatter) = namespace(z), self.e_step(z, hidden, every_cell=False)
+        xp, (given, scatter) = namespace(z), self.e_step(z, hidden)
         location, rows = _moved_rows(self.location, xp.where(hidden, given.mean, z), weight)
         rows, old_noise = xp.concat([self.loadings.T * (1 - weight) ** 0.5, rows]), (1 - weight) * self.noise
         strengths, axes = leading_axes(rows, self.loadings.shape[1])

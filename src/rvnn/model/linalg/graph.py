@@ -7,6 +7,8 @@ from typing import Any
 from rvnn.model.arrays import Array, affine, arange, like, namespace
 from rvnn.model.linalg.gaussian import FactorGaussian, Gaussian
 
+FEW_CHANNELS = 8
+
 
 def symmetric(matrix: Array) -> Array:
     return (matrix + matrix.mT) / 2  # Keeps the gradients symmetric, as the proximal steps assume.
@@ -124,6 +126,12 @@ def covariance_filter(x: Array, cov: Array | LowRankPlusDiagonal, taps: Array, b
     def shift(signal: Array) -> Array:
         return (cov @ signal.reshape(n_features, -1)).reshape(signal.shape)
 
+    if max(n_in * n_taps, n_out) <= FEW_CHANNELS:  # With the samples last, the products run along whole vectors.
+        shifts = [x.mT.reshape(n_features, -1).reshape(n_features, n_in, n_samples)]
+        for _ in range(n_taps - 1):
+            shifts.append(shift(shifts[-1]))
+        weights = xp.broadcast_to(taps.reshape(-1, n_out).T, (n_features, n_out, n_in * n_taps))
+        return (weights @ xp.concat(shifts, axis=1) + bias[:, None]).mT
     x = x.reshape(-1, n_in)
     if n_in > n_out and n_taps > 1:  # Horner's rule shifts the output, which is the narrower side.
         out = x @ taps[-1]
@@ -133,7 +141,7 @@ def covariance_filter(x: Array, cov: Array | LowRankPlusDiagonal, taps: Array, b
     shifts = [x]
     for _ in range(n_taps - 1):
         shifts.append(shift(shifts[-1]))
-    if n_in * n_taps <= max(n_out, 8):  # Thin inputs are cheaper to copy side by side than the output is to revisit.
+    if n_in * n_taps <= n_out:  # Thin inputs are cheaper to copy side by side than the output is to revisit.
         weights = xp.concat([taps.reshape(-1, n_out), bias[None]])
         out = xp.concat([*shifts, xp.ones_like(x[:, :1])], axis=1) @ weights
     else:

@@ -4,29 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from rvnn.model.arrays import Array, copied, like, namespace, softmax
-from rvnn.model.linalg.gaussian import hidden_sets
+import numpy as np
+
+from rvnn.model.arrays import CHUNK_CELLS, Array, chunks, to_numpy
+from rvnn.model.compiled.components import GaussianLanes
+from rvnn.model.compiled.panels import Panel
 
 TAIL = 8.0  # Rows are assigned as under Student t components with this many degrees of freedom.
+LEAST_LOGIT = -40.0  # Smaller responsibilities would be subnormal in float32, which is slow.
 TEMPER = 0.8  # Responsibilities are raised to this power: a fitted component is surer of itself than it should be.
-
-
-def invert_in_place(blocks: Array) -> Array:
-    """Invert positive definite blocks, (m, m, ...), by the sweep operator. Returns their log determinants.
-
-    With the batch last, each step is one long vector operation, which for small blocks beats LAPACK several times.
-    """
-    xp, log_determinant = namespace(blocks), 0.0
-    for k in range(len(blocks)):
-        pivot = blocks[k, k].clip(min=1e-12)
-        log_determinant = log_determinant + xp.log(pivot)
-        column = copied(blocks[:, k])
-        row = column / pivot
-        blocks -= column[:, None] * row[None]
-        blocks[:, k], blocks[k] = row, row
-        blocks[k, k] = -1 / pivot
-    blocks *= -1
-    return log_determinant
 
 
 @dataclass(frozen=True)
@@ -36,7 +22,8 @@ class Posterior:
     rows: Array  # (n_rows,)
     columns: Array  # (m, n_rows)
     mean: Array  # (m, n_rows, n_components)
-    covariance: Array  # (m, m, n_rows, n_components)
+    variance: Array  # likewise
+    covariance: Array  # (m, m, n_rows, n_components), if it was asked for
     responsibility: Array  # (n_rows, n_components); it sums to 1 within each mixture
     inflation: Array  # likewise: how much wider than the component's own the row's cells lie, as a variance
 
@@ -55,47 +42,51 @@ class Mixtures:
         return [slice(sum(self.sizes[:index]), sum(self.sizes[: index + 1])) for index in range(len(self.sizes))]
 
     @cached_property
-    def membership(self) -> Array:
+    def _membership(self) -> Panel:
         """(n_components, n_mixtures): 1 where a component belongs."""
-        owners = [index for index, size in enumerate(self.sizes) for _ in range(size)]
-        return like(self.means, [[owner == index for index in range(len(self.sizes))] for owner in owners])
+        return Panel.of(np.eye(len(self.sizes)).repeat(self.sizes, 0))
 
     @cached_property
-    def _inverted(self) -> tuple[Array, Array, Array]:
-        """The precisions, the same as (n_features², n_components), and the covariances' log determinants.
+    def _inverted(self) -> tuple[GaussianLanes, np.ndarray]:
+        """The components, and the log of each one's weight over √|Σ|."""
+        means, covariances = (np.asarray(to_numpy(each), float) for each in (self.means, self.covariances))
+        log_heights = to_numpy(self.log_weights) - np.linalg.slogdet(covariances)[1] / 2
+        return GaussianLanes.of(means, covariances), log_heights.astype(np.float32)
 
-        They are computed in float64 whatever the stage holds. In float32, the inverse of a covariance of skewed and
-        nearly dependent columns is not positive definite.
-        """
-        xp = namespace(self.means)
-        covariances = xp.astype(self.covariances, xp.float64)
-        precisions = like(self.means, xp.linalg.inv(covariances))
-        by_entry = xp.stack([each.reshape(-1) for each in precisions], axis=1)
-        return precisions, by_entry, like(self.means, xp.linalg.slogdet(covariances)[1])
+    def summed(self, values: np.ndarray) -> np.ndarray:
+        """Sum the values of each mixture's components: (..., n_components) becomes (..., n_mixtures)."""
+        return self._membership.affine(values.reshape(-1, values.shape[-1])).reshape(*values.shape[:-1], -1)
 
-    def _posterior(self, z: Array, hidden: Array, rows: Array, columns: Array) -> Posterior:
-        """Condition each component as `DenseGaussian.condition` does.
+    def _within_mixtures(self, logits: np.ndarray) -> np.ndarray:
+        """Return the softmax of each mixture's own logits, (n_rows, n_components)."""
+        largest = np.maximum.reduceat(logits, [span.start for span in self.spans], 1)
+        grown = np.exp(np.maximum(logits - largest.repeat(self.sizes, 1), LEAST_LOGIT))
+        return grown / self.summed(grown).repeat(self.sizes, 1)
+
+    def _posterior(self, z: np.ndarray, hidden: np.ndarray, rows: np.ndarray, m: int, joint: bool) -> Posterior:
+        """Condition each component on these rows, which have m hidden cells each.
 
         With d the Mahalanobis distance of a row's n observed cells, a component's evidence is that of a multivariate
         Student t, |Σ_oo|^-1/2 (1 + d / ν)^(-(ν + n) / 2), and its covariance is inflated by (ν + d) / (ν + n).
         """
-        xp, (precisions, by_entry, log_determinant) = namespace(z), self._inverted
-        n_hidden, n_features = len(columns), z.shape[1]
-        centred = (xp.where(hidden[rows], 0.0, z[rows]) - self.means[:, None]) * like(z, ~hidden[rows])
-        gradient = centred @ precisions
-        hidden_gradient = xp.moveaxis(gradient, 0, 2)[xp.arange(len(rows), device=z.device), columns]
-        covariance = by_entry[columns[:, None] * n_features + columns[None]]
-        log_determinant = log_determinant + invert_in_place(covariance)  # Now that of the observed cells' covariance.
-        shift = (covariance * hidden_gradient[None]).sum(1)
-        distance = (xp.einsum("knf,knf->nk", centred, gradient) - (shift * hidden_gradient).sum(0)).clip(min=0)
-        n_seen = n_features - n_hidden
-        evidence = self.log_weights - log_determinant / 2 - (TAIL + n_seen) / 2 * xp.log1p(distance / TAIL)
-        responsibility = xp.concat([softmax(TEMPER * evidence[:, span]) for span in self.spans], axis=1)
-        inflation = (TAIL + distance) / (TAIL + n_seen)
-        return Posterior(rows, columns, self.means.T[columns] - shift, covariance, responsibility, inflation)
+        (components, log_heights), orders = self._inverted, np.argsort(~hidden[rows], axis=1, kind="stable")
+        found = components.condition(z[rows], orders, m, joint=joint)
+        freedom = TAIL + z.shape[1] - m
+        inflation = (TAIL + found.distance) / freedom
+        evidence = log_heights - (found.log_determinant + freedom * np.log(inflation)) / 2
+        responsibility = self._within_mixtures(TEMPER * evidence)
+        return Posterior(rows, orders[:, :m].T, found.mean, found.variance, found.covariance, responsibility, inflation)
 
-    def posteriors(self, z: Array, hidden: Array, *, complete_rows: bool = False) -> Iterator[Posterior]:
-        """Yield the posteriors of z's rows that have `hidden` cells, and with `complete_rows` of the others too."""
-        cost = 2 * len(self.means) * max(8, z.shape[1] // 4)
-        for rows, columns in hidden_sets(hidden, cost, complete_rows=complete_rows):
-            yield self._posterior(z, hidden, rows, columns.T)
+    def posteriors(
+        self, z: Array, hidden: Array, *, complete_rows: bool = False, joint: bool = False
+    ) -> Iterator[Posterior]:
+        """Yield the posteriors of z's rows that have `hidden` cells, and with `complete_rows` of the others too.
+
+        Only `joint` ones have the covariances. They are NumPy arrays of float32, whatever z is.
+        """
+        z, hidden = np.asarray(to_numpy(z), float), to_numpy(hidden)
+        counts = hidden.sum(1)
+        for m in sorted(set(counts.tolist()) - (set() if complete_rows else {0})):
+            rows = np.flatnonzero(counts == m)
+            for part in chunks(len(rows), len(self.means) * (m + 1) ** (1 + joint), CHUNK_CELLS * (1 + 3 * joint)):
+                yield self._posterior(z, hidden, rows[part], m, joint)

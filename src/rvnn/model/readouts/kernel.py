@@ -6,11 +6,12 @@ A `product` readout has a diagonal filter, and a product of exponential kernels 
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
-from rvnn.model.arrays import Array, like, namespace
+from rvnn.model.arrays import Array, like, namespace, to_numpy
 from rvnn.model.features import View
 from rvnn.model.linalg.graph import DenseGraph
-from rvnn.model.linalg.kernels import exponential_product, matern
+from rvnn.model.linalg.kernels import CentredKernel, exponential_product, matern, similarities_to, weighted_similarities
 from rvnn.model.readouts import Description
 from rvnn.model.repair.marginals import Warp
 
@@ -31,9 +32,10 @@ class TargetWarp:
 class Sums:
     """What `update` goes on from."""
 
-    root: Array  # R, where RᵀR sums the products of (features, targets) over the fit's stand-ins and later rows
+    root: Array | None  # R, where RᵀR sums the products of (features, targets); None until the first update
     kernel_ridge: float
     line_ridge: float
+    n_rows: float | None = None  # the weight of the fit's rows, while there is no root
 
 
 @dataclass(frozen=True)
@@ -53,17 +55,29 @@ class KernelReadout:
         """Return the kernel between two sets of filtered rows."""
         return exponential_product(a, b) if self.product else matern(a, b)
 
+    @cached_property
+    def _kernels(self) -> list[CentredKernel]:
+        return [CentredKernel.of(each, product=self.product) for each in to_numpy(self.centres)]
+
     def expand(self, filtered: Array) -> Array:
         """Return the regressors of filtered cases, (members, n_cases, width): their similarities, themselves, and 1."""
         xp = namespace(filtered)
-        return xp.concat([self.similarity(filtered, self.centres), filtered, xp.ones_like(filtered[:, :, :1])], axis=2)
+        similarities = xp.stack([similarities_to(*pair) for pair in zip(filtered, self._kernels, strict=True)])
+        return xp.concat([similarities, filtered, xp.ones_like(filtered[:, :, :1])], axis=2)
+
+    def filtered(self, x: Array) -> Array:
+        """Take a flat view, (n_cases, n_inputs), to (members, n_cases, width)."""
+        return (like(self.filter, x) - self.origin) @ self.filter
 
     def features(self, x: Array) -> Array:
-        """Filter and `expand` a flat view, (n_cases, n_inputs)."""
-        return self.expand((like(self.filter, x) - self.origin) @ self.filter)
+        """Filter and `expand` a flat view."""
+        return self.expand(self.filtered(x))
 
     def outputs(self, view: View) -> Array:
-        xp, outputs = namespace(self.filter), self.features(view.flat) @ self.weights
+        xp, filtered, n_centres = namespace(self.filter), self.filtered(view.flat), self.centres.shape[1]
+        outputs = filtered @ self.weights[:, n_centres:-1] + self.weights[:, -1:]
+        for own, rows, kernel, weights in zip(outputs, filtered, self._kernels, self.weights, strict=True):
+            own += weighted_similarities(rows, kernel, weights[:n_centres])
         if back := self.target_warp:
             return back.warp.mean(outputs, back.variance).clip(back.low, back.high)
         return xp.log((outputs + (outputs**2 + SOFTNESS**2) ** 0.5) / 2 + 1e-12) if self.classify else outputs

@@ -6,12 +6,16 @@ A head holds several members: copies with their own weights, computed together. 
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
-from rvnn.model.arrays import Array, affine, chunks, leaky_relu, like, namespace, silu
+import numpy as np
+
+from rvnn.model.arrays import Array, affine, chunks, leaky_relu, like, mapped, namespace, silu
+from rvnn.model.compiled.panels import Panel
 from rvnn.model.features import View
-from rvnn.model.linalg.graph import Graph, covariance_filter
+from rvnn.model.linalg.factors import CHUNK_NUMBERS
+from rvnn.model.linalg.graph import FEW_CHANNELS, Graph, covariance_filter
 from rvnn.model.linalg.shifts import Shift
 from rvnn.model.linalg.whitening import Spectrum
 from rvnn.model.readouts import Description
@@ -24,7 +28,13 @@ class Linear:
     weight: Array  # (members, n_in, n_out)
     bias: Array  # (members, 1, n_out)
 
+    @cached_property
+    def _panels(self) -> list[Panel]:
+        return [Panel.of(*pair) for pair in zip(self.weight, self.bias, strict=True)]
+
     def __call__(self, x: Array) -> Array:
+        if isinstance(x, np.ndarray) and x.dtype == np.float32:
+            return np.array([panel.affine(x[member % len(x)]) for member, panel in enumerate(self._panels)])
         return affine(x, like(x, self.weight), like(x, self.bias))
 
 
@@ -60,6 +70,8 @@ class NodeHead:
 
     def __call__(self, x: Array, dropout: Dropout | None = None) -> Array:
         x = namespace(x).moveaxis(x, 0, 2).reshape(x.shape[1], x.shape[2], -1)
+        if isinstance(x, np.ndarray):  # A tensor may be in bfloat16, and stays so.
+            x = np.ascontiguousarray(x, self.gain.dtype)
         x = self.first(leaky_relu(x * like(x, self.gain) + like(x, self.bias), like(x, self.slope)))
         width = self.second.weight.shape[1]
         hidden, linear = x[:, :, :width], x[:, :, width:]
@@ -67,6 +79,14 @@ class NodeHead:
             hidden = silu(hidden)
             hidden = layer(dropout(hidden) if dropout else hidden)
         return like(self.gain, hidden + linear)
+
+
+def _side_by_side(inputs: Array, signal: Array) -> Array:
+    """Join two sets of channels. A few are laid out with the samples last, as `covariance_filter` leaves them."""
+    xp = namespace(signal)
+    if inputs.shape[2] + signal.shape[2] > FEW_CHANNELS:
+        return xp.concat([inputs, signal], axis=2)
+    return xp.concat([inputs.mT, signal.mT], axis=1).mT
 
 
 def propagate(
@@ -81,7 +101,7 @@ def propagate(
         signal = bank(signal, shift)
         if layer < len(filters) or not head.activates:
             signal = leaky_relu(signal)
-    return namespace(x).concat([x[:, :, : head.n_skip], signal], axis=2) if head.n_skip else signal
+    return _side_by_side(x[:, :, : head.n_skip], signal) if head.n_skip else signal
 
 
 @dataclass(frozen=True)
@@ -103,10 +123,15 @@ class NetworkReadout:
     def members(self) -> int:
         return len(self.head.output.weight)
 
-    def _forward(self, x: Array) -> Array:
+    @cached_property
+    def _single_head(self) -> MeanHead | NodeHead:
+        """The head in float32, in which it was trained. It takes most of the time."""
+        return mapped(self.head, lambda each: namespace(each).astype(each, namespace(each).float32))
+
+    def _filtered(self, x: Array) -> Array:
         layers = zip(self.taps, self.biases, strict=True)
         filters = [partial(covariance_filter, taps=taps, bias=bias) for taps, bias in layers]
-        return self.head(propagate(x, self.graph.shift, filters, self.head)[:, None])
+        return propagate(x, self.graph.shift, filters, self.head)[:, None]
 
     def signals(self, view: View) -> Array:
         """Return the first layer's input, (n_nodes, n_cases, in_channels)."""
@@ -119,8 +144,8 @@ class NetworkReadout:
     def outputs(self, view: View) -> Array:
         xp, x = namespace(view.values), self.signals(view)
         row_size = len(x) * max(max(taps.shape[1:]) for taps in self.taps) + 128
-        parts = chunks(x.shape[1], min(row_size * self.members, 2**12))  # Fewer rows than that starve the products.
-        return xp.concat([self._forward(x[:, part]) for part in parts], axis=1)
+        head, parts = self._single_head, chunks(x.shape[1], min(row_size * self.members, 2**12), CHUNK_NUMBERS)
+        return like(x, xp.concat([head(self._filtered(x[:, part])) for part in parts], axis=1))
 
     def describe(self) -> Description:
         return Description()

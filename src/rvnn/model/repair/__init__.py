@@ -13,7 +13,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from rvnn.data.observations import Observations
-from rvnn.model.arrays import Array, like, namespace, zero_for_nan
+from rvnn.model.arrays import Array, copied, like, namespace, zero_for_nan
 from rvnn.model.linalg.gaussian import Conditional, Gaussian
 from rvnn.model.repair.marginals import LARGEST_Z, Scaling
 from rvnn.model.repair.spectra import Spectra, spectra_of
@@ -75,20 +75,25 @@ class Repaired:
         return self.suspicion.probability if self.suspicion else like(self.measured, self.flagged)
 
     def averaged(self, function: Callable[[Array], Array]) -> Imputation:
-        """Return the posterior mean and deviation of a function of the cells, which acts on each by itself.
+        """Return the posterior mean and deviation of a function of the cells, which gives a new array, cell by cell.
 
         A measured cell counts as its imputation with its probability of being damaged, and as itself otherwise. The
         deviation includes the distance between those two.
         """
-        xp, imputed = namespace(self.measured), self.imputation
-        if not self.suspicion:
-            return Imputation(function(imputed.values), imputed.deviation)
-        observed = self.measured == self.measured
-        weight = xp.where(observed, ((self.probability - SETTLED) / (1 - 2 * SETTLED)).clip(0, 1), 1.0)
-        if_damaged = function(xp.where(self.untrusted, imputed.values, self.suspicion.predicted))
-        gap = function(xp.where(observed, self.measured, imputed.values)) - if_damaged
-        variance = weight * imputed.deviation**2 + weight * (1 - weight) * gap**2
-        return Imputation(if_damaged + (1 - weight) * gap, variance**0.5)
+        xp, imputed, suspicion = namespace(self.measured), self.imputation, self.suspicion
+        values = function(imputed.values)
+        if not suspicion:
+            return Imputation(values, imputed.deviation)
+        unsettled = (abs(suspicion.probability - 0.5) < 0.5 - SETTLED) & (self.measured == self.measured)
+        if not (rows := unsettled.any(1)).any():
+            return Imputation(values, imputed.deviation)
+        weight = (suspicion.probability[unsettled] - SETTLED) / (1 - 2 * SETTLED)
+        if_damaged = function(xp.where(self.untrusted[rows], imputed.values[rows], suspicion.predicted[rows]))
+        if_damaged, deviation = if_damaged[unsettled[rows]], copied(imputed.deviation)
+        gap = function(self.measured[rows])[unsettled[rows]] - if_damaged
+        values[unsettled] = if_damaged + (1 - weight) * gap
+        deviation[unsettled] = (weight * deviation[unsettled] ** 2 + weight * (1 - weight) * gap**2) ** 0.5
+        return Imputation(values, deviation)
 
     def losing(self, lost: Array) -> "Repaired":
         """Return the same rows as if these cells were missing too. The other cells keep their flags."""

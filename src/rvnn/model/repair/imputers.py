@@ -1,8 +1,11 @@
 """The imputers that model a table's rows on one scale, and what each predicts for the hidden cells."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
-from rvnn.model.arrays import Array, like, mapped, namespace
+import numpy as np
+
+from rvnn.model.arrays import Array, like, mapped, namespace, to_numpy
 from rvnn.model.linalg.gaussian import Conditional, Gaussian
 from rvnn.model.linalg.mixture import Mixtures
 from rvnn.model.linalg.student import log_inlier_density, log_peak
@@ -22,7 +25,8 @@ class Predictions:
 
 def of_columns(warp: Warp, columns: Array) -> Warp:
     """Return the warp of some cells' columns, ready for arrays that have one more axis."""
-    return mapped(warp, lambda each: each[columns][..., None])
+    at, scaling = columns[..., None], warp.scaling
+    return Warp(warp.origin[at], warp.width[at], replace(scaling, centre=scaling.centre[at], spread=scaling.spread[at]))
 
 
 @dataclass(frozen=True)
@@ -47,36 +51,35 @@ class Imputers:
         """Return the derivative of `transform` at z."""
         return self.warp.slope(z) if self.warp else namespace(z).ones_like(z)
 
-    def _mean(self, transformed_mean: Array, transformed_variance: Array, columns: Array) -> Array:
-        return (
-            of_columns(self.warp, columns).mean(transformed_mean, transformed_variance)
-            if self.warp
-            else transformed_mean
-        )
+    @cached_property
+    def _single_warp(self) -> Warp | None:
+        """The warp in float32, as the mixtures' posteriors are."""
+        return self.warp and mapped(to_numpy(self.warp), lambda each: each.astype(np.float32))
 
-    def _add_mixtures(self, found: Predictions, mixtures: Mixtures, transformed: Array, hidden: Array) -> None:
-        """Write each mixture's moments into `found`. They are its components', weighted by their responsibilities."""
-        xp = namespace(transformed)
-        slots = hidden.reshape(-1).cumsum(0).reshape(hidden.shape) - 1
+    def _mixture_moments(self, mixtures: Mixtures, transformed: Array, hidden: np.ndarray) -> np.ndarray:
+        """Return each mixture's `Predictions`, as one array. They are its components', weighted by responsibility."""
+        moments = np.empty((3, np.count_nonzero(hidden), len(mixtures.sizes)))
+        slots, warp = hidden.cumsum().reshape(hidden.shape) - 1, self._single_warp
         for each in mixtures.posteriors(transformed, hidden):
-            cells = slots[each.rows, each.columns]
-            variance = xp.moveaxis(each.covariance.diagonal(0, 0, 1), 2, 0) * each.inflation
-            moments = self._mean(each.mean, variance, each.columns), each.mean, variance + each.mean**2
-            mean, transformed_mean, second_moment = (
-                (part * each.responsibility) @ mixtures.membership for part in moments
-            )
-            found.mean[cells, 1:], found.transformed_mean[cells, 1:] = mean, transformed_mean
-            found.transformed_variance[cells, 1:] = (second_moment - transformed_mean**2).clip(min=1e-12)
+            variance, cells = each.variance * each.inflation, slots[each.rows, each.columns]
+            centre = mixtures.summed(each.mean * each.responsibility)
+            spread = variance + (each.mean - centre.repeat(mixtures.sizes, 2)) ** 2
+            moments[0, cells] = moments[1, cells] = centre
+            moments[2, cells] = mixtures.summed(spread * each.responsibility)
+            if warp:
+                means = of_columns(warp, each.columns).mean(each.mean, variance)
+                moments[0, cells] = mixtures.summed(means * each.responsibility)
+        return moments
 
     def predict(self, z: Array, hidden: Array, given: Conditional) -> Predictions:
         """Return each imputer's conditional moments. `given` are the Gaussian's."""
-        xp, transformed = namespace(z), self.transform(z)
-        mean, variance, columns = given.mean[hidden][:, None], given.variance[hidden][:, None], xp.nonzero(hidden)[1]
-        parts = self._mean(mean, variance, columns), mean, variance
-        found = Predictions(*(xp.concat([part] * self.n_imputers, axis=1) for part in parts))
+        xp, at = namespace(z), namespace(z).nonzero(hidden)
+        mean, variance = given.mean[at][:, None], given.variance[at][:, None]
+        parts = [of_columns(self.warp, at[1]).mean(mean, variance) if self.warp else mean, mean, variance]
         if self.mixtures:
-            self._add_mixtures(found, self.mixtures, transformed, hidden)
-        return found
+            others = like(z, self._mixture_moments(self.mixtures, self.transform(z), to_numpy(hidden)))
+            parts = [xp.concat(pair, axis=1) for pair in zip(parts, others, strict=True)]
+        return Predictions(*parts)
 
     def variance(self, found: Predictions, columns: Array) -> Array:
         """Return the predictions' variances in z-scores, by the delta method."""

@@ -65,7 +65,7 @@ class RecordingRepair:
         return (z - given.mean) / given.variance**0.5
 
     def conditional(self, z: np.ndarray) -> Conditional:
-        return self.gaussian.condition(z, np.isnan(z), every_cell=False)
+        return self.gaussian.condition(z, np.isnan(z))
 
     def _along(self, x: Array, trusted: Array) -> tuple[Array, Array]:
         """Return each sample's mean and variance given its own channel's past and future."""

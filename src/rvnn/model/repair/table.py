@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from rvnn.data.observations import Observations
-from rvnn.model.arrays import Array, copied, like, namespace, to_numpy
+from rvnn.model.arrays import Array, copied, like, mapped, namespace, to_numpy
 from rvnn.model.linalg.gaussian import Conditional, Gaussian
 from rvnn.model.repair import Imputation, Repaired, Suspicion
 from rvnn.model.repair.censoring import Bounds, bounds_of, ranges, truncated_mean
@@ -54,12 +54,12 @@ class TableRepair:
         weights = namespace(first).stack([first, 1 - first][: len(self.scales)], axis=1)
         return replace(self, scales=[replace(each, mixtures=None) for each in self.scales], weights=weights)
 
-    @property
+    @cached_property
     def z_range(self) -> tuple[Array, Array]:
         """The lowest and the highest z-score that each column can hold."""
         return self.support.z_range(self.scaling)
 
-    @property
+    @cached_property
     def search(self) -> Search:
         """The search for outliers, which runs on the last scale."""
         warp = self.scales[-1].warp
@@ -76,7 +76,7 @@ class TableRepair:
 
         An earlier scale's Gaussian is conditioned without the `unrelated` cells too.
         """
-        earlier = [each.gaussian.condition(z, hidden | unrelated, every_cell=False) for each in self.scales[:-1]]
+        earlier = [each.gaussian.condition(z, hidden | unrelated) for each in self.scales[:-1]]
         return [each.predict(z, hidden, own) for each, own in zip(self.scales, [*earlier, given], strict=True)]
 
     def log_densities(self, found: list[Predictions], z: Array, columns: Array) -> Array:
@@ -123,38 +123,51 @@ class TableRepair:
         """Return what the rest of its row predicted for each cell, on the last scale."""
         return rows.details.screening
 
-    def impute(self, rows: Repaired) -> Imputation:
+    def _impute_rows(self, z: Array, hidden: Array, details: _Details, *, simulated: bool) -> Imputation:
         """Impute the censored cells first, by their truncated means, and then the others in their light.
 
         The Gaussians do not see a believed cell that is unrelated to its row. The mixtures do, since they may know its
-        kind. Training's many copies with simulated damage are imputed without the costly mixtures.
+        kind. Training's many copies with `simulated` damage are imputed without the costly mixtures.
         """
-        stack = self._gaussians_alone if rows.simulated else self
-        screening, bounds = rows.details.screening, rows.details.bounds
-        xp, last, hidden = namespace(rows.measured), self.scales[-1], rows.untrusted
-        values, deviation = copied(rows.measured), xp.zeros_like(rows.measured)
-        unrelated = self.damage.unrelated(screening)
+        stack = self._gaussians_alone if simulated else self
+        xp, last, screening = namespace(z), self.scales[-1], details.screening
+        values, deviation, unrelated = copied(z), xp.zeros_like(z), self.damage.unrelated(screening)
+        given = Conditional(copied(screening.mean), screening.deviation**2)
 
-        def condition(hidden: Array) -> Conditional:
-            given = last.gaussian.condition(last.transform(values), hidden | unrelated, every_cell=False)
-            return Conditional(given.mean, given.variance * screening.inflation**2)
+        def condition(rows: Array, hidden: Array) -> None:
+            if rows.any():
+                found = last.gaussian.condition(last.transform(values[rows]), (hidden | unrelated)[rows])
+                given.mean[rows], given.variance[rows] = found.mean, found.variance * screening.inflation[rows] ** 2
 
-        as_screened = not rows.simulated and ((rows.flagged | unrelated) == screening.aside).all()
-        given = Conditional(screening.mean, screening.deviation**2) if as_screened else condition(hidden)
-        if bounds:
+        condition(((hidden | unrelated) != (screening.aside | (z != z))).any(1) | simulated, hidden)
+        if bounds := details.bounds:
             cells, inside = bounds.cells, truncated_mean(last, given, bounds)
             values[cells], deviation[cells] = inside.mean[cells], inside.variance[cells] ** 0.5
             hidden = hidden & ~cells
-            given = condition(hidden)
+            condition(cells.any(1), hidden)
+        at = xp.nonzero(hidden)
         if stack.weights.shape[1] == 1:
-            found = Conditional(given.mean.clip(*self.z_range)[hidden], given.variance[hidden])
+            found = Conditional(given.mean.clip(*self.z_range)[at], given.variance[at])
         else:
-            found = stack.pooled(stack.predictions(values, hidden, given, unrelated), xp.nonzero(hidden)[1])
-        values[hidden], deviation[hidden] = found.mean, found.variance**0.5
+            found = stack.pooled(stack.predictions(values, hidden, given, unrelated), at[1])
+        values[at], deviation[at] = found.mean, found.variance**0.5
+        return Imputation(values, deviation)
+
+    def impute(self, rows: Repaired) -> Imputation:
+        """Rows with no untrusted cell cost nothing. A sequential model's fills from the past come before the row's."""
+        z, hidden, holed = rows.measured, rows.untrusted, rows.untrusted.any(1)
+        if holed.all():
+            found = self._impute_rows(z, hidden, rows.details, simulated=rows.simulated)
+        else:
+            found = Imputation(copied(z), namespace(z).zeros_like(z))
+            if holed.any():
+                details = mapped(rows.details, lambda each: each[holed])
+                part = self._impute_rows(z[holed], hidden[holed], details, simulated=rows.simulated)
+                found.values[holed], found.deviation[holed] = part.values, part.deviation
         if past := rows.details.from_past:
             known = hidden & (past.values == past.values)
-            values[known], deviation[known] = past.values.clip(*self.z_range)[known], past.deviation[known]
-        return Imputation(values, deviation)
+            found.values[known], found.deviation[known] = past.values.clip(*self.z_range)[known], past.deviation[known]
+        return found
 
     def draw(self, rows: Repaired, rng: np.random.Generator) -> np.ndarray:
         """Draw a row's censored cells, and then all its other untrusted cells jointly from one imputer."""

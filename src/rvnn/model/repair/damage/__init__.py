@@ -9,12 +9,14 @@ column's own tails. ω is the chance that the row misses a true extreme. docs/me
 which the constants were chosen.
 """
 
+import math
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from rvnn.model.arrays import Array, like, mapped, namespace, softmax
+from rvnn.model.arrays import Array, add_rows, like, mapped, namespace
 from rvnn.model.linalg.gaussian import Conditional, Gaussian
-from rvnn.model.repair.damage.residuals import ResidualModel, log_outlier_density
+from rvnn.model.repair.damage.posterior import TINY, Densities, posterior
+from rvnn.model.repair.damage.residuals import OUTLIER_WIDTH, ResidualModel
 from rvnn.model.repair.damage.search import Screening, Search
 from rvnn.model.repair.damage.tails import Tails, by_side
 from rvnn.model.repair.imputers import Imputers
@@ -26,11 +28,8 @@ FAR_DAMAGE = 3.0  # Damage mostly lands far out, so there its density is this ma
 MOST_OVER_TAIL = 10.0  # A heavy-tailed residual makes a far value at most this many times as likely as its tail does.
 UNEXPLAINED_POWER = 3  # An ordinary row misses an extreme with the column's unexplained variance to this power.
 RARE_FRACTION = 1 / 3  # A row is of a rare kind for certain if this fraction of its cells are true extremes.
-ROW_RATES = (0.03, 0.1, 0.3, 0.9)  # of unusual cells, in a row that was hit harder than its table or is of a new kind
-NEW_KIND = 1e-3  # the fraction of cells that are expected to be far out in rows of a new kind
-NEW_KIND_REACH = 50.0  # Their density falls by a factor of e over so many z-scores, beside that of damage.
+NEW_KIND_REACH = 50.0  # In a row of a new kind, the density over damage's falls by e in so many z-scores.
 DOUBTFUL = 0.1  # The mixtures are costly, so they are asked only about cells with a higher probability than this.
-TINY = 1e-300
 
 
 class Imputing(Protocol):
@@ -71,7 +70,7 @@ def among_others(values: Array) -> Array:
 
 def damage_density(z: Array, predicted: Array) -> Array:
     """Return the density of damaged z-scores. It is on the plain scale, since damage knows nothing of skew."""
-    return namespace(z).exp(log_outlier_density(z - predicted))
+    return OUTLIER_WIDTH / math.pi / (OUTLIER_WIDTH**2 + (z - predicted) ** 2)
 
 
 def is_far(z: Array, w: Array, model: ResidualModel) -> Array:
@@ -85,64 +84,46 @@ def is_foreseen(w: Array, predicted: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Densities:
-    """The terms of the odds for each cell: (n_rows, n_features)."""
+class _Cells:
+    """Some cells of a table, in reading order. Each array has one entry for each of them."""
 
-    judged: Array  # observed, and not of a kind that is never damaged
-    far: Array
-    damaged: Array  # d
-    following: Array  # f
-    extreme: Array  # ω g
-    new_kind: Array  # in a row of a new kind
+    rows: Array
+    columns: Array
+    n_observed: Array  # in the cell's row
 
 
-def _new_kind_ratio(z: Array, far: Array) -> Array:
-    """Return a far value's density in a row of a new kind, over that of damage. Such values share one side."""
+def _sums_by_row(values: Array, rows: Array) -> Array:
+    """For each of some cells, sum the values of all those in its row. `rows` has their rows, in ascending order."""
+    sums = namespace(values).zeros(int(rows[-1]) + 1, dtype=values.dtype, device=values.device)
+    add_rows(sums, rows, values)
+    return sums[rows]
+
+
+def _new_kind_ratio(z: Array, counted: Array, rows: Array) -> Array:
+    """Return far values' densities in a row of a new kind, over those of damage. The `counted` ones share one side."""
     xp = namespace(z)
-    high, low = (like(z, far & side).sum(1, keepdims=True) for side in (z > 0, z < 0))
-    together = far & xp.where(z > 0, (high > 1) & (high >= low), (low > 1) & (low > high))
-    return xp.where(together, 2 * xp.exp(-abs(z) / NEW_KIND_REACH), 0.0)
-
-
-def _over_row_states(found: Densities, rate: Array, row_damage: float) -> Array:
-    """Return the `posterior`, summed over each row's states.
-
-    A row is ordinary, or has one of `ROW_RATES` of damage, or one of those of true values of a new kind. The prior odds
-    give each such state an equal part of `row_damage` or of `NEW_KIND`. The row's far cells tell its state, and only
-    they are judged by it: a row whose ordinary values disagree is new, not broken.
-    """
-    xp, none = namespace(rate), [0] * len(ROW_RATES)
-    rates = xp.maximum(rate, like(rate, [0, *ROW_RATES, *none])[:, None, None])
-    new = like(rate, [0, *none, *ROW_RATES])[:, None, None]
-    prior = like(rate, [1, *(part / len(ROW_RATES) / each for part in (row_damage, NEW_KIND) for each in ROW_RATES)])
-    true = new * found.new_kind + (1 - new) * (found.following + found.extreme)
-    total = rates * found.damaged + (1 - rates) * true + TINY
-    evidence = (xp.log(xp.where(found.far, total, (1 - rates) * (1 - new))) * found.judged).sum(2)
-    weights, by_state = softmax(evidence + xp.log(prior)[:, None], 0), rates * found.damaged / total
-    return xp.where(found.far, (weights[:, :, None] * by_state).sum(0), by_state[0])
-
-
-def posterior(found: Densities, rate: Array, row_damage: float) -> Array:
-    """Return each cell's probability of being damaged, given the columns' rates of damage, (n_features,)."""
-    result = rate * found.damaged / (rate * found.damaged + (1 - rate) * (found.following + found.extreme) + TINY)
-    if (rows := found.far.any(1)).any():
-        result[rows] = _over_row_states(mapped(found, lambda each: each[rows]), rate, row_damage)
-    return result
+    high, low = (_sums_by_row(like(z, counted & side), rows) for side in (z > 0, z < 0))
+    together = counted & xp.where(z > 0, (high > 1) & (high >= low), (low > 1) & (low > high))
+    return 2 * xp.exp(-abs(z) / NEW_KIND_REACH) * together
 
 
 def _with_wrecked_rows(probability: Array, far: Array, observed: Array) -> Array:
     """Where most of a row is damaged, its far cells are no sounder than the rest, however well they agree."""
-    fraction = among_others(probability) / like(probability, observed).sum(1, keepdims=True).clip(min=1)
-    return namespace(far).where(far & (fraction > 0.5) & (fraction > probability), fraction, probability)
+    counts = like(probability, observed.sum(1)).clip(min=1)
+    if (rows := 2 * probability.sum(1) > counts).any():
+        own = probability[rows]
+        fraction = among_others(own) / counts[rows][:, None]
+        probability[rows] = namespace(far).where(far[rows] & (fraction > 0.5) & (fraction > own), fraction, own)
+    return probability
 
 
 def _stack_density(repair: Imputing, z: Array, cells: Array) -> Array:
-    """Return the density on the last scale that the stacked imputers give these cells, from their rows' others."""
+    """Return the density on the last scale that the stacked imputers give these cells. No others hold."""
     xp, last, hidden = namespace(z), repair.scales[-1], cells | (z != z)
-    given = last.gaussian.condition(last.transform(z), hidden, every_cell=False)
-    density, (low, high) = xp.zeros_like(z), repair.z_range
+    given = last.gaussian.condition(last.transform(z), hidden)
+    density = xp.zeros_like(z)
     density[hidden] = repair.density(z, hidden, given)
-    return xp.where(cells & (z >= low) & (z <= high), density / last.slope(z), 0.0)
+    return density / last.slope(z)
 
 
 @dataclass(frozen=True)
@@ -165,51 +146,61 @@ class DamageModel:
         """A true extreme that its row does not predict does not predict its row either."""
         return screening.aside
 
-    def _chance_of_missing(self, z: Array, tail: Array, damaged: Array, unexplained: Array, foreseen: Array) -> Array:
-        """Return ω. It is high where the row says little of the column, and where the row is of a rare kind.
+    def _extreme(
+        self, z: Array, at: _Cells, tails: Array, damaged: Array, unexplained: Array, foreseen: Array
+    ) -> Array:
+        """Return ω g for the far cells `at` these rows and columns. `tails` has g's Pareto part and its cluster's.
 
-        Such a row foresees the far value, or has other far cells that their own columns' tails explain.
+        ω is high where the row says little of the column, and where the row is of a rare kind. Such a row foresees the
+        far value, or has other far cells that their own columns' tails explain. A row with several cells in clusters
+        is rare once, and not once for each.
         """
-        xp, missed = namespace(z), by_side(z, self.missed)
-        extremes = missed * tail / (missed * tail + self.rate * damaged + TINY)
-        rarity = among_others(extremes) / (RARE_FRACTION * like(z, z == z).sum(1, keepdims=True).clip(min=1))
-        return unexplained**UNEXPLAINED_POWER + missed * xp.where(foreseen, 1.0, rarity.clip(max=1))
+        xp, tail, cluster, rival = namespace(z), tails.sum(0), tails[1], self.rate[at.columns] * damaged + TINY
+        missed, mass = (by_side(z, each[:, at.columns]) for each in (self.missed, self.tails.cluster_mass))
+        extremes, clustered = missed * tail / (missed * tail + rival), cluster / (tail + rival)
+        n_extremes, n_clustered = ((_sums_by_row(each, at.rows) - each).clip(min=0) for each in (extremes, clustered))
+        rarity = xp.where(foreseen, 1.0, (n_extremes / (RARE_FRACTION * at.n_observed)).clip(max=1))
+        known_kind = cluster * (mass.clip(min=TINY) ** (-n_clustered / (1 + n_clustered)) - 1)
+        return (unexplained**UNEXPLAINED_POWER + missed * rarity) * tail + known_kind
 
-    def _known_kind(self, z: Array, cluster: Array, pareto: Array, damaged: Array) -> Array:
-        """Return what ω g gains in a row with several cells in clusters. It is rare once, and not once for each."""
-        others = among_others(cluster / (cluster + pareto + self.rate * damaged + TINY))
-        return cluster * (by_side(z, self.tails.cluster_mass).clip(min=TINY) ** (-others / (1 + others)) - 1)
+    def _add_far_cells(self, found: Densities, repair: Imputing, z: Array, w: Array, screening: Screening) -> None:
+        """Write the terms of the far cells. They are few, so they are taken out of the table."""
+        xp, last, model = namespace(z), repair.scales[-1], repair.search.model
+        rows, columns = far = xp.nonzero(found.far)
+        at, slope = _Cells(rows, columns, like(z, (z == z).sum(1))[rows]), last.slope(z)[far]
+        z, w, mean, deviation = z[far], w[far], screening.mean[far], screening.deviation[far]
+        damaged, tails = FAR_DAMAGE * found.damaged[far], self.tails.densities(z, columns) / slope
+        light = xp.exp(model.log_light_density(w, mean, (deviation / model.deviation[columns]).clip(max=1), columns))
+        unexplained = ((deviation / screening.inflation[far]) ** 2 / last.gaussian.variance[columns]).clip(max=1)
+        found.damaged[far] = damaged
+        found.following[far] = xp.minimum(found.following[far], light + MOST_OVER_TAIL * tails.sum(0))
+        found.extreme[far] = self._extreme(z, at, tails, damaged, unexplained, is_foreseen(w, mean))
+        found.new_kind[far] = damaged * _new_kind_ratio(z, ~repair.support.is_rating[columns], rows)
 
-    def densities(self, repair: Imputing, z: Array, found: Screening) -> Densities:
+    def densities(self, repair: Imputing, z: Array, screening: Screening) -> Densities:
         """Return the terms of the odds as densities on the last scale, with f from that scale's Gaussian."""
         xp, last, model = namespace(z), repair.scales[-1], repair.search.model
         w = last.transform(z)
-        sd = (found.deviation / model.deviation).clip(max=1)  # However noisy the row, it excuses no more than that.
+        sd = (screening.deviation / model.deviation).clip(max=1)  # However noisy the row, it excuses no more than that.
         judged = repair.search.scaling.unsafe(w)
-        far = judged & is_far(z, w, model)
-        damaged = damage_density(z, last.inverse(found.mean)) * (1 + (FAR_DAMAGE - 1) * like(z, far)) / last.slope(z)
-        damaged = xp.where(judged, damaged, 0.0)
-        pareto, cluster = (xp.where(far, each / last.slope(z), 0.0) for each in self.tails.densities(z))
-        tail = pareto + cluster
-
-        following = xp.exp(model.log_density(w, found.mean, sd))
-        most = xp.exp(model.log_light_density(w, found.mean, sd)) + MOST_OVER_TAIL * tail
-        following = xp.where(judged, xp.where(far, xp.minimum(following, most), following), 1.0)
-
-        unexplained = ((found.deviation / found.inflation) ** 2 / last.gaussian.variance).clip(max=1)
-        chance = self._chance_of_missing(z, tail, damaged, unexplained, is_foreseen(w, found.mean))
-        new_kind = damaged * _new_kind_ratio(z, far & ~repair.support.is_rating)
-        return Densities(
-            judged, far, damaged, following, chance * tail + self._known_kind(z, cluster, pareto, damaged), new_kind
-        )
+        damaged = damage_density(z, last.inverse(screening.mean)) / last.slope(z)
+        following = xp.exp(model.log_density(w, screening.mean, sd))
+        found = Densities(judged, judged & is_far(z, w, model), damaged, following, xp.zeros_like(z), xp.zeros_like(z))
+        if found.far.any():
+            self._add_far_cells(found, repair, z, w, screening)
+        return found
 
     def probability(self, repair: Imputing, z: Array, screening: Screening) -> Array:
-        """The mixtures know the kinds of row that training had, so f is theirs where that is larger."""
-        xp, found = namespace(z), self.densities(repair, z, screening)
+        """The mixtures know the kinds of row that training had, so f is theirs where that is larger.
+
+        They give no density to a value that its column cannot hold.
+        """
+        xp, found, (low, high) = namespace(z), self.densities(repair, z, screening), repair.z_range
         result = posterior(found, self.rate, self.row_damage)
-        rows = xp.nonzero((result > DOUBTFUL).any(1))[0]
-        if len(rows) and any(each.mixtures for each in repair.scales):
-            stacked = _stack_density(repair, z[rows], result[rows] > DOUBTFUL)
-            found.following[rows] = xp.maximum(found.following[rows], stacked)
-            result = posterior(found, self.rate, self.row_damage)
-        return _with_wrecked_rows(xp.where(abs(z) >= LARGEST_Z, 1.0, result), found.far, z == z)
+        asked = (result > DOUBTFUL) & (z >= low) & (z <= high)
+        if any(each.mixtures for each in repair.scales) and (rows := asked.any(1)).any():
+            stacked = _stack_density(repair, z[rows], result[rows] > DOUBTFUL)[asked[rows]]
+            found.following[asked] = xp.maximum(found.following[asked], stacked)
+            result[rows] = posterior(mapped(found, lambda each: each[rows]), self.rate, self.row_damage)
+        result[abs(z) >= LARGEST_Z] = 1.0
+        return _with_wrecked_rows(result, found.far, z == z)

@@ -4,7 +4,10 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from rvnn.model.arrays import Array, like, namespace
+from rvnn.model.compiled import compiled, doubles, on_host
 from rvnn.model.linalg.student import log_inlier_density, log_peak
 
 OUTLIER_WIDTH = 5.0  # A damaged cell's residual follows a Cauchy this many standard deviations wide.
@@ -17,6 +20,20 @@ def log_outlier_density(residual: Array) -> Array:
     return -math.log(math.pi * OUTLIER_WIDTH) - namespace(residual).log1p((residual / OUTLIER_WIDTH) ** 2)
 
 
+@compiled
+def _row_scale(sizes: np.ndarray, unflagged: np.ndarray, prior_count: float) -> None:
+    for row in range(len(sizes)):
+        own, counted, total, count = sizes[row], unflagged[row], prior_count, prior_count
+        for j in range(len(own)):
+            own[j] = own[j] if counted[j] else 0.0
+        for j in range(len(own)):
+            total += own[j]
+            count += counted[j]
+        for j in range(len(own)):
+            own[j] = (total - own[j]) / (count - counted[j])
+
+
+@on_host
 def row_scale(residuals: Array, unflagged: Array, typical_size: Array, prior_count: float) -> Array:
     """Estimate how noisy each cell's row is, from the row's other cells that are observed and not flagged.
 
@@ -25,10 +42,9 @@ def row_scale(residuals: Array, unflagged: Array, typical_size: Array, prior_cou
 
     `residuals`, `unflagged` and the result are (n_rows, n_features).
     """
-    sizes = namespace(residuals).where(unflagged, abs(residuals) / typical_size, 0.0)
-    counted = like(residuals, unflagged)
-    total = prior_count + sizes.sum(1, keepdims=True) - sizes
-    return total / (prior_count + counted.sum(1, keepdims=True) - counted)
+    (sizes,) = doubles(abs(residuals) / typical_size)
+    _row_scale(sizes, np.ascontiguousarray(unflagged), float(prior_count))
+    return sizes
 
 
 @dataclass(frozen=True)
@@ -52,14 +68,15 @@ class ResidualModel:
     def out_of_range(self, z: Array) -> Array:
         return (z < self.low) | (z > self.high)
 
-    def _widened(self, mean: Array, sd: Array) -> Array:
+    def widened(self, mean: Array, sd: Array) -> Array:
+        """Return the standard deviation, with what a prediction's extrapolation adds to it."""
         return sd * (1 + self.extrapolation * (abs(mean) - USUAL_Z).clip(min=0))
 
     def log_density(self, z: Array, mean: Array, sd: Array) -> Array:
         """Return the log density of sound cells z, whose rows predict this `mean` with this standard deviation."""
-        return log_inlier_density(z - mean, self.width * self._widened(mean, sd), self.tail, self.log_peak)
+        return log_inlier_density(z - mean, self.width * self.widened(mean, sd), self.tail, self.log_peak)
 
-    def log_light_density(self, z: Array, mean: Array, sd: Array) -> Array:
-        """Return the same for residuals of the same size, but with no heavy tails."""
-        width = namespace(z).maximum(self.width, self.deviation) * self._widened(mean, sd)
+    def log_light_density(self, z: Array, mean: Array, sd: Array, columns: Array) -> Array:
+        """Return the same for residuals of the same size, but with no heavy tails. The cells lie in these `columns`."""
+        width = namespace(z).maximum(self.width, self.deviation)[columns] * self.widened(mean, sd)
         return log_inlier_density(z - mean, width, LIGHT_TAIL, log_peak(like(z, [LIGHT_TAIL])))

@@ -6,17 +6,18 @@ follow their row, worst first, and predicts every cell from those that remain. A
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
-from rvnn.model.arrays import Array, arange, copied, kth_largest, like, namespace
+import numpy as np
+
+from rvnn.model.arrays import Array, arange, copied, like, namespace, to_numpy
 from rvnn.model.linalg.gaussian import Conditional, Gaussian
-from rvnn.model.repair.damage.residuals import ResidualModel, log_outlier_density, row_scale
+from rvnn.model.repair.damage.marks import OUT_OF_RANGE_ODDS, outlying, revised_marks
+from rvnn.model.repair.damage.residuals import ResidualModel, row_scale
 from rvnn.model.repair.marginals import Scaling
 
 SUSPECT_Z = 3.5  # Cells this far from their column's centre start aside, so that they cannot mask each other.
 FARTHEST_TRUSTED = 14.0  # A cell beyond this stays aside, whatever the rest of its row does.
-OUT_OF_RANGE_ODDS = 20.0  # Outside its usual range, a cell is set aside on this many times less evidence.
-NEAR_WORST = 0.4  # A round sets aside only cells whose squared residual is this fraction of the row's worst...
-CELLS_A_ROUND = 16  # ...and at most one more for every so many cells of the row.
 ROUNDS = 4  # of setting aside and conditioning again. Few rows still change after these.
 
 
@@ -42,16 +43,6 @@ def suspects(z: Array, scaling: Scaling) -> Array:
     return far
 
 
-def _worst_in_row(standardised: Array, candidates: Array) -> Array:
-    """Return the worst of each row's `candidates`."""
-    if not candidates.any():
-        return candidates
-    xp = namespace(standardised)
-    squared = xp.where(candidates, standardised**2, 0.0)
-    near_worst = squared > NEAR_WORST * xp.max(squared, axis=1, keepdims=True)
-    return near_worst & (squared >= kth_largest(squared, 1 + squared.shape[1] // CELLS_A_ROUND, axis=1))
-
-
 @dataclass(frozen=True)
 class Search:
     """The search on one scale. All its methods take z-scores, (n_rows, n_features), with NaN where missing."""
@@ -65,9 +56,16 @@ class Search:
         out_of_range = like(z, self.model.out_of_range(z))
         return math.log(1 / self.model.outlier_fraction - 1) - math.log(OUT_OF_RANGE_ODDS) * out_of_range
 
+    @cached_property
+    def _columns(self) -> np.ndarray:
+        """What `outlying` must know of each column."""
+        model, scaling = to_numpy(self.model), to_numpy(self.scaling)
+        ranges = model.low, model.high, scaling.safe_low, scaling.safe_high
+        return np.stack([model.width, model.tail, model.log_peak, *ranges], axis=1, dtype=float)
+
     def _outlying(self, z: Array, mean: Array, sd: Array) -> Array:
-        ratio = log_outlier_density(z - mean) - self.model.log_density(z, mean, sd)
-        return (ratio > self.threshold(z)) & self.scaling.unsafe(z)
+        """Mark the unsafe cells whose log likelihood ratio of damage passes their `threshold`."""
+        return outlying(z, mean, self.model.widened(mean, sd), self._columns, self.model.outlier_fraction)
 
     def revised(self, z: Array, aside: Array, given: Conditional, *, lenient: bool) -> Array:
         """Take back the cells that follow their row after all, and set aside each row's worst other cells.
@@ -78,8 +76,7 @@ class Search:
         standardised = (z - given.mean) / sd
         if lenient:
             sd = sd * row_scale(standardised, ~aside & (z == z), self.model.size, self.model.prior_count)
-        outlying = self._outlying(z, given.mean, sd)
-        return (outlying & aside) | _worst_in_row(standardised, outlying & ~aside) | (abs(z) >= self.farthest)
+        return revised_marks(standardised, self._outlying(z, given.mean, sd), aside) | (abs(z) >= self.farthest)
 
     def without_agreeing(self, z: Array, aside: Array, gaussian: Gaussian) -> Array:
         """Take back the cells that follow their row once its other far cells are back too.

@@ -27,7 +27,7 @@ def cluster_density(distance: Array, centre: Array) -> Array:
 
 
 def by_side(z: Array, sides: Array) -> Array:
-    """From (2, n_features), with the lower side first, return the entry of each cell of z, (n_rows, n_features)."""
+    """From (2, n_cells), with the lower side first, return the entry on the side of each z-score."""
     return namespace(z).where(z > 0, sides[1], sides[0])
 
 
@@ -44,14 +44,13 @@ class Tails:
     cluster_mass: Array
     cluster_centre: Array  # its distance from the column's centre
 
-    def densities(self, z: Array) -> tuple[Array, Array]:
-        """Return the density of z, (n_rows, n_features), in the Pareto tails and in the clusters.
+    def densities(self, z: Array, columns: Array) -> Array:
+        """Return the density of the z-scores in their `columns`' Pareto tails, and in their clusters: (2, n_cells).
 
-        Both are 0 short of `TAIL_START`, and where z is missing.
+        Both are 0 short of `TAIL_START`.
         """
-        xp, cells = namespace(z), abs(z) > TAIL_START
-        at, distance = (xp.astype(z[cells] > 0, xp.int64), xp.nonzero(cells)[1]), abs(z[cells])
-        tail, cluster = xp.zeros_like(z), xp.zeros_like(z)
-        tail[cells] = self.mass[at] * xp.exp(log_pareto_density(distance - TAIL_START, self.scale[at], self.shape[at]))
-        cluster[cells] = self.cluster_mass[at] * cluster_density(distance, self.cluster_centre[at])
-        return tail, cluster
+        xp, distance = namespace(z), abs(z).clip(min=TAIL_START)
+        at = xp.astype(z > 0, xp.int64), columns
+        tail = self.mass[at] * xp.exp(log_pareto_density(distance - TAIL_START, self.scale[at], self.shape[at]))
+        cluster = self.cluster_mass[at] * cluster_density(distance, self.cluster_centre[at])
+        return xp.stack([tail, cluster]) * (distance > TAIL_START)

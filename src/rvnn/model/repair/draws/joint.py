@@ -16,8 +16,8 @@ def _from_gaussian(
     That noise is multiplied by each cell's `inflation`, and added to the conditional mean of x.
     """
     free = gaussian.sample(len(x), rng)
-    noise = free - gaussian.condition(free, hidden, every_cell=False).mean
-    return gaussian.condition(x, hidden, every_cell=False).mean + inflation * noise
+    noise = free - gaussian.condition(free, hidden).mean
+    return gaussian.condition(x, hidden).mean + inflation * noise
 
 
 def _from_mixture(
@@ -28,7 +28,7 @@ def _from_mixture(
     one = Mixtures(
         [mixtures.sizes[index]], mixtures.log_weights[span], mixtures.means[span], mixtures.covariances[span]
     )
-    for found in one.posteriors(x, hidden):
+    for found in one.posteriors(x, hidden, joint=True):
         rows = np.arange(len(found.rows))
         chosen = (found.responsibility.cumsum(1)[:, :-1] < rng.random((len(rows), 1))).sum(1)
         covariance = np.moveaxis(found.covariance[:, :, rows, chosen], 2, 0) * found.inflation[rows, chosen, None, None]
@@ -56,7 +56,7 @@ def draw_censored(
     for number in range(1, turn.max() + 1):
         rows = (turn == number).any(1)
         cells = turn[rows] == number
-        given = scale.gaussian.condition(scale.transform(z[rows]), hidden[rows], every_cell=False)
+        given = scale.gaussian.condition(scale.transform(z[rows]), hidden[rows])
         part = Bounds(cells, bounds.low[rows], bounds.high[rows])
         z[rows] = np.where(cells, truncated_quantile(scale, given, part, rng.random(cells.shape)), z[rows])
         hidden[rows] &= ~cells
