@@ -144,6 +144,9 @@ class BaseRVNN(InService):
     def _answer(self, X: ArrayLike) -> Answers:
         return self._placed().answer(self._read(X), warn=True)
 
+    def _outputs(self, X: ArrayLike) -> np.ndarray:
+        return self._placed().outputs(self._read(X), warn=True)
+
     def transfer(self, X_new: ArrayLike, paired: ArrayLike | None = None) -> Self:
         """Return a new fitted model for the columns of X_new, without any targets. This one stays as it is.
 

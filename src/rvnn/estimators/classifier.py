@@ -22,7 +22,7 @@ class RVNNClassifier(ClassifierMixin, BaseRVNN):
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """The probability of each of `classes_`: (n_rows, n_classes)."""
-        return self._answer(X).outputs
+        return self._outputs(X)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The likeliest class of each row."""

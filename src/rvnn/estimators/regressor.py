@@ -17,7 +17,7 @@ class RVNNRegressor(MultiOutputMixin, RegressorMixin, BaseRVNN):
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """(n_rows,) or (n_rows, n_targets), as y was."""
-        return cast(Quantities, self._fitted().targets).values(self._answer(X).outputs)
+        return cast(Quantities, self._fitted().targets).values(self._outputs(X))
 
     def predict_interval(self, X: ArrayLike, coverage: float = 0.9) -> np.ndarray:
         """Lower and upper ends, (n_rows, 2) or (n_rows, n_targets, 2), that hold about `coverage` of the targets.

@@ -36,7 +36,7 @@ def judged_targets(model: Model, X: Observations, y: Any) -> Any:
         return y
     from rvnn.fitting.targets.censoring import censored_truth
 
-    predicted, y = model.targets.values(model.answer(X).outputs).reshape(len(X), -1), np.array(y)
+    predicted, y = model.targets.values(model.outputs(X)).reshape(len(X), -1), np.array(y)
     known = ~missing_targets(y, model.inputs) & np.isfinite(y).reshape(len(X), -1).all(1)
     for answers, column, sides in zip(predicted.T, y.reshape(len(X), -1).T, side.reshape(len(X), -1).T, strict=False):
         column[known] = censored_truth(answers[known], column[known], sides[known])

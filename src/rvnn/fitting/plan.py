@@ -14,11 +14,13 @@ FEWEST_VALIDATED = 500  # rows, however wide they are
 FEW_ROWS = 1000  # Up to here, a table's validation sample has two damaged copies of each row, and otherwise one.
 MOST_STEPS = 8000  # of the network's training
 STOPPING_STEPS, STOPPING_EPOCHS = 800, 10  # With early stopping it may take the greater of these...
-USUAL_STEPS, USUAL_EPOCHS, EXTRA_STEPS = 400, 3, 20  # ...and otherwise of these, or a step a row and 20 more if fewer.
+TABLE_STEPS, RECORDING_STEPS, USUAL_EPOCHS = 256, 400, 3  # ...and otherwise of these steps and epochs.
+EXTRA_STEPS = 20  # Few rows get a step each and so many more, if that is fewer.
 WARM_UP = 0.1  # the fraction of the steps in which a decaying learning rate rises
 LARGE_PRODUCT = 1024  # nodes times channels. Below this, converting to bfloat16 costs more than the products save.
 WEIGHT_DECAY, DROPOUT, LABEL_SMOOTHING = 0.3, 0.15, 0.1  # what `regularize` sets
 TABLE_NOISE, RECORDING_NOISE = 0.2, 0.4  # and the standard deviation that it adds to the inputs
+TABLE_WIDTH, RECORDING_WIDTH = 64, 128  # of the head
 TABLE_ALPHA, RECORDING_ALPHA = 1.0, 10.0  # of the whitening. The channels' covariance fits their summaries loosely.
 
 
@@ -47,6 +49,7 @@ class Plan:
     validation_rows: int  # behind the kernel and band readouts, the stacking, the intervals and the held-out score
     validation_copies: int
     alpha: float  # of the whitening filter before the network
+    width: int  # of the hidden layers in the network's head
     schedule: Schedule
 
 
@@ -65,19 +68,20 @@ def n_copies_of(n_rows: int, row_size: int, settings: Settings) -> int:
     return 1 + min(wanted, max(1, POOL_NUMBERS // (n_rows * row_size) - 1))
 
 
-def _n_steps(n_rows: int, epoch: int, settings: Settings) -> int:
+def _n_steps(shape: tuple[int, ...], epoch: int, settings: Settings) -> int:
     """Return the length of the training, given the steps of one `epoch`."""
     if settings.max_epochs is not None:
         return settings.max_epochs * epoch
     if settings.early_stopping:
         return min(max(STOPPING_STEPS, STOPPING_EPOCHS * epoch), MOST_STEPS)
-    return min(max(min(EXTRA_STEPS + n_rows, USUAL_STEPS), USUAL_EPOCHS * epoch), MOST_STEPS)
+    usual = min(EXTRA_STEPS + shape[0], RECORDING_STEPS if len(shape) == 3 else TABLE_STEPS)
+    return min(max(usual, USUAL_EPOCHS * epoch), MOST_STEPS)
 
 
 def _schedule(shape: tuple[int, ...], n_trained: int, n_copies: int, settings: Settings) -> Schedule:
     """Plan the network's training."""
     batch_size = min(settings.batch_size, n_trained * min(n_copies, 2))
-    steps = _n_steps(shape[0], math.ceil(n_trained / batch_size), settings)
+    steps = _n_steps(shape, math.ceil(n_trained / batch_size), settings)
     large = shape[1] * max(settings.hidden) >= LARGE_PRODUCT
     half = settings.mixed_precision and large and has_bfloat16(torch.device(settings.device))
     plain = Schedule(
@@ -102,5 +106,6 @@ def plan_fit(shape: tuple[int, ...], n_values: int, n_trained: int, settings: Se
         validation_rows=min(most, max(FEWEST_VALIDATED, POOL_NUMBERS // (n_nodes * n_values))),
         validation_copies=min(n_copies, 2 if recordings or n_rows > FEW_ROWS else 3),
         alpha=math.inf if not settings.whiten else RECORDING_ALPHA if recordings else TABLE_ALPHA,
+        width=RECORDING_WIDTH if recordings else TABLE_WIDTH,
         schedule=_schedule(shape, n_trained, n_copies, settings),
     )

@@ -1,5 +1,6 @@
 """Everything that a fit leaves behind. It holds no training row."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +14,7 @@ from rvnn.messages import InputError, notice
 from rvnn.model.arrays import row_chunks, to_numpy
 from rvnn.model.encoders import Encoders
 from rvnn.model.ensemble.conformal import ClassSets, Intervals
+from rvnn.model.features import View
 from rvnn.model.predictor import Predictor
 from rvnn.model.readouts.network import NetworkReadout
 from rvnn.model.reference import Reference
@@ -62,6 +64,14 @@ class Answers:
 
 
 @dataclass(frozen=True)
+class _Chunk:
+    rows: slice
+    outputs: np.ndarray
+    view: View  # of the first front end
+    empty: np.ndarray
+
+
+@dataclass(frozen=True)
 class Model:
     """Its methods take X's cells, as the `inputs` read them. The predictor and the reference are of the nodes."""
 
@@ -106,29 +116,44 @@ class Model:
         """Return the hashes by which the model knows its training rows."""
         return row_hashes((self.encoders.nodes(X) if self.inputs.columns else X).values)
 
-    def answer(self, X: Observations, member: np.ndarray | None = None, *, warn: bool = False) -> Answers:
-        """Answer for X's rows or cases. `member` is as in `Predictor.predict`."""
-        lead_time, outputs = self.encoders.lead_time(X, member), np.empty((len(X), len(self.targets.prior)))
-        found = Answers(outputs, np.empty(len(X)), np.empty(len(X)), np.empty(len(X), bool), lead_time)
+    def _predicted(self, X: Observations, member: np.ndarray | None, *, warn: bool) -> Iterator[_Chunk]:
+        """Pass X through the predictor, a chunk of rows at a time. Empty rows get the prior."""
         X = self.encoders.nodes(X, member)
         if X.ndim == 3 and len(self.predictor.usable(X.shape[2])) < np.count_nonzero(self.predictor.stacking.weights):
             notice(
                 f"The cases have {X.shape[2]} samples, and the model was fitted on {self.inputs.n_times}. "
                 "It predicts without its view of the waveform, which needs that length."
             )
+        empty = np.empty(len(X), bool)
         for rows in row_chunks(X):
             with np.errstate(all="ignore"):
-                outputs, view = self.predictor.predict(X[rows], None if member is None else member[rows])
-            found.outputs[rows], found.variance[rows] = to_numpy(outputs), to_numpy((view.uncertainty**2).mean(1))
-            found.novelty[rows] = to_numpy(self.predictor.novelty(view))
-            found.empty[rows] = X[rows].empty
-        if found.empty.any():
-            found.outputs[found.empty] = self.targets.prior
-            if warn:
-                notice(
-                    f"Nothing is observed in {found.empty.sum()} of the {'rows' if X.ndim == 2 else 'cases'}, first at "
-                    f"index {found.empty.argmax()}. They get the prior: the class frequencies, or the mean."
-                )
+                outputs, view = self.predictor.predict(part := X[rows], None if member is None else member[rows])
+            empty[rows] = part.empty
+            yield _Chunk(rows, np.where(empty[rows, None], self.targets.prior, to_numpy(outputs)), view, empty[rows])
+        if warn and empty.any():
+            notice(
+                f"Nothing is observed in {empty.sum()} of the {'rows' if X.ndim == 2 else 'cases'}, first at "
+                f"index {empty.argmax()}. They get the prior: the class frequencies, or the mean."
+            )
+
+    def outputs(self, X: Observations, member: np.ndarray | None = None, *, warn: bool = False) -> np.ndarray:
+        """Return the probabilities or standardised targets of X's rows or cases, (n_cases, n_outputs).
+
+        `member` is as in `Predictor.predict`.
+        """
+        outputs = np.empty((len(X), len(self.targets.prior)))
+        for chunk in self._predicted(X, member, warn=warn):
+            outputs[chunk.rows] = chunk.outputs
+        return outputs
+
+    def answer(self, X: Observations, member: np.ndarray | None = None, *, warn: bool = False) -> Answers:
+        """Return the `outputs`, with what intervals and sets need besides."""
+        lead_time, outputs = self.encoders.lead_time(X, member), np.empty((len(X), len(self.targets.prior)))
+        found = Answers(outputs, np.empty(len(X)), np.empty(len(X)), np.empty(len(X), bool), lead_time)
+        for chunk in self._predicted(X, member, warn=warn):
+            found.outputs[chunk.rows], found.empty[chunk.rows] = chunk.outputs, chunk.empty
+            found.variance[chunk.rows] = to_numpy((chunk.view.uncertainty**2).mean(1))
+            found.novelty[chunk.rows] = to_numpy(self.predictor.novelty(chunk.view))
         return found
 
     def interval(self, answers: Answers, coverage: float) -> np.ndarray:
@@ -164,7 +189,7 @@ class Model:
 
     def costs_of_losing(self, X: Observations, y: Any) -> np.ndarray:
         """Return the rise in each row's loss when each column is missing: (n_columns, n_rows)."""
-        before, costs = self.targets.losses(self.answer(X).outputs, y), []
+        before, costs = self.targets.losses(self.outputs(X), y), []
         for column in range(X.shape[1]):
-            costs.append(self.targets.losses(self.answer(X.without_columns(column)).outputs, y) - before)
+            costs.append(self.targets.losses(self.outputs(X.without_columns(column)), y) - before)
         return np.array(costs)

@@ -121,7 +121,7 @@ def _values(model: Model, outputs: np.ndarray) -> np.ndarray:
 
 def _explain_chunk(model: Model, X: Observations, output: int | None) -> Explanation:
     """Predict every row's coalitions in one batch. Rows with the same observed features have one design."""
-    answers = _values(model, model.answer(X).outputs)
+    answers = _values(model, model.outputs(X))
     chosen = answers.argmax(1) if output is None else np.full(len(X), output)
     baseline = _values(model, model.targets.prior[None])[0, chosen]
     total, shapley = answers[np.arange(len(X)), chosen] - baseline, np.zeros((len(X), model.inputs.n_features))
@@ -135,7 +135,7 @@ def _explain_chunk(model: Model, X: Observations, output: int | None) -> Explana
         present[:, seen] = design.present
         kept = present.reshape(1, *present.shape, *[1] * (X.ndim - 2))
         copies.append(X[rows, None].without(~kept).map(lambda each: each.reshape(-1, *X.shape[1:])))
-    predicted = _values(model, model.answer(Observations.concatenate(copies)).outputs)
+    predicted = _values(model, model.outputs(Observations.concatenate(copies)))
     for (seen, rows, design), part in zip(
         groups, np.split(predicted, np.cumsum(list(map(len, copies)))[:-1]), strict=True
     ):

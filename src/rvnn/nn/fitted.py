@@ -49,6 +49,7 @@ def _network(fitted: NetworkReadout) -> VNN:
         n_features=len(fitted.spectrum.axes),
         members=fitted.members,
         n_skip=fitted.head.n_skip,
+        width=fitted.head.output.weight.shape[1],
         generator=torch.Generator(),
     )
     own = [[layer.get_parameter(name) for layer in network.layers] for name in ("taps", "bias")]

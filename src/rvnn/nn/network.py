@@ -24,6 +24,7 @@ class VNN(nn.Module):
     order : the K of each filter
     readout : "mean", as published, or "node", which needs `n_features`
     members : how many readouts share the filters; see `MeanReadout`
+    width : of the node readout's hidden layers
     n_skip : how many of the input's first channels the node readout also sees directly
     generator : draws the first weights; by default, torch's global generator does
 
@@ -44,6 +45,7 @@ class VNN(nn.Module):
         n_features: int | None = None,
         members: int = 1,
         n_skip: int = 0,
+        width: int = 128,
         generator: torch.Generator | None = None,
     ) -> None:
         super().__init__()
@@ -57,7 +59,7 @@ class VNN(nn.Module):
             self.readout = MeanReadout(hidden[-1], n_outputs, members=members, generator=generator)
         elif readout == "node" and n_features:
             self.readout = NodeReadout(
-                n_features, n_skip + hidden[-1], n_outputs, members=members, n_plain=n_skip, generator=generator
+                n_features, n_skip + hidden[-1], n_outputs, width, members, n_plain=n_skip, generator=generator
             )
         else:
             raise InputError(f"readout must be 'mean', or 'node' with n_features. Got {readout!r} and {n_features}.")

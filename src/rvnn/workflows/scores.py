@@ -93,7 +93,7 @@ def under_damage(model: Model, X: Observations, y: np.ndarray, member: np.ndarra
     before, truth = np.where(X.censored, np.nan_to_num(X.substituted), X.values), model.targets.encode(y)
 
     def score(damaged: Observations) -> float:
-        return model.targets.score(model.answer(damaged, member).outputs, truth)
+        return model.targets.score(model.outputs(damaged, member), truth)
 
     def hit_by(after: np.ndarray) -> Observations:
         hit = (after != before) & (np.isnan(after) | model.inputs.numeric.reshape(-1, *[1] * (X.ndim - 2)))

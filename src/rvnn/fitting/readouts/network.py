@@ -124,6 +124,7 @@ def fit_network(problem: Problem) -> list[Candidate]:
         n_features=signals.shape[2],
         members=len(data.splits),
         n_skip=plan.n_values,
+        width=plan.width,
         generator=problem.generator,
     )
     exact, shift = _graph(settings.shift, problem.covariance, spectrum, problem.n_samples)

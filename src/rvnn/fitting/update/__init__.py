@@ -158,6 +158,6 @@ def update_model(
     rows = seen[spread_over(len(seen), MOST_LEARNED)]
     sample = sound[rows]
     taught, judged = _with_new_targets(moved, sample, targets[rows], weights[rows], step)
-    taught = _with_new_errors(taught, sample, targets[rows], model.answer(sample).outputs, judged)
+    taught = _with_new_errors(taught, sample, targets[rows], model.outputs(sample), judged)
     hashes = sketch(np.r_[model.training.seen, model.row_hashes(sound[seen])])
     return replace(taught, training=replace(taught.training, seen=hashes))

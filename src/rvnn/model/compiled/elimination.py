@@ -8,8 +8,10 @@ import math
 import numpy as np
 
 from rvnn.model.compiled import check_widths, compiled, doubles, on_host
-from rvnn.model.compiled.lanes import LANES, aligned, load, store
+from rvnn.model.compiled.lanes import LANES, aligned, load, padded, store
 
+MANY_FEATURES = 32  # Up to here, float32 would save next to nothing.
+MOST_INFLATION = 2e3  # With a variance inflation factor beyond this, it would lose too many digits.
 CENTRED, GRADIENT, SHIFT, SQUARES, SOLVED, FACTORS, PENDING, FIRST = range(8)  # the rows of the workspace
 
 
@@ -112,18 +114,28 @@ def _condition(
             _add_covariance(scatter, hidden[row], work, count)
 
 
+def laid_out(precision: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    """Return Θ with its diagonal as one more row, `padded`. It is in float32 where that pays and is safe."""
+    single = len(precision) > MANY_FEATURES and (precision.diagonal() * variance).max() < MOST_INFLATION
+    return padded(np.vstack([precision, precision.diagonal()]), np.float32 if single else np.float64)
+
+
 @on_host
 def condition_rows(
     z: np.ndarray, hidden: np.ndarray, location: np.ndarray, precision: np.ndarray, variance: np.ndarray, scatters: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the means and variances of `DenseGaussian.condition`, and the sum of the rows' (Θ_mm)⁻¹ if it `scatters`.
 
-    The `precision` has its diagonal as one more row, and is `padded`. No conditional variance exceeds its column's
+    The `precision` is `laid_out`. No conditional variance exceeds its column's
     own `variance`, whatever the rounding.
     """
     n, width = len(location), precision.shape[1]
     check_widths(n, z.shape[1], len(precision) - 1, len(variance))
-    found, scatter, work = np.empty((2, *z.shape)), np.zeros((n * scatters, width)), aligned((FIRST + n, width))
+    found, scatter, work = (
+        np.empty((2, *z.shape)),
+        np.zeros((n * scatters, width)),
+        aligned((FIRST + n, width), precision.dtype),
+    )
     hidden = np.ascontiguousarray(hidden if hidden.shape == z.shape else np.broadcast_to(hidden, z.shape).copy())
     _condition(*doubles(z, location, 1 / variance), precision, hidden, found, scatter, work)
     return found[0], found[1], scatter[:, :n]

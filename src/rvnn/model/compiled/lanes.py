@@ -106,6 +106,28 @@ def at_least(lanes: Any, floor: Any) -> Any:
     raise NotImplementedError
 
 
+def root(lanes: Any) -> Any:
+    """Return the square roots, likewise."""
+    raise NotImplementedError
+
+
+def rounded(lanes: Any) -> Any:
+    """Return the nearest whole numbers, likewise."""
+    raise NotImplementedError
+
+
+@intrinsic
+def power_of_two(_: Any, exponents: Any) -> Any:
+    """`power_of_two(k)` is 2ᵏ for whole numbers of float32 with |k| < 127. It writes them into the exponent's bits."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        whole = ir.VectorType(ir.IntType(32), LANES)
+        biased = builder.add(builder.fptosi(arguments[0], whole), whole([127] * LANES))
+        return builder.bitcast(builder.shl(biased, whole([23] * LANES)), arguments[0].type)
+
+    return exponents(exponents), emit
+
+
 def _define(function: Callable[..., Any], emit: Callable[[Any, Any, Any], Any]) -> None:
     """Teach Numba a function of two operands, of which at least one is lanes."""
 
@@ -128,12 +150,20 @@ for _subtract in operator.sub, operator.isub:
 _define(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=FUSED))
 _define(operator.truediv, lambda builder, a, b: builder.fdiv(a, b))
 _define(at_least, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
-type_callable(abs)(lambda _: lambda lanes: lanes if isinstance(lanes, Lanes) else None)
 
 
-@lower_builtin(abs, Lanes)
-def _absolute(_: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    vector, name = arguments[0].type, f"llvm.fabs.v{LANES}f{signature.return_type.dtype.bitwidth}"
-    return builder.call(
-        cgutils.get_or_insert_function(builder.module, ir.FunctionType(vector, [vector]), name), arguments
-    )
+def _define_unary(function: Callable[..., Any], name: str) -> None:
+    """Teach Numba a function of lanes that LLVM has under this `name`."""
+
+    def lower(_: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector, full_name = arguments[0].type, f"llvm.{name}.v{LANES}f{signature.return_type.dtype.bitwidth}"
+        declared = cgutils.get_or_insert_function(builder.module, ir.FunctionType(vector, [vector]), full_name)
+        return builder.call(declared, arguments)
+
+    type_callable(function)(lambda _: lambda lanes: lanes if isinstance(lanes, Lanes) else None)
+    lower_builtin(function, Lanes)(lower)
+
+
+_define_unary(abs, "fabs")
+_define_unary(root, "sqrt")
+_define_unary(rounded, "rint")

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from rvnn.model.arrays import Array, like, namespace, to_numpy
+from rvnn.model.arrays import Array, asinh, like, namespace, to_numpy
 from rvnn.model.compiled import check_widths, compiled, doubles, on_host
 from rvnn.model.features import LARGEST_SIGNAL, View
 from rvnn.model.repair import Repaired
@@ -50,7 +50,7 @@ class Ranks:
 
     def warp(self, z: Array) -> Array:
         """Interpolate the levels between the knots at z, (n_rows, n_features), and add a gentle tail."""
-        return self.levels[:, 0] + _rise(z, self._segments) + TAIL_SLOPE * namespace(z).asinh(z)
+        return self.levels[:, 0] + _rise(z, self._segments) + TAIL_SLOPE * asinh(z)
 
     def view(self, repaired: Repaired) -> View:
         xp, z = namespace(repaired.measured), repaired.measured

@@ -10,8 +10,7 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from rvnn.model.arrays import Array, chunks, namespace, to_numpy
-from rvnn.model.compiled.elimination import condition_rows
-from rvnn.model.compiled.lanes import padded
+from rvnn.model.compiled.elimination import condition_rows, laid_out
 from rvnn.model.linalg.factors import CHUNK_NUMBERS, BlockFactors, leading_axes
 from rvnn.model.linalg.whitening import Spectrum
 
@@ -50,8 +49,7 @@ class DenseGaussian:
 
     @cached_property
     def _padded_precision(self) -> np.ndarray:
-        precision = to_numpy(self.precision)
-        return padded(np.vstack([precision, precision.diagonal()]))
+        return laid_out(to_numpy(self.precision), to_numpy(self.variance))
 
     @property
     def variance(self) -> Array:

@@ -7,9 +7,9 @@ from scipy.spatial.distance import cdist
 
 from rvnn.model.arrays import Array, chunks, namespace
 from rvnn.model.compiled import on_host
+from rvnn.model.compiled.elementwise import decay, matern_of_squares
 from rvnn.model.compiled.panels import Panel
 
-FARTHEST = 40.0  # Beyond this distance, products of similarities would be subnormal in float32, which is slow.
 CHUNK_ROWS = 120  # The similarities of so many rows stay in the processor's cache.
 
 
@@ -21,16 +21,10 @@ def distances(a: Array, b: Array) -> Array:
     return namespace(a).sqrt(abs(squared))
 
 
-def _matern_of(r: Array) -> Array:
-    similarity = namespace(r).exp(-r)
-    r += 1
-    similarity *= r
-    return similarity
-
-
 def matern(a: Array, b: Array) -> Array:
     """Return the Matérn 3/2 kernel (1 + r) exp(-r) of those distances r."""
-    return _matern_of(distances(a, b))
+    r = distances(a, b)
+    return (1 + r) * namespace(r).exp(-r)
 
 
 @on_host
@@ -54,9 +48,9 @@ class CentredKernel:
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         if self.product:
-            return np.exp(self.centres.less_distances(x).clip(min=-FARTHEST))
+            return decay(self.centres.less_distances(x))
         squared = self.centres.affine(np.concatenate([x, (x * x).sum(1, keepdims=True)], axis=1, dtype=np.float32))
-        return _matern_of(np.sqrt(squared.clip(0, FARTHEST**2)))
+        return matern_of_squares(squared)
 
 
 @on_host
@@ -69,9 +63,9 @@ def similarities_to(x: np.ndarray, kernel: CentredKernel) -> np.ndarray:
 
 
 @on_host
-def weighted_similarities(x: np.ndarray, kernel: CentredKernel, weights: np.ndarray) -> np.ndarray:
+def weighted_similarities(x: np.ndarray, kernel: CentredKernel, weights: Panel) -> np.ndarray:
     """Return those similarities times the `weights`, (n_centres, n_outputs), without ever holding them all."""
-    result = np.empty((len(x), weights.shape[1]))
+    result = np.empty((len(x), weights.n_columns))
     for rows in chunks(len(x), 1, CHUNK_ROWS):
-        result[rows] = kernel(x[rows]).astype(float) @ weights
+        result[rows] = weights.affine(kernel(x[rows]))
     return result

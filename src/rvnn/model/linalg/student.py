@@ -14,4 +14,4 @@ def log_peak(tail: Array) -> Array:
 def log_inlier_density(residual: Array, width: Array, tail: Array, peak: Array) -> Array:
     """Return the log density of a Student t with this scale and these degrees of freedom. `peak` is its `log_peak`."""
     xp = namespace(residual)
-    return peak - xp.log(width) - (tail + 1) / 2 * xp.log1p((residual / width) ** 2 / tail)
+    return peak - xp.log(width) - (tail + 1) / 2 * xp.log(1 + (residual / width) ** 2 / tail)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from rvnn.model.arrays import Array, like, namespace, to_numpy
+from rvnn.model.compiled.panels import Panel
 from rvnn.model.features import View
 from rvnn.model.linalg.graph import DenseGraph
 from rvnn.model.linalg.kernels import CentredKernel, exponential_product, matern, similarities_to, weighted_similarities
@@ -59,6 +60,10 @@ class KernelReadout:
     def _kernels(self) -> list[CentredKernel]:
         return [CentredKernel.of(each, product=self.product) for each in to_numpy(self.centres)]
 
+    @cached_property
+    def _kernel_weights(self) -> list[Panel]:
+        return [Panel.of(each[: self.centres.shape[1]]) for each in to_numpy(self.weights)]
+
     def expand(self, filtered: Array) -> Array:
         """Return the regressors of filtered cases, (members, n_cases, width): their similarities, themselves, and 1."""
         xp = namespace(filtered)
@@ -76,8 +81,8 @@ class KernelReadout:
     def outputs(self, view: View) -> Array:
         xp, filtered, n_centres = namespace(self.filter), self.filtered(view.flat), self.centres.shape[1]
         outputs = filtered @ self.weights[:, n_centres:-1] + self.weights[:, -1:]
-        for own, rows, kernel, weights in zip(outputs, filtered, self._kernels, self.weights, strict=True):
-            own += weighted_similarities(rows, kernel, weights[:n_centres])
+        for own, rows, kernel, weights in zip(outputs, filtered, self._kernels, self._kernel_weights, strict=True):
+            own += weighted_similarities(rows, kernel, weights)
         if back := self.target_warp:
             return back.warp.mean(outputs, back.variance).clip(back.low, back.high)
         return xp.log((outputs + (outputs**2 + SOFTNESS**2) ** 0.5) / 2 + 1e-12) if self.classify else outputs

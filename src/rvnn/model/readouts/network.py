@@ -4,6 +4,7 @@ A head holds several members: copies with their own weights, computed together. 
 (n_nodes, runs, n_samples, channels), with one run of samples for each member or one for all.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -11,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from rvnn.model.arrays import Array, affine, chunks, leaky_relu, like, mapped, namespace, silu
+from rvnn.model.arrays import Array, affine, chunks, leaky_relu, like, mapped, namespace
+from rvnn.model.compiled.elementwise import gated, silu
 from rvnn.model.compiled.panels import Panel
 from rvnn.model.features import View
 from rvnn.model.linalg.factors import CHUNK_NUMBERS
@@ -70,13 +72,15 @@ class NodeHead:
 
     def __call__(self, x: Array, dropout: Dropout | None = None) -> Array:
         x = namespace(x).moveaxis(x, 0, 2).reshape(x.shape[1], x.shape[2], -1)
-        if isinstance(x, np.ndarray):  # A tensor may be in bfloat16, and stays so.
-            x = np.ascontiguousarray(x, self.gain.dtype)
-        x = self.first(leaky_relu(x * like(x, self.gain) + like(x, self.bias), like(x, self.slope)))
+        if isinstance(x, np.ndarray):
+            x, activate = self.first(gated(x, self.gain, self.bias, self.slope)), silu
+        else:  # A tensor may be in bfloat16, and stays so.
+            x = self.first(leaky_relu(x * like(x, self.gain) + like(x, self.bias), like(x, self.slope)))
+            activate = namespace(x).nn.functional.silu
         width = self.second.weight.shape[1]
         hidden, linear = x[:, :, :width], x[:, :, width:]
         for layer in self.second, self.output:
-            hidden = silu(hidden)
+            hidden = activate(hidden)
             hidden = layer(dropout(hidden) if dropout else hidden)
         return like(self.gain, hidden + linear)
 
@@ -128,6 +132,14 @@ class NetworkReadout:
         """The head in float32, in which it was trained. It takes most of the time."""
         return mapped(self.head, lambda each: namespace(each).astype(each, namespace(each).float32))
 
+    @cached_property
+    def _whitening(self) -> Array | None:
+        """The whitening filter as one matrix, where that is cheaper than its two factors."""
+        axes = self.spectrum.axes
+        if math.isinf(self.alpha) or axes.shape[1] < len(axes):
+            return None
+        return (axes * self.spectrum.response(self.spectrum.eigenvalues, self.alpha)) @ axes.T
+
     def _filtered(self, x: Array) -> Array:
         layers = zip(self.taps, self.biases, strict=True)
         filters = [partial(covariance_filter, taps=taps, bias=bias) for taps, bias in layers]
@@ -136,7 +148,11 @@ class NetworkReadout:
     def signals(self, view: View) -> Array:
         """Return the first layer's input, (n_nodes, n_cases, in_channels)."""
         first = self.taps[0]
-        x = self.spectrum.whiten(like(first, view.values).swapaxes(0, 1), self.alpha)
+        x = like(first, view.values).swapaxes(0, 1)
+        if self._whitening is None:
+            x = self.spectrum.whiten(x, self.alpha)
+        else:
+            x = (self._whitening @ x.reshape(len(x), -1)).reshape(x.shape)
         if first.shape[1] > x.shape[2]:
             x = namespace(x).concat([x, like(first, view.uncertainty).T[:, :, None]], axis=2)
         return x

@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-from rvnn.model.arrays import Array, namespace
+import numpy as np
+
+from rvnn.model.arrays import Array, asinh, namespace
+from rvnn.model.compiled.elementwise import sinh
 
 LARGEST_Z = 1e5  # Farther cells, infinite ones too, are held here: still outliers, and safe to square.
 LARGEST_ANGLE = 30.0  # Its sinh is beyond any z-score.
@@ -52,6 +55,16 @@ def unstandardize(scaling: Scaling, z: Array) -> Array:
     return scaling.inverse(z.swapaxes(1, -1)).swapaxes(1, -1)
 
 
+def _sinh(x: Array) -> Array:
+    """NumPy's own is as slow as its `asinh`."""
+    if not isinstance(x, np.ndarray):
+        return x.sinh()
+    if x.dtype == np.float32:
+        return sinh(x)
+    grown = np.exp(x)
+    return (grown - 1 / grown) / 2
+
+
 @dataclass(frozen=True)
 class Warp:
     """The inverse hyperbolic sine transform, asinh((z - origin) / width), standardised (Johnson's S_U, 1949).
@@ -66,16 +79,16 @@ class Warp:
 
     def transform(self, z: Array) -> Array:
         xp = namespace(z)
-        warped = (xp.asinh((z - self.origin) / self.width) - self.scaling.centre) / self.scaling.spread
+        warped = (asinh((z - self.origin) / self.width) - self.scaling.centre) / self.scaling.spread
         return xp.where(abs(z) >= LARGEST_Z, z, warped)
 
     def inverse(self, w: Array) -> Array:
         angle = (self.scaling.centre + w * self.scaling.spread).clip(-LARGEST_ANGLE, LARGEST_ANGLE)
-        return self.origin + self.width * namespace(w).sinh(angle)
+        return self.origin + self.width * _sinh(angle)
 
     def slope(self, z: Array) -> Array:
         """Return the derivative of `transform` at z."""
-        return ((z - self.origin) ** 2 + self.width**2) ** -0.5 / self.scaling.spread
+        return 1 / (((z - self.origin) ** 2 + self.width**2) ** 0.5 * self.scaling.spread)
 
     def mean(self, w: Array, variance: Array) -> Array:
         """Return the mean of `inverse` over a Gaussian about w, by E sinh(a + ε) = sinh(a) exp(var ε / 2)."""

@@ -20,7 +20,7 @@ def _sample(X: Observations, rows: slice) -> np.ndarray:
 
 
 def _answers(model: Model, X: Observations) -> np.ndarray:
-    return model.targets.values(model.answer(X).outputs).reshape(len(X), -1)
+    return model.targets.values(model.outputs(X)).reshape(len(X), -1)
 
 
 def _effect(model: Model, given: Observations, sound: Observations, column: int) -> float:
