@@ -9,10 +9,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sphinx.cmd.build import build_main
+
+import rvnn
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-BUILD = runpy.run_path(f"{ROOT}/docs/build.py")
+REPLAY = runpy.run_path(f"{ROOT}/docs/replay.py")
 
 
 def test_a_tiny_reproduction_goes_on_where_it_stopped(tmp_path, monkeypatch, capsys, rhythms, quick):
@@ -67,7 +70,7 @@ def blocks(page, language):
 
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if blocks(page, "python") and page not in BUILD["TUTORIALS"]],
+    [page for page in PAGES if blocks(page, "python") and page not in REPLAY["REPLAYED"]],
     ids=lambda page: page.name,
 )
 def test_a_pages_python_runs(page, tmp_path, monkeypatch, quick):
@@ -76,7 +79,7 @@ def test_a_pages_python_runs(page, tmp_path, monkeypatch, quick):
     exec("\n".join(blocks(page, "python")), {})
 
 
-@pytest.mark.parametrize("page", BUILD["TUTORIALS"], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", REPLAY["REPLAYED"], ids=lambda page: page.name)
 def test_a_tutorial_shows_what_its_commands_print(page, request, monkeypatch):
     """Word for word. Another processor rounds differently, so a score may move by 0.04, and others by 15%.
 
@@ -85,7 +88,7 @@ def test_a_tutorial_shows_what_its_commands_print(page, request, monkeypatch):
     if words_only := page.stem == "tutorial-research":
         request.getfixturevalue("quick")
     number, shown = re.compile(r" *(?:-?\d+\.?\d*(?:e-?\d+)?|\binf\b)"), page.read_text("utf-8")
-    printed = BUILD["replayed"](shown)
+    printed = REPLAY["replayed"](shown)
     assert number.sub("#", printed) == number.sub("#", shown)
     ours, theirs = ([float(each.rstrip(".")) for each in number.findall(text)] for text in (printed, shown))
     assert words_only or ours == [
@@ -93,8 +96,12 @@ def test_a_tutorial_shows_what_its_commands_print(page, request, monkeypatch):
     ]
 
 
-def test_the_reference_is_that_of_the_docstrings():
-    assert BUILD["reference"]() == (ROOT / "docs" / "reference.md").read_text("utf-8"), "Run make docs."
+def test_the_site_builds_with_every_link_and_every_public_name(tmp_path):
+    assert build_main(["-q", "-W", "-b", "text", "-c", f"{ROOT}/docs", str(ROOT), str(tmp_path)]) == 0
+    reference = (tmp_path / "docs" / "reference.txt").read_text("utf-8")
+    names = [f"{each.__name__}.{name}" for each in (rvnn, rvnn.nn, rvnn.datasets) for name in each.__all__]
+    assert [name for name in names if name not in reference] == []
+    assert "predict_interval(" in reference and "_observations" not in reference
 
 
 def test_the_readmes_commands_run(rvnn, sheet):

@@ -38,9 +38,12 @@ def damage_table(
 
     Parameters
     ----------
-    missing : the fraction of cells that become NaN
-    outliers : the fraction of cells that jump up or down
-    size : the range of a jump, in standard deviations of its column
+    missing
+        The fraction of cells that become NaN.
+    outliers
+        The fraction of cells that jump up or down.
+    size
+        The range of a jump, in standard deviations of its column.
 
     Examples
     --------
@@ -69,12 +72,18 @@ def damage_recordings(
 
     Parameters
     ----------
-    lost_channels : the fraction of each case's channels that are NaN throughout
-    gaps : the fraction of each case's channels that have one run of NaN
-    missing : the fraction of single samples that become NaN
-    spikes : the fraction of samples that jump up or down
-    gap_length : a gap's fraction of the window
-    size : the range of a jump, in standard deviations of its channel
+    lost_channels
+        The fraction of each case's channels that are NaN throughout.
+    gaps
+        The fraction of each case's channels that have one run of NaN.
+    missing
+        The fraction of single samples that become NaN.
+    spikes
+        The fraction of samples that jump up or down.
+    gap_length
+        A gap's fraction of the window.
+    size
+        The range of a jump, in standard deviations of its channel.
     """
     rates = {"lost_channels": lost_channels, "gaps": gaps, "missing": missing, "spikes": spikes}
     X = _copy(X, ("cases", "channels", "time"), rates | {"gap_length": gap_length})

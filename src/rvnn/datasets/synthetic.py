@@ -31,8 +31,9 @@ def make_low_rank_regression(
 
     Parameters
     ----------
-    noise, target_noise : the standard deviation of the part of each feature, and of y, that no factor explains.
-        Each feature and y have a variance of 1.
+    noise, target_noise
+        The standard deviation of the part of each feature, and of y, that no factor explains. Each feature and y have a
+        variance of 1.
 
     Examples
     --------

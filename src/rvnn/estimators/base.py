@@ -25,46 +25,80 @@ PARAMETERS = """
 
     Parameters
     ----------
-    hidden : the channels of each layer of covariance filters
-    order : the K of each filter
-    correction : True, "sparse", "low_rank", or False for the plain VNN
-    gamma_sparse, gamma_low_rank : the weights of ‖E_s‖₁ and ‖E_l‖_*, or "auto". A single network then takes, on
-        held-out rows, the simplest pair within one standard error of the best. An ensemble leaves the corrections to
-        the kernel readouts, at fixed weights
-    covariance : "robust", "sample", a matrix in X's units, or a scikit-learn covariance estimator
-    shift : the matrix that the network's filters run on: "covariance"; "hard" or "soft", the covariance thresholded at
-        2 √(ln N / T); or "precision", the graphical lasso's estimate of its inverse
-    repair : flag outliers, and fill them and the gaps from the rest of the row
-    mixture : let repair warp skewed columns and use mixtures; otherwise it takes the rows for one Gaussian
-    detection_limits : for a column's name or index, a limit; a value at or below it is known only to be there
-    na_values : "auto" takes a number such as -200 or 9999 for missing, if it stands again and again far outside its
-        column. Or give the numbers and words that mean missing, and () for none
-    sequential : the rows follow each other in time, and a row's holes are also filled from the rows before it. Each X
-        is a log of its own; a frame's clock tells the steps between its rows
-    readout : "node" sees each feature; "mean" averages over them
-    whiten : filter the input by (C + αI)^-1/2
-    uncertainty : give the network each filled value's standard deviation as a channel
-    simulate_damage : train on copies with more cells or channels hidden
-    regularize : input noise, dropout, weight decay, label smoothing and a falling learning rate
-    ensemble : five readouts, each with one fold held out
-    closed_form : for recordings, a ridge readout of what the network sees, stacked with it on held-out rows
-    kernel : kernel readouts behind the learned filter h(Ĉ + E_s + E_l)
-    ranks : for tables, a second kernel readout, with a product kernel on ranks; it sees flagged values and gaps where
-        they tell something
-    bands : for recordings, readouts of each case's own covariance in octaves and in narrow bands
-    waveform : for recordings, readouts of the whitened waveform
-    screen_targets : leave out the rows whose target is an outlier; the regressor's only
-    calibrate : scale the network's probabilities on held-out rows; no effect on regression
-    summarize : for recordings, pool a temporal filter bank over time; otherwise each time sample is an input channel
-    learning_rate, batch_size : of Adam
-    max_epochs : passes over the training rows; None chooses from their number
-    early_stopping : stop when the held-out loss stops falling, and keep the best weights
-    class_weight : None, "balanced" or a dict from label to weight; the classifier's only
-    max_samples : train on at most this many rows, drawn at random
-    mixed_precision : take the training's large products in bfloat16, where the hardware has it
-    device : "cpu" or "cuda"
-    verbose : show a progress bar
-    random_state : None, an integer or a NumPy generator. One seed gives one result on one machine and thread count
+    hidden
+        The channels of each layer of covariance filters.
+    order
+        The K of each filter.
+    correction
+        True, "sparse", "low_rank", or False for the plain VNN.
+    gamma_sparse, gamma_low_rank
+        The weights of ‖E_s‖₁ and ‖E_l‖_*, or "auto". A single network then takes, on held-out rows, the simplest pair
+        within one standard error of the best. An ensemble leaves the corrections to the kernel readouts, at fixed
+        weights.
+    covariance
+        "robust", "sample", a matrix in X's units, or a scikit-learn covariance estimator.
+    shift
+        The matrix that the network's filters run on: "covariance"; "hard" or "soft", the covariance thresholded at 2
+        √(ln N / T); or "precision", the graphical lasso's estimate of its inverse.
+    repair
+        Flag outliers, and fill them and the gaps from the rest of the row.
+    mixture
+        Let repair warp skewed columns and use mixtures; otherwise it takes the rows for one Gaussian.
+    detection_limits
+        For a column's name or index, a limit; a value at or below it is known only to be there.
+    na_values
+        "auto" takes a number such as -200 or 9999 for missing, if it stands again and again far outside its column. Or
+        give the numbers and words that mean missing, and () for none.
+    sequential
+        The rows follow each other in time, and a row's holes are also filled from the rows before it. Each X is a log
+        of its own; a frame's clock tells the steps between its rows.
+    readout
+        "node" sees each feature; "mean" averages over them.
+    whiten
+        Filter the input by (C + αI)^-1/2.
+    uncertainty
+        Give the network each filled value's standard deviation as a channel.
+    simulate_damage
+        Train on copies with more cells or channels hidden.
+    regularize
+        Input noise, dropout, weight decay, label smoothing and a falling learning rate.
+    ensemble
+        Train five readouts, each with one fold held out.
+    closed_form
+        For recordings, a ridge readout of what the network sees, stacked with it on held-out rows.
+    kernel
+        Kernel readouts behind the learned filter h(Ĉ + E_s + E_l).
+    ranks
+        For tables, a second kernel readout, with a product kernel on ranks; it sees flagged values and gaps where they
+        tell something.
+    bands
+        For recordings, readouts of each case's own covariance in octaves and in narrow bands.
+    waveform
+        For recordings, readouts of the whitened waveform.
+    screen_targets
+        Leave out the rows whose target is an outlier; the regressor's only.
+    calibrate
+        Scale the network's probabilities on held-out rows; no effect on regression.
+    summarize
+        For recordings, pool a temporal filter bank over time; otherwise each time sample is an input channel.
+    learning_rate, batch_size
+        Adam's step size, and the rows in each member's batch.
+    max_epochs
+        Passes over the training rows; None chooses from their number.
+    early_stopping
+        Stop when the held-out loss stops falling, and keep the best weights.
+    class_weight
+        None, "balanced" or a dict from label to weight; the classifier's only.
+    max_samples
+        Train on at most this many rows, drawn at random.
+    mixed_precision
+        Take the training's large products in bfloat16, where the hardware has it.
+    device
+        "cpu" or "cuda".
+    verbose
+        Show a progress bar.
+    random_state
+        None, an integer or a NumPy generator. One seed gives one result on one machine and thread count.
 """
 
 

@@ -132,7 +132,7 @@ class Diagnostics(AcceptsGaps):
         return compare(matrix.readout, filters, base, base + sparse + low_rank, clean, sampling_error)
 
     def feature_importance(self, X: ArrayLike, y: ArrayLike) -> np.ndarray:
-        """How much the loss on these rows rises when each column or channel is lost: (n_features_in_,).
+        """How much the loss on these rows rises when each column or channel is lost: (n_features,).
 
         Give rows that the model was not trained on. The loss is the log loss, or the squared error over the
         target's variance. A feature that repair can rebuild from the others costs little, whatever it measures.

@@ -64,20 +64,30 @@ class CovarianceRepair(OneToOneFeatureMixin, TransformerMixin, AcceptsGaps):
 
     Parameters
     ----------
-    covariance : "robust", "sample", an (n_features, n_features) matrix, or a scikit-learn covariance estimator
-    outliers : replace outliers; with False, no measured cell is ever changed
-    detection_limits : for a column's name or index, a limit; a value at or below it is known only to be there
-    na_values : "auto" takes a number such as -200 or 9999 for missing, if it stands again and again far outside its
-        column. Or give the numbers and words that mean missing, and () for none
-    mixture : warp skewed columns, and use mixtures and kernels; otherwise the rows are taken for one Gaussian
-    sequential : the rows follow each other in time. If no column is found to, they are repaired as a table
-    device : "cpu" or "cuda"; the repair in time runs on the CPU
+    covariance
+        "robust", "sample", an (n_features, n_features) matrix, or a scikit-learn covariance estimator.
+    outliers
+        Replace outliers; with False, no measured cell is ever changed.
+    detection_limits
+        For a column's name or index, a limit; a value at or below it is known only to be there.
+    na_values
+        "auto" takes a number such as -200 or 9999 for missing, if it stands again and again far outside its column. Or
+        give the numbers and words that mean missing, and () for none.
+    mixture
+        Warp skewed columns, and use mixtures and kernels; otherwise the rows are taken for one Gaussian.
+    sequential
+        The rows follow each other in time. If no column is found to, they are repaired as a table.
+    device
+        "cpu" or "cuda"; the repair in time runs on the CPU.
 
     Attributes
     ----------
-    location_ : (n_features,), in X's units
-    covariance_ : (n_features, n_features), in X's units; positive definite, and built when asked for
-    node_names_ : the name of each entry of those two, in which a category or a date may have several
+    location_
+        The mean in X's units, (n_features,).
+    covariance_
+        The covariance in X's units, (n_features, n_features). It is positive definite, and built when asked for.
+    node_names_
+        The name of each entry of those two, in which a category or a date may have several.
 
     Examples
     --------

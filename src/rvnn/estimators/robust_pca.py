@@ -23,16 +23,23 @@ class RobustPCA(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     Parameters
     ----------
-    alpha : the weight of ‖S‖₁ beside ‖L‖_*. By default 1 / √(the observed fraction x the longer side of X).
-    tol : stop when L + S misses X, and S moves, by less than this fraction of ‖X‖_F
-    max_iter : int
+    alpha
+        The weight of ‖S‖₁ beside ‖L‖_*. By default 1 / √(the observed fraction x the longer side of X).
+    tol
+        Stop when L + S misses X, and S moves, by less than this fraction of ‖X‖_F.
+    max_iter
+        The most iterations to take.
 
     Attributes
     ----------
-    low_rank_, sparse_ : L and S of the training rows
-    components_ : (rank, n_features)
-    singular_values_ : (rank,)
+    low_rank_, sparse_
+        L and S of the training rows.
+    components_
+        The right singular vectors of L, (rank, n_features).
+    singular_values_
+        Those of L, (rank,).
     alpha_, n_iter_
+        The weight that was used, and the iterations that were taken.
     """
 
     def __init__(self, *, alpha: float | None = None, tol: float = 1e-6, max_iter: int = 1000) -> None:

@@ -32,7 +32,8 @@ from rvnn.model.repair import Repair, ZeroFill
 from rvnn.model.repair.logs.past import PastRepair
 from rvnn.progress import Progress
 
-MIXTURE_WORK = 6e7  # Less than a repair on its own gets: imputations matter less here, and every prediction pays.
+# A repair on its own gets more. Every prediction pays for them, and more earns nothing on the field suite.
+MIXTURE_WORK, LARGEST_MIXTURE = 6e7, 20
 USUAL_QUANTILE = 0.95  # A row is unusual if its novelty is above this quantile of the training rows'.
 
 
@@ -91,7 +92,13 @@ def fit_covariance(
         rows = covariance_rows(X.values)
         X, groups = X[rows], None if groups is None else groups[rows]
     options = RepairOptions(
-        settings.device, rule, settings.mixture, ready=True, most_work=MIXTURE_WORK, wanted=settings.repair
+        settings.device,
+        rule,
+        settings.mixture,
+        ready=True,
+        most_work=MIXTURE_WORK,
+        largest_mixture=LARGEST_MIXTURE,
+        wanted=settings.repair,
     )
     fitted = fit_repair(X, replace(options, safe=encoders.safe_ranges() if encoders else None), groups)
     covariance = gaussian_by_rule(rule, X, fitted.scaling, settings.device) if rule else fitted.gaussian

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 import torch
+from llvmlite.binding import get_host_cpu_features
 
 from rvnn.fitting.settings import Settings
 
@@ -14,7 +15,7 @@ FEWEST_VALIDATED = 500  # rows, however wide they are
 FEW_ROWS = 1000  # Up to here, a table's validation sample has two damaged copies of each row, and otherwise one.
 MOST_STEPS = 8000  # of the network's training
 STOPPING_STEPS, STOPPING_EPOCHS = 800, 10  # With early stopping it may take the greater of these...
-TABLE_STEPS, RECORDING_STEPS, USUAL_EPOCHS = 256, 400, 3  # ...and otherwise of these steps and epochs.
+TABLE_STEPS, RECORDING_STEPS, USUAL_EPOCHS = 200, 400, 3  # ...and otherwise of these steps and epochs.
 EXTRA_STEPS = 20  # Few rows get a step each and so many more, if that is fewer.
 WARM_UP = 0.1  # the fraction of the steps in which a decaying learning rate rises
 LARGE_PRODUCT = 1024  # nodes times channels. Below this, converting to bfloat16 costs more than the products save.
@@ -57,7 +58,7 @@ def has_bfloat16(device: torch.device) -> bool:
     """Whether the hardware multiplies bfloat16 natively. Emulated, it is several times slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
+    return device.type == "cpu" and any(get_host_cpu_features().get(name) for name in ("avx512bf16", "amx-bf16"))
 
 
 def n_copies_of(n_rows: int, row_size: int, settings: Settings) -> int:

@@ -20,13 +20,20 @@ class VNN(nn.Module):
     Parameters
     ----------
     in_channels, n_outputs : int
-    hidden : the channels of each layer
-    order : the K of each filter
-    readout : "mean", as published, or "node", which needs `n_features`
-    members : how many readouts share the filters; see `MeanReadout`
-    width : of the node readout's hidden layers
-    n_skip : how many of the input's first channels the node readout also sees directly
-    generator : draws the first weights; by default, torch's global generator does
+    hidden
+        The channels of each layer.
+    order
+        The K of each filter.
+    readout
+        "mean", as published, or "node", which needs `n_features`.
+    members
+        How many readouts share the filters; see `MeanReadout`.
+    width
+        The units in each of the node readout's hidden layers.
+    n_skip
+        How many of the input's first channels the node readout also sees directly.
+    generator
+        Draws the first weights; by default, torch's global generator does.
 
     Examples
     --------

@@ -19,10 +19,13 @@ class ProximalAdam:
 
     Parameters
     ----------
-    matrix : the parameter to train, such as a `CorrectedCovariance`'s `sparse` or `low_rank`
-    penalty : its penalty. Leave that out of the loss whose gradient you take
-    period : take one proximal step for this many gradient steps. Above 1, that saves a large matrix most of its
-        eigendecompositions, and misses the stationary point by about the sum of those steps
+    matrix
+        The parameter to train, such as a `CorrectedCovariance`'s `sparse` or `low_rank`.
+    penalty
+        Its penalty. Leave that out of the loss whose gradient you take.
+    period
+        Take one proximal step for this many gradient steps. Above 1, that saves a large matrix most of its
+        eigendecompositions, and misses the stationary point by about the sum of those steps.
 
     Examples
     --------

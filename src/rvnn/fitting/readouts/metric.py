@@ -18,7 +18,7 @@ from torch import Tensor
 from rvnn.fitting.linalg import jittered_cholesky
 from rvnn.model.linalg.graph import DenseGraph, symmetric
 
-STEPS, BATCH, RATE, BETAS = 40, 224, 0.17, (0.8, 0.95)  # Adam's, chosen on the field tables. More steps overfit there.
+STEPS, BATCH, RATE, BETAS = 32, 160, 0.17, (0.8, 0.95)  # Adam's, chosen on the field tables. More steps overfit there.
 DECAY_FRACTION = 0.4  # The learning rate falls to zero over this last part of the steps.
 N_DIRECTIONS, FIRST_DIRECTIONS = 2, 0.01  # the rank of each member's E_l, and the size at which it starts
 START = (math.log(3), 0.0, 0.0, -1.0, -1.5)  # the logs of α, the scale, and the kernel's, line's and noise's variances

@@ -1,5 +1,6 @@
 """Fit and update the repair stages."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,6 +21,7 @@ class RepairOptions:
     mixture: bool = True  # warps and mixtures, beside the one Gaussian
     ready: bool = False  # whether it expects damage later, even after clean data
     most_work: float = 8e8  # products in a round of the mixtures' EM, roughly
+    largest_mixture: float = math.inf  # in components
     wanted: bool = True  # If not, the stage serves only for its scaling and covariance.
     safe: np.ndarray | None = None  # the `Encoders.safe_ranges`
 

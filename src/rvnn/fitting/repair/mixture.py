@@ -19,12 +19,12 @@ ROUNDS, CLUSTER_ROUNDS = 3, 6  # of EM, and of the k-means that starts it
 FARTHEST = 100.0  # The z-scores are clipped here, to be safe in float32.
 
 
-def mixture_sizes(hidden: Tensor, most_work: float) -> list[int]:
-    """Return the sizes that the rows can fill, the file has room for, and `most_work` products a round pay for."""
+def mixture_sizes(hidden: Tensor, most_work: float, largest: float) -> list[int]:
+    """Return the sizes up to `largest` that the rows fill, the file holds, and `most_work` products a round pay for."""
     n_rows, n_features = hidden.shape
     work = n_rows * (n_features + 12) ** 2 + float(hidden.sum(1).double().pow(3).sum())
     room, sizes = int(min(most_work / work, MOST_NUMBERS / n_features**2)), []  # type: ignore[var-annotated]
-    for wanted in SIZES if n_features > 1 else ():
+    for wanted in (each for each in SIZES if each <= largest and n_features > 1):
         size = min(wanted, n_rows // ROWS_A_COMPONENT, room - sum(sizes))
         if size >= max([2, *sizes]):
             sizes.append(size)

@@ -132,7 +132,7 @@ def _with_mixtures(
     flagged: Tensor,
     estimates: list[CovarianceEstimate],
     splits: Splits,
-    most_work: float,
+    options: RepairOptions,
     *,
     grouped: bool,
 ) -> TableRepair:
@@ -142,7 +142,7 @@ def _with_mixtures(
     probes, seen = _probes(z, ~flagged & ~z.isnan() & probed, splits, generator, grouped=grouped)
     untrusted = flagged | z.isnan()
     hidden, scales, given = untrusted | probes, [], []
-    sizes = mixture_sizes(hidden[seen], most_work)
+    sizes = mixture_sizes(hidden[seen], options.most_work, options.largest_mixture)
     for scale, estimate in zip(repair.scales, estimates, strict=True):
         transformed = scale.transform(z)
         given.append(estimate.held_out(transformed, hidden, splits))
@@ -203,5 +203,5 @@ def fit_table_repair(X: Observations, options: RepairOptions, groups: np.ndarray
     damage = cast(DamageModel, repair.damage)
     if options.mixture and not options.rule:
         flagged &= (scales[-1].transform(z).abs() > SUSPECT_Z) | (damage.rate > RARE_RATE)
-        repair = _with_mixtures(repair, z, flagged, estimates, splits, options.most_work, grouped=groups is not None)
+        repair = _with_mixtures(repair, z, flagged, estimates, splits, options, grouped=groups is not None)
     return replace(repair, damage=damage.expecting(READY_RATE, READY_ROW_DAMAGE)) if options.ready else repair

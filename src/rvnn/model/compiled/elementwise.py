@@ -31,8 +31,8 @@ def _at_most(x: Any, ceiling: float) -> Any:
 @compiled
 def _silu(values: np.ndarray) -> None:
     for i in range(0, len(values), LANES):
-        x = load(values, (i,))
-        store(values, (i,), x / (1 + _exp(_at_most(at_least(0 - x, -FARTHEST), FARTHEST))))
+        x = at_least(load(values, (i,)), -FARTHEST)
+        store(values, (i,), x / (1 + _exp(at_least(0 - x, -FARTHEST))))
 
 
 @compiled
