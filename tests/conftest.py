@@ -12,7 +12,7 @@ from scipy.signal import lfilter
 from rvnn import RVNNRegressor
 from rvnn.cli import run
 from rvnn.fitting import fit, plan
-from rvnn.fitting.readouts import gamma_search, kernel, metric, ridge
+from rvnn.fitting.readouts import gamma_search, kernel, ridge
 from rvnn.fitting.repair import covariance, mixture
 
 settings.register_profile(
@@ -29,14 +29,13 @@ def shorten_fits(monkeypatch):
     """The covariance, the networks and the metric take a few steps only, and few weights γ are tried."""
     plan_fit = fit.plan_fit
 
-    def briefly(shape, n_values, n_trained, settings):
-        plan = plan_fit(shape, n_values, n_trained, settings)
-        return replace(plan, schedule=replace(plan.schedule, steps=8))
+    def briefly(*arguments, **options):
+        plan = plan_fit(*arguments, **options)
+        return replace(plan, schedule=replace(plan.schedule, steps=8), descent=replace(plan.descent, steps=3))
 
     monkeypatch.setattr(fit, "plan_fit", briefly)
     monkeypatch.setattr(gamma_search, "MOST_PAIRS", 2)
     monkeypatch.setattr("rvnn.workflows.comparison.experiment.MOST_JOBS", 1)  # Another process would not be patched.
-    monkeypatch.setattr(metric, "STEPS", 3)
     monkeypatch.setattr("rvnn.fitting.repair.logs.stack.MOST_ROUNDS", 3)
     monkeypatch.setattr(covariance, "MOST_ROUNDS", 2 * covariance.CYCLE)
 

@@ -128,7 +128,8 @@ def _fit_stages(
     features = fit_features(sample, len(data), repair, covariance, settings, generator)
 
     n_values = features[0].front_end.view(repair_for_training(repair, data.X[:1])).values.shape[2]
-    plan = plan_fit((len(data), *data.X.shape[1:]), n_values, int(data.splits.train[0].sum()), settings)
+    n_trained, categorical = int(data.splits.train[0].sum()), bool(data.encoders and data.encoders.categories)
+    plan = plan_fit((len(data), *data.X.shape[1:]), n_values, n_trained, settings, categorical=categorical)
     examples, validation = gather_examples(data, repair, features, plan, generator, progress)
 
     progress("Solving the readouts", 0)

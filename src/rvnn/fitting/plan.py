@@ -15,8 +15,9 @@ FEWEST_VALIDATED = 500  # rows, however wide they are
 FEW_ROWS = 1000  # Up to here, a table's validation sample has two damaged copies of each row, and otherwise one.
 MOST_STEPS = 8000  # of the network's training
 STOPPING_STEPS, STOPPING_EPOCHS = 800, 10  # With early stopping it may take the greater of these...
-TABLE_STEPS, RECORDING_STEPS, USUAL_EPOCHS = 200, 400, 3  # ...and otherwise of these steps and epochs.
-EXTRA_STEPS = 20  # Few rows get a step each and so many more, if that is fewer.
+USUAL_STEPS, USUAL_EPOCHS = 400, 3  # ...and otherwise of these.
+BRIEF_STEPS = 200  # in place of the usual ones, where `_is_brief`
+EXTRA_STEPS = 20  # Very few rows get a step each and so many more, if that is fewer.
 WARM_UP = 0.1  # the fraction of the steps in which a decaying learning rate rises
 LARGE_PRODUCT = 1024  # nodes times channels. Below this, converting to bfloat16 costs more than the products save.
 WEIGHT_DECAY, DROPOUT, LABEL_SMOOTHING = 0.3, 0.15, 0.1  # what `regularize` sets
@@ -44,6 +45,17 @@ class Schedule:
 
 
 @dataclass(frozen=True)
+class Descent:
+    """How a kernel readout's metric is learned."""
+
+    steps: int
+    batch_size: int
+
+
+USUAL_DESCENT, BRIEF_DESCENT = Descent(40, 224), Descent(32, 160)  # More steps overfit on the field tables.
+
+
+@dataclass(frozen=True)
 class Plan:
     n_values: int  # of each node
     n_copies: int  # of each row, itself included
@@ -52,6 +64,7 @@ class Plan:
     alpha: float  # of the whitening filter before the network
     width: int  # of the hidden layers in the network's head
     schedule: Schedule
+    descent: Descent
 
 
 def has_bfloat16(device: torch.device) -> bool:
@@ -69,20 +82,27 @@ def n_copies_of(n_rows: int, row_size: int, settings: Settings) -> int:
     return 1 + min(wanted, max(1, POOL_NUMBERS // (n_rows * row_size) - 1))
 
 
-def _n_steps(shape: tuple[int, ...], epoch: int, settings: Settings) -> int:
-    """Return the length of the training, given the steps of one `epoch`."""
+def _is_brief(shape: tuple[int, ...], *, categorical: bool) -> bool:
+    """Whether brief training does as well, as it does on the field tables.
+
+    Larger tables have more to teach, and a category's rarer levels are in few of the batches.
+    """
+    return len(shape) == 2 and shape[0] <= FEW_ROWS and not categorical
+
+
+def _n_steps(n_rows: int, usual: int, epoch: int, settings: Settings) -> int:
+    """Return the length of the training, given the `usual` steps and those of one `epoch`."""
     if settings.max_epochs is not None:
         return settings.max_epochs * epoch
     if settings.early_stopping:
         return min(max(STOPPING_STEPS, STOPPING_EPOCHS * epoch), MOST_STEPS)
-    usual = min(EXTRA_STEPS + shape[0], RECORDING_STEPS if len(shape) == 3 else TABLE_STEPS)
-    return min(max(usual, USUAL_EPOCHS * epoch), MOST_STEPS)
+    return min(max(min(EXTRA_STEPS + n_rows, usual), USUAL_EPOCHS * epoch), MOST_STEPS)
 
 
-def _schedule(shape: tuple[int, ...], n_trained: int, n_copies: int, settings: Settings) -> Schedule:
+def _schedule(shape: tuple[int, ...], n_trained: int, n_copies: int, settings: Settings, *, brief: bool) -> Schedule:
     """Plan the network's training."""
     batch_size = min(settings.batch_size, n_trained * min(n_copies, 2))
-    steps = _n_steps(shape, math.ceil(n_trained / batch_size), settings)
+    steps = _n_steps(shape[0], BRIEF_STEPS if brief else USUAL_STEPS, math.ceil(n_trained / batch_size), settings)
     large = shape[1] * max(settings.hidden) >= LARGE_PRODUCT
     half = settings.mixed_precision and large and has_bfloat16(torch.device(settings.device))
     plain = Schedule(
@@ -96,10 +116,11 @@ def _schedule(shape: tuple[int, ...], n_trained: int, n_copies: int, settings: S
     )
 
 
-def plan_fit(shape: tuple[int, ...], n_values: int, n_trained: int, settings: Settings) -> Plan:
+def plan_fit(shape: tuple[int, ...], n_values: int, n_trained: int, settings: Settings, *, categorical: bool) -> Plan:
     """Plan for data of this shape, of which each member trains on about `n_trained` rows."""
     (n_rows, n_nodes), recordings = shape[:2], len(shape) == 3
     n_copies = n_copies_of(n_rows, n_nodes * (n_values + 1), settings)
+    brief = _is_brief(shape, categorical=categorical)
     most = VALIDATION_CASES if recordings else VALIDATION_ROWS if settings.kernel else 4 * VALIDATION_ROWS
     return Plan(
         n_values=n_values,
@@ -108,5 +129,6 @@ def plan_fit(shape: tuple[int, ...], n_values: int, n_trained: int, settings: Se
         validation_copies=min(n_copies, 2 if recordings or n_rows > FEW_ROWS else 3),
         alpha=math.inf if not settings.whiten else RECORDING_ALPHA if recordings else TABLE_ALPHA,
         width=RECORDING_WIDTH if recordings else TABLE_WIDTH,
-        schedule=_schedule(shape, n_trained, n_copies, settings),
+        schedule=_schedule(shape, n_trained, n_copies, settings, brief=brief),
+        descent=BRIEF_DESCENT if brief else USUAL_DESCENT,
     )

@@ -7,6 +7,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import DotProduct, Matern
 
 from rvnn import RVNNRegressor
+from rvnn.fitting.plan import USUAL_DESCENT
 from rvnn.fitting.readouts import product_metric
 from rvnn.fitting.readouts.kernel import penalty, solve, weighted_rows
 from rvnn.fitting.readouts.kernel_update import renew_centres
@@ -118,5 +119,6 @@ def test_the_product_metric_follows_the_gradient_of_the_marginal_likelihood():
 def test_the_product_metric_weighs_the_nodes_of_a_step_above_the_others():
     x = torch.tensor(np.random.default_rng(0).normal(size=(200, 6)))
     y, train = ((x[:, :1] > 0) & (x[:, 1:2] > 0.3)).double(), torch.ones(1, 200, dtype=torch.bool)
-    weights = product_metric.fit_product_metric(x, y, train, 0.4, torch.Generator().manual_seed(0)).weights()[0]
+    generator = torch.Generator().manual_seed(0)
+    weights = product_metric.fit_product_metric(x, y, train, 0.4, USUAL_DESCENT, generator).weights()[0]
     assert weights[:2].min() > 5 * weights[2:].max()

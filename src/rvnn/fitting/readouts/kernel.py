@@ -160,11 +160,11 @@ def _fit_any_metric(
     """
     data, centred = problem.validation.data, x - blank.origin
     if blank.product:
-        return fit_product_metric(centred, y, data.train, gammas[0], problem.generator)
+        return fit_product_metric(centred, y, data.train, gammas[0], problem.plan.descent, problem.generator)
     centred = centred if blank.filter is None else centred @ blank.filter
     of_cells = not blank.front_end and data.X.ndim == 2 and blank.filter is None
     covariance = problem.covariance.dense() if of_cells else _own_covariance(centred)
-    return fit_metric(centred, y, data.train, covariance, gammas, problem.generator)
+    return fit_metric(centred, y, data.train, covariance, gammas, problem.plan.descent, problem.generator)
 
 
 def _fit_kernel(problem: Problem, front_end: int, kernel: str, secret: torch.Generator) -> Candidate:

@@ -16,9 +16,10 @@ import torch
 from torch import Tensor
 
 from rvnn.fitting.linalg import jittered_cholesky
+from rvnn.fitting.plan import Descent
 from rvnn.model.linalg.graph import DenseGraph, symmetric
 
-STEPS, BATCH, RATE, BETAS = 32, 160, 0.17, (0.8, 0.95)  # Adam's, chosen on the field tables. More steps overfit there.
+RATE, BETAS = 0.17, (0.8, 0.95)  # Adam's, chosen on the field tables
 DECAY_FRACTION = 0.4  # The learning rate falls to zero over this last part of the steps.
 N_DIRECTIONS, FIRST_DIRECTIONS = 2, 0.01  # the rank of each member's E_l, and the size at which it starts
 START = (math.log(3), 0.0, 0.0, -1.0, -1.5)  # the logs of α, the scale, and the kernel's, line's and noise's variances
@@ -131,13 +132,14 @@ def descend(
     loss: Callable[[Tensor], Tensor],
     penalty: Callable[[], Tensor],
     train: Tensor,
+    descent: Descent,
     generator: torch.Generator,
 ) -> None:
     """Run Adam on these groups of one tensor each. The `loss` takes a batch of each member's `train` rows."""
     for group in learned:
         group["params"][0].requires_grad_()
-    n_own, steps = int(train.sum(1).min()), min(STEPS, 5 + train.shape[1] // 4)
-    optimizer, size = torch.optim.Adam(learned, RATE, betas=BETAS), min(BATCH, n_own)
+    n_own, steps = int(train.sum(1).min()), min(descent.steps, 5 + train.shape[1] // 4)
+    optimizer, size = torch.optim.Adam(learned, RATE, betas=BETAS), min(descent.batch_size, n_own)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: min(1, (1 - step / steps) / DECAY_FRACTION))
     for _ in range(steps):
         rows = (torch.rand(train.shape, generator=generator).to(train.device) + train).topk(size, dim=1).indices
@@ -154,6 +156,7 @@ def fit_metric(
     train: Tensor,
     covariance: Tensor,
     gammas: tuple[float, float],
+    descent: Descent,
     generator: torch.Generator,
 ) -> Metric:
     """Learn each member's metric by Adam, on batches of its `train` rows, (members, n_rows). x is centred."""
@@ -170,6 +173,7 @@ def fit_metric(
         lambda rows: surrogate_loss(metric, x[rows], y[rows]),
         lambda: _penalty(metric, *gammas),
         train,
+        descent,
         generator,
     )
     return Metric(*(each.detach().double() for each in vars(metric).values()))

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rvnn.fitting.plan import Descent
 from rvnn.fitting.readouts.metric import (
     L1_ROUNDING,
     LEAST_NOISE,
@@ -81,7 +82,9 @@ def surrogate_loss(metric: ProductMetric, x: Tensor, y: Tensor) -> Tensor:
     return (by_weights * weights).sum() + through_variances(variances, weight, similarity, inner)
 
 
-def fit_product_metric(x: Tensor, y: Tensor, train: Tensor, gamma: float, generator: torch.Generator) -> ProductMetric:
+def fit_product_metric(
+    x: Tensor, y: Tensor, train: Tensor, gamma: float, descent: Descent, generator: torch.Generator
+) -> ProductMetric:
     """Learn each member's weights on its `train` rows, (members, n_rows). x is centred.
 
     Their logs have an L1 penalty of `gamma`. If that is infinite, all nodes weigh the same.
@@ -98,5 +101,5 @@ def fit_product_metric(x: Tensor, y: Tensor, train: Tensor, gamma: float, genera
     learned = [{"params": [metric.settings]}]
     if gamma < math.inf:
         learned.append({"params": [metric.log_weights]})
-    descend(learned, lambda rows: surrogate_loss(metric, x[rows], y[rows]), penalty, train, generator)
+    descend(learned, lambda rows: surrogate_loss(metric, x[rows], y[rows]), penalty, train, descent, generator)
     return ProductMetric(*(each.detach().double() for each in vars(metric).values()))
