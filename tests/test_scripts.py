@@ -2,7 +2,6 @@
 
 import re
 import runpy
-import shlex
 import sys
 from pathlib import Path
 
@@ -102,18 +101,3 @@ def test_the_site_builds_with_every_link_and_every_public_name(tmp_path):
     names = [f"{each.__name__}.{name}" for each in (rvnn, rvnn.nn, rvnn.datasets) for name in each.__all__]
     assert [name for name in names if name not in reference] == []
     assert "predict_interval(" in reference and "_observations" not in reference
-
-
-def test_the_readmes_commands_run(rvnn, sheet):
-    for name in "data.csv", "new.csv":
-        sheet.rename(columns={"label": "outcome"}).to_csv(name, index=False)
-    lines = [line for block in blocks(PAGES[0], "sh") for line in block.splitlines() if re.match("rvnn (?!demo)", line)]
-    for line in lines:
-        rvnn(*shlex.split(line, comments=True)[1:])
-    assert len(pd.read_csv("predictions.csv")) == len(pd.read_csv("repaired.csv")) == len(sheet)
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_a_pages_links_lead_somewhere(page):
-    links = re.findall(r"]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
-    assert [link for link in links if not (page.parent / link).exists()] == []

@@ -135,7 +135,7 @@ def test_repair_changes_only_the_damaged_cells(rvnn, factors):
     frame.loc[10, "x2"], frame.loc[20, "x5"], frame.loc[X[:, 1].argmin(), "x1"] = "", "900", f"<{X[:, 1].min()}"
     frame.to_csv("data.csv", index=False)
     assert (
-        "Filled 1 missing cells and replaced 1 outliers"
+        "Filled 1 missing cell and replaced 1 outlier,"
         in rvnn("repair", "data.csv", "-o", "out.csv", "--changes", "list.csv").out
     )
     found, changes = pd.read_csv("out.csv", dtype=str), pd.read_csv("list.csv")

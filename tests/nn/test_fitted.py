@@ -28,7 +28,9 @@ def test_a_published_regressor_gives_its_own_predictions(changes, table):
     module = model.to_torch()
     assert module.covariance.sparse.any() and module.covariance.low_rank.any()
     outputs = module.network(module.prepare(X), module.covariance())
-    np.testing.assert_allclose(module.answers(outputs), model.predict(X), rtol=1e-6)
+    np.testing.assert_allclose(
+        module.answers(outputs), model.predict(X), rtol=1e-6 if changes.get("readout") == "node" else 1e-10
+    )
     np.testing.assert_allclose(module.answers(module.prepare_targets(y)), y)
 
 

@@ -25,6 +25,7 @@ from rvnn.persist.migrations import RENAMED_STAGES, REPLACED_STAGES
 from rvnn.persist.schema import STAGES
 
 SMALL = MODELS / "1" / "published.rvnn"
+ROUNDING = 2e-5  # Parts of a prediction are in float32.
 
 
 @pytest.mark.parametrize("path", sorted(MODELS.glob("*/*.npz")), ids=lambda path: f"{path.parent.name}/{path.stem}")
@@ -38,15 +39,16 @@ def test_a_saved_model_gives_what_it_gave_when_it_was_saved(path, tmp_path):
             found = getattr(model, name)
             found = found(X) if callable(found) else found
             if value.dtype.kind == "f":
-                np.testing.assert_allclose(found, value, rtol=1e-6, atol=1e-7, err_msg=name)
+                np.testing.assert_allclose(found, value, rtol=ROUNDING, atol=ROUNDING, err_msg=name)
             else:
                 np.testing.assert_array_equal(found, value, err_msg=name)
 
 
-@pytest.mark.parametrize("name", ["1/command", "1/log", "2/command"])
+@pytest.mark.parametrize("name", ["1/command", "1/log", "2/command", "3/command", "3/log"])
 def test_a_model_from_the_command_still_reads_files_as_it_was_told_to(name, rvnn):
     out = rvnn("predict", MODELS / f"{name}.rvnn", MODELS / f"{name}.csv").out
-    pd.testing.assert_frame_equal(pd.read_csv(io.StringIO(out)), pd.read_csv(MODELS / f"{name}.expected.csv"))
+    expected = pd.read_csv(MODELS / f"{name}.expected.csv")
+    pd.testing.assert_frame_equal(pd.read_csv(io.StringIO(out)), expected, atol=ROUNDING)
 
 
 def rewritten(change):
@@ -189,7 +191,7 @@ def test_a_saved_model_repairs_as_it_did(path):
     X = expected.pop("X")
     assert expected["flag"].any()
     for name, value in expected.items():
-        np.testing.assert_allclose(getattr(repair, name)(X), value, rtol=1e-6, atol=1e-6, err_msg=name)
+        np.testing.assert_allclose(getattr(repair, name)(X), value, rtol=ROUNDING, atol=ROUNDING, err_msg=name)
 
 
 def test_a_saved_model_learns_new_rows_about_as_its_release_did():
@@ -201,11 +203,7 @@ def test_a_saved_model_learns_new_rows_about_as_its_release_did():
 def test_every_released_stage_is_in_a_saved_model():
     texts = [safetensors.safe_open(path, "numpy").metadata()["model"] for path in MODELS.glob("*/*.rvnn")]
     stored = {RENAMED_STAGES.get(name, name) for name in re.findall(r'"stage": "([a-z ]+)"', "".join(texts))}
-    unreleased = {"notation", "class sets", "linear ridge", "fourier ridge", "shift", "column map"}
-    unreleased |= {"levels", "date format", "encoders", "indicators", "level scores", "calendar", "angle"}
-    unreleased |= {"sensor reference", "residual sums", "damage", "tails", "released rules"}
-    unreleased |= {"past repair", "log clock", "forecaster", "kalman filter", "variogram", "time stack"}
-    assert stored == set(STAGES) - unreleased | set(REPLACED_STAGES)
+    assert stored == set(STAGES) | set(REPLACED_STAGES)
 
 
 @pytest.mark.usefixtures("quick")
@@ -228,7 +226,7 @@ def test_a_saved_model_of_categories_an_angle_and_a_limit_answers_as_it_did(tmp_
     X = table.iloc[:, :-2]
     load(MODELS / "2/encoded/table.rvnn").save(tmp_path / "again")
     for model in load(MODELS / "2/encoded/table.rvnn"), load(tmp_path / "again"):
-        np.testing.assert_allclose(model.predict(X), table["prediction"], rtol=1e-6)
+        np.testing.assert_allclose(model.predict(X), table["prediction"], rtol=ROUNDING)
         repaired = model.repair_.transform(X)
         np.testing.assert_allclose(repaired["heading"], table["filled_heading"], rtol=1e-6)
         assert repaired["smoker"].isin(["yes", "no"]).all() and repaired["name"].equals(X["name"])

@@ -1,4 +1,5 @@
 import io
+import json
 
 import numpy as np
 import pandas as pd
@@ -84,7 +85,8 @@ def test_a_pipe_gets_a_files_answers_and_each_file_starts_afresh(sensors, rvnn, 
     twice = pd.read_csv(io.StringIO(rvnn("predict", "model", "train.csv", "new.csv").out))["prediction"]
     np.testing.assert_allclose(twice[-len(answers) :], answers)
     assert answers[97:101].nunique() == 4
-    assert f"MAE: {np.nanmean(abs(answers - frame.y.to_numpy())):.3f}" in rvnn("evaluate", "model", "new.csv").out
+    scores = json.loads(rvnn("evaluate", "model", "new.csv", "--json").out)
+    assert scores["mae"] == pytest.approx(np.nanmean(abs(answers - frame.y.to_numpy())), rel=1e-3)
 
     with open("new.csv") as file:
         monkeypatch.setattr(piping, "_arrivals", lambda _: ([line.rstrip()] for line in file))

@@ -15,16 +15,20 @@ def say(text: str) -> None:
     print(printable(text), file=sys.stderr)
 
 
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def repair_summary(repaired: "RepairSummary") -> str:
     counts, totals = repaired.counts, repaired.counts.sum()
     n_limited = totals["below limit"] + totals["above limit"]
     changed = counts.loc[counts.any(axis=1), totals > 0]
     lines = [
-        f"Filled {totals['missing']:,} missing cells and replaced {totals['outlier']:,} outliers, "
-        f"in {repaired.n_rows:,} rows of {len(counts):,} columns."
-        + f" Filled {n_limited:,} cells beyond a detection limit."
-        * bool(n_limited)
+        f"Filled {_counted(totals['missing'], 'missing cell')} and replaced {_counted(totals['outlier'], 'outlier')}, "
+        f"in {_counted(repaired.n_rows, 'row')} of {_counted(len(counts), 'column')}."
     ]
+    if n_limited:
+        lines[0] += f" Filled {_counted(n_limited, 'cell')} beyond a detection limit."
     if repaired.clock:
         lines.append(printable(f"The rows were repaired as a log, in order {repaired.clock.describe()}."))
     if repaired.listed_in:

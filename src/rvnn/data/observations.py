@@ -144,13 +144,13 @@ class Observations:
     @property
     def known(self) -> np.ndarray:
         """Which cells have a finite value, a bound or a fill."""
-        known = np.isfinite(self.values) | self.censored
+        known = np.isfinite(self.values) if self.lower is None else np.isfinite(self.values) | self.censored
         return known if self.fill is None else known | ~np.isnan(self.fill)
 
     @property
     def empty(self) -> np.ndarray:
         """Which rows or cases have nothing `known`: (n_rows,)."""
-        return ~np.any(self.known, axis=tuple(range(1, self.ndim)))
+        return np.logical_not(self.known.any(tuple(range(1, self.ndim))))
 
     @property
     def at_limits(self) -> np.ndarray:

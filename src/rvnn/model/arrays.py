@@ -164,6 +164,8 @@ def sigmoid(x: Array) -> Array:
 
 
 def softmax(x: Array, axis: int = -1) -> Array:
-    xp = namespace(x)
-    grown = xp.exp(x - xp.max(x, axis=axis, keepdims=True))
-    return grown / grown.sum(axis, keepdims=True)
+    if not isinstance(x, np.ndarray):
+        return (grown := (x - x.amax(axis, keepdim=True)).exp()) / grown.sum(axis, keepdim=True)
+    first = np.ascontiguousarray(x.swapaxes(0, axis))  # NumPy reduces a short last axis slowly.
+    grown = np.exp(first - first.max(0))
+    return (grown / grown.sum(0)).swapaxes(0, axis)

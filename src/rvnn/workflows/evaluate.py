@@ -11,7 +11,7 @@ from rvnn.workflows.watch import trusted_cells
 def evaluate(use: Use) -> Summary:
     model = open_model(use)
     examples, clues = read_for_scoring(model, use, need_target=True)
-    if (seen := fraction_trained_on(model, examples.X) or 0) > 0.005:
+    if seen := fraction_trained_on(model, examples.X):
         notice(f"The model was trained on about {seen:.0%} of this data, so the score flatters it.")
     working = placed_model(model, use.device)
     verdict = judge(working, trusted_cells(examples), targets_of(working, examples), clues, warn=True)

@@ -51,9 +51,11 @@ def summarise(model: Model, X: Observations, scores: Scores | None, dependence: 
     return Summary(model.targets.classify, shape, float(missing), scores, dependence)
 
 
-def fraction_trained_on(model: Model, X: Observations) -> float | None:
+def fraction_trained_on(model: Model, X: Observations) -> float:
+    """Return the fraction of X that the model has learned from, or 0 if that is too small to flatter a score."""
     hashes = np.concatenate([model.row_hashes(X[rows])[~X[rows].empty] for rows in row_chunks(X)])
-    return fraction_seen(hashes, model.training.seen, model.training.n_rows)
+    fraction = fraction_seen(hashes, model.training.seen, model.training.n_rows) or 0.0
+    return fraction if fraction > 0.005 else 0.0
 
 
 def _dependence(X: np.ndarray, truth: np.ndarray, clues: Clues) -> Dependence:

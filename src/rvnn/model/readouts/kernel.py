@@ -72,7 +72,8 @@ class KernelReadout:
 
     def filtered(self, x: Array) -> Array:
         """Take a flat view, (n_cases, n_inputs), to (members, n_cases, width)."""
-        return (like(self.filter, x) - self.origin) @ self.filter
+        centred = like(self.filter, x) - self.origin
+        return centred * self.filter.diagonal(0, 1, 2)[:, None] if self.product else centred @ self.filter
 
     def features(self, x: Array) -> Array:
         """Filter and `expand` a flat view."""

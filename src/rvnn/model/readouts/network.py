@@ -129,7 +129,9 @@ class NetworkReadout:
 
     @cached_property
     def _single_head(self) -> MeanHead | NodeHead:
-        """The head in float32, in which it was trained. It takes most of the time."""
+        """A node head in float32, in which it was trained, since it is costly. The published head stays as it is."""
+        if self.head.takes_any_nodes:
+            return self.head
         return mapped(self.head, lambda each: namespace(each).astype(each, namespace(each).float32))
 
     @cached_property

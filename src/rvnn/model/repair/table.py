@@ -14,7 +14,7 @@ from rvnn.model.arrays import Array, copied, like, mapped, namespace, to_numpy
 from rvnn.model.linalg.gaussian import Conditional, Gaussian
 from rvnn.model.repair import Imputation, Repaired, Suspicion
 from rvnn.model.repair.censoring import Bounds, bounds_of, ranges, truncated_mean
-from rvnn.model.repair.damage import Detector
+from rvnn.model.repair.damage import Detector, Screened
 from rvnn.model.repair.damage.residuals import ResidualModel
 from rvnn.model.repair.damage.search import Screening, Search
 from rvnn.model.repair.draws.joint import draw_censored, draw_from
@@ -65,11 +65,11 @@ class TableRepair:
         warp = self.scales[-1].warp
         return Search(self.residual_model, warp.scaling if warp else self.scaling)
 
-    def _screen(self, z: Array) -> tuple[Screening, Array]:
-        """Predict each cell from its row on the last scale. Also returns the standardised residuals there."""
-        transformed = self.scales[-1].transform(z)
-        found = self.damage.screen(self.search, transformed, self.scales[-1].gaussian)
-        return found, (transformed - found.mean) / found.deviation
+    def screened(self, z: Array, screening: Screening | None = None) -> Screened:
+        """Predict each cell from its row on the last scale, unless a `screening` has done so."""
+        last, w = self.scales[-1], self.scales[-1].transform(z)
+        screening = screening or self.damage.screen(self.search, w, last.gaussian)
+        return Screened(z, w, screening, last.inverse(screening.mean))
 
     def predictions(self, z: Array, hidden: Array, given: Conditional, unrelated: Array) -> list[Predictions]:
         """Return each scale's predictions of the hidden cells. `given` is that of the last scale's Gaussian.
@@ -106,11 +106,11 @@ class TableRepair:
         bounds = bounds_of(X, self.support.measured, self.scaling) if self.uses_limits and X.any_censored else None
         if bounds:
             z = namespace(z).where(bounds.cells, np.nan, z)
-        screening, residual = self._screen(z)
-        probability = self.damage.probability(self, z, screening)
-        suspicion = Suspicion(probability, self.scales[-1].inverse(screening.mean))
+        screened = self.screened(z)
+        screening, probability = screened.screening, self.damage.probability(self, screened)
+        details = _Details(screening, bounds, self._from_past(X))
         return Repaired(
-            self, z, probability > 0.5, residual, _Details(screening, bounds, self._from_past(X)), suspicion
+            self, z, probability > 0.5, screened.residual, details, Suspicion(probability, screened.predicted)
         )
 
     def _from_past(self, X: Observations) -> Imputation | None:
@@ -190,7 +190,7 @@ class TableRepair:
         return np.where(X.censored, values.clip(*ranges(X, support.measured)), support.nearest(values))
 
     def residuals(self, z: np.ndarray) -> np.ndarray:
-        return self._screen(z)[1]
+        return self.screened(z).residual
 
     def conditional(self, z: np.ndarray) -> Conditional:
         found = self.repair(z, Observations(z)).imputation

@@ -50,13 +50,28 @@ class Imputing(Protocol):
     def density(self, z: Array, hidden: Array, given: Conditional) -> Array: ...
 
 
+@dataclass(frozen=True)
+class Screened:
+    """Some rows, and what the search found in them. The arrays are (n_rows, n_features)."""
+
+    z: Array
+    w: Array  # the z-scores on the repair's last scale
+    screening: Screening  # on that scale
+    predicted: Array  # its means, as z-scores
+
+    @property
+    def residual(self) -> Array:
+        """Each cell's residual on the last scale, in standard deviations."""
+        return (self.w - self.screening.mean) / self.screening.deviation
+
+
 class Detector(Protocol):
     """What a table's repair asks of its model of damage. The arrays are (n_rows, n_features)."""
 
     def screen(self, search: Search, w: Array, gaussian: Gaussian) -> Screening:
         """Predict each cell from its row. w has the z-scores on the repair's last scale."""
 
-    def probability(self, repair: Imputing, z: Array, screening: Screening) -> Array:
+    def probability(self, repair: Imputing, screened: Screened) -> Array:
         """Return each cell's probability of being damaged. It is 0 where the z-score is missing."""
 
     def unrelated(self, screening: Screening) -> Array:
@@ -163,11 +178,12 @@ class DamageModel:
         known_kind = cluster * (mass.clip(min=TINY) ** (-n_clustered / (1 + n_clustered)) - 1)
         return (unexplained**UNEXPLAINED_POWER + missed * rarity) * tail + known_kind
 
-    def _add_far_cells(self, found: Densities, repair: Imputing, z: Array, w: Array, screening: Screening) -> None:
+    def _add_far_cells(self, found: Densities, repair: Imputing, screened: Screened, slope: Array) -> None:
         """Write the terms of the far cells. They are few, so they are taken out of the table."""
+        z, w, screening = screened.z, screened.w, screened.screening
         xp, last, model = namespace(z), repair.scales[-1], repair.search.model
         rows, columns = far = xp.nonzero(found.far)
-        at, slope = _Cells(rows, columns, like(z, (z == z).sum(1))[rows]), last.slope(z)[far]
+        at, slope = _Cells(rows, columns, like(z, (z == z).sum(1))[rows]), slope[far]
         z, w, mean, deviation = z[far], w[far], screening.mean[far], screening.deviation[far]
         damaged, tails = FAR_DAMAGE * found.damaged[far], self.tails.densities(z, columns) / slope
         light = xp.exp(model.log_light_density(w, mean, (deviation / model.deviation[columns]).clip(max=1), columns))
@@ -177,30 +193,30 @@ class DamageModel:
         found.extreme[far] = self._extreme(z, at, tails, damaged, unexplained, is_foreseen(w, mean))
         found.new_kind[far] = damaged * _new_kind_ratio(z, ~repair.support.is_rating[columns], rows)
 
-    def densities(self, repair: Imputing, z: Array, screening: Screening) -> Densities:
+    def densities(self, repair: Imputing, screened: Screened) -> Densities:
         """Return the terms of the odds as densities on the last scale, with f from that scale's Gaussian."""
-        xp, last, model = namespace(z), repair.scales[-1], repair.search.model
-        w = last.transform(z)
+        z, w, screening = screened.z, screened.w, screened.screening
+        xp, model, slope = namespace(z), repair.search.model, repair.scales[-1].slope(z)
         sd = (screening.deviation / model.deviation).clip(max=1)  # However noisy the row, it excuses no more than that.
         judged = repair.search.scaling.unsafe(w)
-        damaged = damage_density(z, last.inverse(screening.mean)) / last.slope(z)
+        damaged = damage_density(z, screened.predicted) / slope
         following = xp.exp(model.log_density(w, screening.mean, sd))
         found = Densities(judged, judged & is_far(z, w, model), damaged, following, xp.zeros_like(z), xp.zeros_like(z))
         if found.far.any():
-            self._add_far_cells(found, repair, z, w, screening)
+            self._add_far_cells(found, repair, screened, slope)
         return found
 
-    def probability(self, repair: Imputing, z: Array, screening: Screening) -> Array:
+    def probability(self, repair: Imputing, screened: Screened) -> Array:
         """The mixtures know the kinds of row that training had, so f is theirs where that is larger.
 
         They give no density to a value that its column cannot hold.
         """
-        xp, found, (low, high) = namespace(z), self.densities(repair, z, screening), repair.z_range
+        z, found, (low, high) = screened.z, self.densities(repair, screened), repair.z_range
         result = posterior(found, self.rate, self.row_damage)
         asked = (result > DOUBTFUL) & (z >= low) & (z <= high)
         if any(each.mixtures for each in repair.scales) and (rows := asked.any(1)).any():
             stacked = _stack_density(repair, z[rows], result[rows] > DOUBTFUL)[asked[rows]]
-            found.following[asked] = xp.maximum(found.following[asked], stacked)
+            found.following[asked] = namespace(z).maximum(found.following[asked], stacked)
             result[rows] = posterior(mapped(found, lambda each: each[rows]), self.rate, self.row_damage)
         result[abs(z) >= LARGEST_Z] = 1.0
         return _with_wrecked_rows(result, found.far, z == z)

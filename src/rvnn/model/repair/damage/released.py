@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from rvnn.model.arrays import Array, copied, like, namespace
 from rvnn.model.linalg.gaussian import Conditional, Gaussian
-from rvnn.model.repair.damage import Imputing
+from rvnn.model.repair.damage import Imputing, Screened
 from rvnn.model.repair.damage.residuals import log_outlier_density
 from rvnn.model.repair.damage.search import FARTHEST_TRUSTED, SUSPECT_Z, Screening, Search, suspects
 from rvnn.model.repair.imputers import of_columns
@@ -84,8 +84,8 @@ class ReleasedRules:
             _with_wild_rows(search, w, aside, given, gaussian)
         return search.calibrated(w, aside, given)
 
-    def probability(self, repair: Imputing, z: Array, screening: Screening) -> Array:
-        return like(z, _confirmed(repair, z, screening))
+    def probability(self, repair: Imputing, screened: Screened) -> Array:
+        return like(screened.z, _confirmed(repair, screened.z, screened.screening))
 
     def unrelated(self, screening: Screening) -> Array:
         return namespace(screening.aside).zeros_like(screening.aside)

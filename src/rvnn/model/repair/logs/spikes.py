@@ -120,7 +120,7 @@ class SpikeTest:
         expected, decides = self.predictors.expected(around), self.predictors.decides(around)
         screening = in_time.search.calibrated(around.values, rows.flagged, expected)
         nearest = replace(screening, mean=self.predictors.nearest(around))
-        densities = self.damage.densities(in_time, rows.measured, nearest)
+        densities = self.damage.densities(in_time, repair.screened(rows.measured, nearest))
         probability = posterior(densities, self.damage.rate, self.damage.row_damage)
         probability[~decides] = np.minimum(probability, rows.probability)[~decides]
         probability[are_pulses((around.values - around.own.centre).T, self.pulses).T] = 0
