@@ -15,7 +15,6 @@ myst_heading_anchors = 4
 default_role = "code"
 autodoc_typehints = "none"
 autodoc_inherit_docstrings = False
-napoleon_use_ivar = True
 
 # The setters are scikit-learn's. The methods for observations serve the commands, which read their own files.
 _INTERNAL = re.compile(r"^set_|_observations$|^stage$")

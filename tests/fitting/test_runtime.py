@@ -64,3 +64,13 @@ def test_torch_running_out_of_memory_names_an_option(factors, monkeypatch):
     monkeypatch.setattr(fit, "fit_features", lambda *_: torch.empty(2**50))
     with pytest.raises(MemoryError, match="--max-rows"):
         RVNNClassifier().fit(factors(20, 3)[0], np.arange(20) % 2)
+
+
+def test_the_last_of_two_overlapping_fits_gives_the_threads_back(two_threads):
+    first, second = fit_settings(), fit_settings()
+    first.__enter__()
+    second.__enter__()
+    first.__exit__(None, None, None)
+    assert thread_counts()[1] == {1}
+    second.__exit__(None, None, None)
+    assert thread_counts()[1] == {2}

@@ -200,8 +200,8 @@ def read_cells(frame: pd.DataFrame, codes: Sequence[str] = ()) -> Cells:
 
 def spelt_like(frame: pd.DataFrame, pattern: str) -> np.ndarray:
     """Mark the cells that match a pattern, in one pass however wide the frame is: (n_rows, n_columns)."""
-    cells = pd.Series(frame.to_numpy(object).ravel(), dtype=object).fillna("").astype(str)
-    return cells.str.strip().str.fullmatch(pattern).to_numpy(bool).reshape(frame.shape)
+    cells = pd.Series(frame.to_numpy(object).ravel(), dtype=object).astype(str)
+    return cells.str.strip().str.fullmatch(pattern, na=False).to_numpy(bool).reshape(frame.shape)
 
 
 def text_columns(frame: pd.DataFrame) -> pd.DataFrame:

@@ -17,6 +17,7 @@ THREAD_VARIABLES = "OMP_NUM_THREADS", "MKL_NUM_THREADS"  # With either of these,
 class _Settings:
     dtype: torch.dtype
     n_threads: int
+    blas: threadpool_limits  # It remembers the counts from before its limit.
 
 
 _lock = threading.Lock()
@@ -24,10 +25,14 @@ _running: list[tuple[int, _Settings]] = []  # each running fit's thread, and the
 
 
 @contextmanager
-def _torch_settings(*, one_thread: bool) -> Iterator[None]:
-    """The default type belongs to the process, so the last fit to end restores it. Each thread has its own count."""
+def _process_settings(*, one_thread: bool) -> Iterator[None]:
+    """The default type and BLAS's threads belong to the process, so the last fit to end restores them.
+
+    In torch, each thread has its own count.
+    """
     with _lock:
-        own = _Settings(torch.get_default_dtype(), torch.get_num_threads())
+        n_threads = torch.get_num_threads()
+        own = _Settings(torch.get_default_dtype(), n_threads, threadpool_limits(1 if one_thread else None, "blas"))
         entry = threading.get_ident(), _running[0][1] if _running else own
         _running.append(entry)
         torch.set_default_dtype(torch.float32)
@@ -42,6 +47,7 @@ def _torch_settings(*, one_thread: bool) -> Iterator[None]:
                 torch.set_num_threads(entry[1].n_threads)
             if not _running:
                 torch.set_default_dtype(entry[1].dtype)
+                entry[1].blas.restore_original_limits()
 
 
 @contextmanager
@@ -52,11 +58,7 @@ def fit_settings() -> Iterator[None]:
     time spinning in wait for each other. A thread count that the user has set in the environment is respected.
     """
     one_thread = not any(name in os.environ for name in THREAD_VARIABLES)
-    with (
-        _torch_settings(one_thread=one_thread),
-        threadpool_limits(1 if one_thread else None, "blas"),
-        torch.inference_mode(False),
-    ):
+    with _process_settings(one_thread=one_thread), torch.inference_mode(False):
         yield
 
 

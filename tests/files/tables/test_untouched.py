@@ -76,8 +76,10 @@ def test_parquet_keeps_its_types_names_and_index(rvnn, assay, monkeypatch, optio
     holed = frame.mask(np.eye(80, 4, dtype=bool))
     stored = pa.Table.from_pandas(holed.astype({"b": "float32"}).assign(c=(10 * holed.c).round().astype("UInt8")))
     for name, column in {
-        "two  spaces": pa.array([None, *(decimal.Decimal(f"{each:.2f}") for each in frame.d[1:])], pa.decimal128(5, 2)),
-        "flag": pa.array([None, *(frame.a[1:] > 10)]),
+        "two  spaces": pa.array(
+            [None, *(decimal.Decimal(f"{each:.2f}") for each in frame.d.iloc[1:])], pa.decimal128(5, 2)
+        ),
+        "flag": pa.array([None, *(frame.a.iloc[1:] > 10)]),
         "long": pa.array(np.random.default_rng(1).integers(10**17, 10**18, 80)),
         "tags": pa.array([[1, 2]] * 80),
         "site": pa.array(["1", "2"] * 40).dictionary_encode(),

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from xml.etree import ElementTree
 
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineWorkbook, MergedCellsNotSupported, SheetVisibleEnum
 
 from rvnn.data.limits import MAX_SHEET_CELLS, MAX_WORKBOOK, check_columns
 from rvnn.data.names import Names, listed
@@ -153,7 +153,7 @@ class SheetRecords:
 
     def _choose(self, book: CalamineWorkbook, surveys: dict[str, _Survey]) -> Sheet:
         def rows(name: str) -> list[list]:
-            return book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            return book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
 
         def n_filled(name: str) -> int:
             return (name in surveys and surveys[name].n_filled) or sum(len(row) - row.count("") for row in rows(name))
@@ -162,8 +162,12 @@ class SheetRecords:
         best = max(sizes, key=sizes.__getitem__)
         if best in surveys:
             self._check(best, surveys[best])
-        sheet = book.get_sheet_by_name(best)
-        shown = _as_shown(sheet.to_python(skip_empty_area=False), surveys.get(best), sheet.merged_cell_ranges or [])
+        try:
+            sheet = book.get_sheet_by_name(best, load_merged_cells=True)
+            merged = sheet.merged_cell_ranges or []
+        except MergedCellsNotSupported:  # in ODS
+            sheet, merged = book.get_sheet_by_name(best, load_merged_cells=False), []
+        shown = _as_shown(sheet.to_python(skip_empty_area=False), surveys.get(best), merged)
         return Sheet(best, [name for name, size in sizes.items() if size and name != best], shown)
 
     @cached_property

@@ -37,9 +37,10 @@ def as_text(cell: object) -> object:
 def _guarded(frame: pd.DataFrame) -> pd.DataFrame:
     """Return the frame with `as_text` applied. All its text is then one block, which pandas writes far faster."""
     is_text = np.array([not pd.api.types.is_numeric_dtype(dtype) for dtype in frame.dtypes], bool)
-    cells = np.frompyfunc(as_text, 1, 1)(frame.iloc[:, is_text].to_numpy(object))
-    both = pd.concat([frame.iloc[:, ~is_text], pd.DataFrame(cells, frame.index, dtype=object)], axis=1)
-    return both.iloc[:, np.argsort(np.argsort(is_text, kind="stable"))]
+    frame = frame.set_axis(np.arange(len(is_text)), axis=1)
+    cells = np.frompyfunc(as_text, 1, 1)(frame.loc[:, is_text].to_numpy(object))
+    text = pd.DataFrame(cells, frame.index, frame.columns[is_text], dtype=object)
+    return pd.concat([frame.loc[:, ~is_text], text], axis=1).sort_index(axis=1)
 
 
 class _Rows(io.TextIOBase):
