@@ -60,7 +60,8 @@ def validate(problem: Problem, candidates: list[Candidate]) -> Validation:
         pairs = zip(candidates, outputs, strict=True)
         return [_held_out_outputs(each.nested[member], examples, rows) if each.nested else own for each, own in pairs]
 
-    cross_fitted = cross_fit_stacking(map(advice, range(len(data.splits))), judged, **options)
+    nested = any(each.nested for each in candidates)
+    cross_fitted = cross_fit_stacking(map(advice, range(len(data.splits))), judged, nested=nested, **options)
     answers, truth = to_numpy(cross_fitted.by_tester(outputs, judged.splits.tester)), to_numpy(judged.targets)
 
     intervals = sets = None

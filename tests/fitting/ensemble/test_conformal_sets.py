@@ -47,6 +47,17 @@ def test_choosing_among_readouts_of_noise_earns_no_score():
         truth, outputs = torch.arange(40) % 2, list(torch.from_numpy(rng.normal(size=(30, 1, 40, 2))))
         splits = ensemble_splits(40, truth.numpy(), None, rng)
         data = TrainingSet(None, np.arange(40), truth, torch.ones(40).double(), splits, None, 2)
-        stacked = cross_fit_stacking([outputs] * 5, data, calibrate=True).by_tester(outputs, splits.tester)
+        stacking = cross_fit_stacking([outputs] * 5, data, nested=True, calibrate=True, keep_first=False)
+        stacked = stacking.by_tester(outputs, splits.tester)
         right.append((stacked[0].argmax(1) == truth).double().mean())
     assert np.mean(right) < 0.58
+
+
+@pytest.mark.parametrize(("better_noise", "weight"), [(0.9, pytest.approx(0.5)), (0.1, pytest.approx(1, abs=0.1))])
+def test_a_few_advising_rows_prefer_only_a_readout_that_is_plainly_better(better_noise, weight):
+    rng = np.random.default_rng(0)
+    truth, splits = torch.from_numpy(rng.normal(size=(50, 1))), ensemble_splits(50, None, None, rng)
+    outputs = [truth + noise * torch.from_numpy(rng.normal(size=(1, 50, 1))) for noise in (better_noise, 1)]
+    data = TrainingSet(None, np.arange(50), truth, torch.ones(50).double(), splits, None, 1)
+    stacking = cross_fit_stacking([outputs] * 5, data, nested=False, calibrate=True, keep_first=False)
+    assert [member.weights[0] for member in stacking.members] == [weight] * 5
