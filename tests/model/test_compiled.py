@@ -10,7 +10,7 @@ from scipy.special import expit
 from rvnn.model.arrays import asinh
 from rvnn.model.compiled import elementwise
 from rvnn.model.compiled.elimination import laid_out
-from rvnn.model.compiled.panels import Panel, weighted_differences
+from rvnn.model.compiled.panels import MemberPanels, Panel, weighted_differences
 from rvnn.model.linalg.gaussian import DenseGaussian
 from rvnn.model.linalg.mixture import Mixtures
 
@@ -25,6 +25,8 @@ def test_a_panel_gives_products_and_distances_whatever_the_other_rows(seed, n_ro
     np.testing.assert_allclose(panel.affine(x), x @ matrix + bias, atol=1e-5)
     np.testing.assert_allclose(panel.less_distances(x), bias - cdist(x, matrix.T, "cityblock"), atol=1e-4)
     np.testing.assert_array_equal(panel.affine(x[1::2]), panel.affine(x)[1::2])
+    members = MemberPanels.of(np.array([matrix, -matrix]), np.array([[bias], [-bias]]))
+    np.testing.assert_array_equal(members.affine(x[None]), [panel.affine(x), -panel.affine(x)])
 
 
 @given(seed=SEEDS, n_rows=st.integers(1, 9), width=st.integers(1, 35))

@@ -34,7 +34,7 @@ def aligned(shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
     """Return zeros that start on a line of the processor's cache. Lanes that straddle two lines load half as fast."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     room = np.zeros(size + CACHE_LINE, np.uint8)
-    return room[-room.ctypes.data % CACHE_LINE :][:size].view(dtype).reshape(shape)
+    return np.ndarray(shape, dtype, room, -room.ctypes.data % CACHE_LINE)
 
 
 def padded(array: np.ndarray, dtype: type = np.float64) -> np.ndarray:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rvnn.model.compiled import check_widths, compiled
-from rvnn.model.compiled.lanes import LANES, load, store, tiled
+from rvnn.model.compiled.lanes import LANES, load, padded, store, tiled
 
 TILE_ROWS = 6  # Their sums just fit the registers of AVX2.
 
@@ -59,6 +59,33 @@ class Panel:
     def less_distances(self, x: np.ndarray) -> np.ndarray:
         """Return b, less the L1 distance between each row of x and each column of W: (n_rows, n_columns)."""
         return self._with(x, distance=True)
+
+
+@compiled
+def _accumulate_each(x: np.ndarray, tiles: np.ndarray, result: np.ndarray, distance: bool) -> None:
+    for member in range(len(tiles)):
+        _accumulate(x[member % len(x)], tiles[member], result[member], distance)
+
+
+@dataclass(frozen=True)
+class MemberPanels:
+    """One such matrix and row for each member of an ensemble."""
+
+    tiles: np.ndarray  # (members, n_tiles, width + 1, LANES)
+    n_columns: int
+
+    @classmethod
+    def of(cls, matrices: np.ndarray, biases: np.ndarray) -> "MemberPanels":
+        tiles = [Panel.of(*pair).tiles for pair in zip(matrices, biases, strict=True)]
+        return cls(padded(np.array(tiles), np.float32), matrices.shape[2])
+
+    def affine(self, x: np.ndarray) -> np.ndarray:
+        """Return each member's b + x @ W, for x of shape (members or 1, n_rows, width)."""
+        members, n_tiles, n_terms, _ = self.tiles.shape
+        check_widths(x.shape[2], n_terms - 1)
+        result = np.empty((members, x.shape[1], n_tiles * LANES), np.float32)
+        _accumulate_each(np.ascontiguousarray(x, np.float32), self.tiles, result, False)
+        return result[:, :, : self.n_columns]
 
 
 @compiled

@@ -1,5 +1,6 @@
 """Several Gaussian mixtures on one scale, conditioned together on each row's trusted cells."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,12 +8,25 @@ from functools import cached_property
 import numpy as np
 
 from rvnn.model.arrays import CHUNK_CELLS, Array, chunks, to_numpy
+from rvnn.model.compiled import compiled
 from rvnn.model.compiled.components import GaussianLanes
-from rvnn.model.compiled.panels import Panel
 
 TAIL = 8.0  # Rows are assigned as under Student t components with this many degrees of freedom.
 LEAST_LOGIT = -40.0  # Smaller responsibilities would be subnormal in float32, which is slow.
 TEMPER = 0.8  # Responsibilities are raised to this power: a fitted component is surer of itself than it should be.
+
+
+@compiled
+def _sum_runs(values: np.ndarray, ends: np.ndarray, sums: np.ndarray) -> None:
+    """NumPy's `reduceat` is several times slower on such short runs."""
+    start = 0
+    for run, end in enumerate(ends):
+        for row in range(len(values)):
+            total = np.float32(0)
+            for column in range(start, end):
+                total += values[row, np.uint64(column)]
+            sums[row, run] = total
+        start = end
 
 
 @dataclass(frozen=True)
@@ -42,9 +56,9 @@ class Mixtures:
         return [slice(sum(self.sizes[:index]), sum(self.sizes[: index + 1])) for index in range(len(self.sizes))]
 
     @cached_property
-    def _membership(self) -> Panel:
-        """(n_components, n_mixtures): 1 where a component belongs."""
-        return Panel.of(np.eye(len(self.sizes)).repeat(self.sizes, 0))
+    def _ends(self) -> np.ndarray:
+        """Where each mixture's components end."""
+        return np.cumsum(self.sizes).clip(0, sum(self.sizes))
 
     @cached_property
     def _inverted(self) -> tuple[GaussianLanes, np.ndarray]:
@@ -55,7 +69,9 @@ class Mixtures:
 
     def summed(self, values: np.ndarray) -> np.ndarray:
         """Sum the values of each mixture's components: (..., n_components) becomes (..., n_mixtures)."""
-        return self._membership.affine(values.reshape(-1, values.shape[-1])).reshape(*values.shape[:-1], -1)
+        sums = np.empty((math.prod(values.shape[:-1]), len(self.sizes)), np.float32)
+        _sum_runs(np.ascontiguousarray(values, np.float32).reshape(len(sums), sum(self.sizes)), self._ends, sums)
+        return sums.reshape(*values.shape[:-1], len(self.sizes))
 
     def _within_mixtures(self, logits: np.ndarray) -> np.ndarray:
         """Return the softmax of each mixture's own logits, (n_rows, n_components)."""

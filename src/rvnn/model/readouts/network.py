@@ -14,7 +14,7 @@ import numpy as np
 
 from rvnn.model.arrays import Array, affine, chunks, leaky_relu, like, mapped, namespace
 from rvnn.model.compiled.elementwise import gated, silu
-from rvnn.model.compiled.panels import Panel
+from rvnn.model.compiled.panels import MemberPanels
 from rvnn.model.features import View
 from rvnn.model.linalg.factors import CHUNK_NUMBERS
 from rvnn.model.linalg.graph import FEW_CHANNELS, Graph, covariance_filter
@@ -31,12 +31,12 @@ class Linear:
     bias: Array  # (members, 1, n_out)
 
     @cached_property
-    def _panels(self) -> list[Panel]:
-        return [Panel.of(*pair) for pair in zip(self.weight, self.bias, strict=True)]
+    def _panels(self) -> MemberPanels:
+        return MemberPanels.of(self.weight, self.bias)
 
     def __call__(self, x: Array) -> Array:
         if isinstance(x, np.ndarray) and x.dtype == np.float32:
-            return np.array([panel.affine(x[member % len(x)]) for member, panel in enumerate(self._panels)])
+            return self._panels.affine(x)
         return affine(x, like(x, self.weight), like(x, self.bias))
 
 

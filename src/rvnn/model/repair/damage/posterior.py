@@ -12,6 +12,10 @@ ROW_RATES = (0.03, 0.1, 0.3, 0.9)  # of unusual cells, in a row that was hit har
 NEW_KIND = 1e-3  # the fraction of cells that are expected to be far out in rows of a new kind
 TINY = 1e-300
 
+# By state: an ordinary row, those that were hit harder, and those of a new kind
+_LEAST_DAMAGE = np.concatenate([[0], ROW_RATES, np.zeros(len(ROW_RATES))])
+_NEW_VALUES = np.concatenate([[0], np.zeros(len(ROW_RATES)), ROW_RATES])
+
 
 @dataclass(frozen=True)
 class Densities:
@@ -70,11 +74,12 @@ def _states(rate: np.ndarray, row_damage: float) -> np.ndarray:
 
     After the columns' log chances come the states' log prior odds.
     """
-    none = [0] * len(ROW_RATES)
-    rates, new = np.maximum(np.append(rate, 0)[:, None], [0, *ROW_RATES, *none]), np.array([0, *none, *ROW_RATES])
-    chances = (1 - rates) * (1 - new)
+    states = np.zeros((3, len(rate) + 1, len(_LEAST_DAMAGE)))
+    states[0, :-1], states[1] = np.maximum(rate[:, None], _LEAST_DAMAGE), _NEW_VALUES
+    chances = (1 - states[0]) * (1 - _NEW_VALUES)
     chances[-1] = [1, *(part / len(ROW_RATES) / each for part in (row_damage, NEW_KIND) for each in ROW_RATES)]
-    return np.array([rates, new + 0 * rates, np.log(chances)])
+    states[2] = np.log(chances)
+    return states
 
 
 @on_host

@@ -83,6 +83,8 @@ class Search:
 
         Two sound sensors that read far out together would otherwise stay aside, since neither could predict the other.
         """
+        if not aside.any():
+            return aside
         xp, wild, aside = namespace(z), abs(z) > FARTHEST_TRUSTED, copied(aside)
         rows = xp.nonzero((aside & ~wild).sum(1) > 1)[0]
         if len(rows):
