@@ -11,7 +11,6 @@ import subprocess
 import sys
 import tarfile
 import tempfile
-import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
@@ -26,7 +25,7 @@ import pandas as pd
 from scipy.stats import gmean
 
 import rvnn
-from benchmarks.scoreboard import part, show
+from benchmarks.scoreboard import part, show, timed
 
 ROOT = Path(__file__).resolve().parents[1]
 TABLES = "concrete", "satellite", "crime_rates", "dermatology"
@@ -52,7 +51,7 @@ class _Contender:
             model = part("field")._catboost(self.task.classify, self.rows.shape[1])
         else:
             model = (rvnn.RVNNClassifier if self.task.classify else rvnn.RVNNRegressor)(random_state=0)
-        seconds = _seconds(model.fit, self.fold.X_train, self.fold.y_train)
+        seconds = timed(model.fit, self.fold.X_train, self.fold.y_train)
         (model.save_model if self.peer else model.save)(str(self.path))
         model = model if self.peer else rvnn.load(self.path)
         predict = model.predict_proba if self.task.classify else model.predict
@@ -60,19 +59,13 @@ class _Contender:
         return seconds
 
     def batch(self) -> float:
-        return 1000 * _seconds(self.predict, self.rows)
+        return 1000 * timed(self.predict, self.rows)
 
     def row(self) -> float:
-        return 1000 * np.median([_seconds(self.predict, row[None]) for row in self.rows[:SINGLE_ROWS]])
+        return 1000 * np.median([timed(self.predict, row[None]) for row in self.rows[:SINGLE_ROWS]])
 
     def file(self) -> float:
         return self.path.stat().st_size / 1000
-
-
-def _seconds(work: Any, *arguments: Any) -> float:
-    start = time.perf_counter()
-    work(*arguments)
-    return time.perf_counter() - start
 
 
 def _begin(*arguments: Any) -> None:

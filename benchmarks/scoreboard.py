@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+import time
 import warnings
 from collections.abc import Callable
 from importlib import import_module
@@ -55,6 +56,13 @@ def best_peers(condition: str, file: str = "peers.csv") -> pd.DataFrame:
 
 def error_ratio(ours: Any, theirs: Any) -> Any:
     return part("score").error_ratio(ours, theirs)
+
+
+def timed(work: Callable[..., object], *arguments: Any) -> float:
+    """Return the seconds that a call takes."""
+    start = time.perf_counter()
+    work(*arguments)
+    return time.perf_counter() - start
 
 
 def show(table: pd.DataFrame) -> None:

@@ -26,14 +26,8 @@ from scipy.signal import lfilter
 from scipy.stats import gmean
 
 import rvnn
-from benchmarks.scoreboard import fit, main, our_score, part, peer_score, show
+from benchmarks.scoreboard import fit, main, our_score, part, peer_score, show, timed
 from rvnn.datasets import damage_table, make_low_rank_regression
-
-
-def _seconds(work: Callable[..., object], *arguments: Any) -> float:
-    start = time.perf_counter()
-    work(*arguments)
-    return time.perf_counter() - start
 
 
 def _peak() -> float:
@@ -64,7 +58,7 @@ def machine() -> None:
     """The processor, and its rate of multiplying matrices."""
     info = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
     name, matrix = [*re.findall(r"model name\s*: (.*)", info), platform.processor()][0], torch.randn(2048, 2048)
-    rate = 2 * 2048**3 / min(_seconds(torch.mm, matrix, matrix) for _ in range(5)) / 1e9
+    rate = 2 * 2048**3 / min(timed(torch.mm, matrix, matrix) for _ in range(5)) / 1e9
     print(f"{name}, {torch.get_num_threads()} threads, {rate:.0f} GFLOP/s in float32; PyTorch {torch.__version__}")
 
 
@@ -84,9 +78,7 @@ def peers() -> None:
     _warm_up()
     for name, load in tasks.TABLES.items():
         folds = list(tasks.folds(task := load(), "damaged"))
-        rows[name] = np.divide(
-            [_seconds(our_score, task, folds), _seconds(peer_score, "clean+svm", task, folds)], len(folds)
-        )
+        rows[name] = np.divide([timed(our_score, task, folds), timed(peer_score, "clean+svm", task, folds)], len(folds))
     table = pd.DataFrame(rows, ["rvnn", "clean+svm"]).T
     show(table.assign(ratio=(ratios := table.rvnn / table["clean+svm"])))
     print(f"Geometric mean: {gmean(ratios):.2f}x its time")
@@ -96,7 +88,7 @@ def _fit_tasks(family: str) -> tuple[float, float]:
     warnings.simplefilter("ignore")
     tasks = part("tasks")
     loaded = (load() for load in getattr(tasks, family).values())
-    return max(_seconds(fit, task, next(tasks.folds(task, "damaged"))) for task in loaded), _peak()
+    return max(timed(fit, task, next(tasks.folds(task, "damaged"))) for task in loaded), _peak()
 
 
 def tasks() -> None:
@@ -108,7 +100,7 @@ def tasks() -> None:
 def _fit_shape(n_rows: int, n_features: int) -> tuple[float, float, float]:
     _warm_up()
     model = rvnn.RVNNRegressor(random_state=0)
-    return _seconds(model.fit, *_damaged(n_rows, n_features)), _peak(), model.held_out_score_
+    return timed(model.fit, *_damaged(n_rows, n_features)), _peak(), model.held_out_score_
 
 
 def scale() -> None:
@@ -137,7 +129,7 @@ def prediction() -> None:
     with tempfile.TemporaryDirectory() as name:
         rvnn.RVNNRegressor(random_state=0).fit(X[:2000], y[:2000]).save((folder := Path(name)) / "model")
         model, rows = rvnn.load(folder / "model"), damage_table(X[-500:], missing=0, outliers=0.02, random_state=0)
-        print(f"One row: {np.median([_seconds(model.predict, row[None]) for row in rows]) * 1000:.2f} ms, the median")
+        print(f"One row: {np.median([timed(model.predict, row[None]) for row in rows]) * 1000:.2f} ms, the median")
         text = pd.DataFrame(X.round(4)).to_csv(header=False, index=False)
         for copies in 1, 10:
             (folder / "data.csv").write_text(",".join(f"x{k}" for k in range(100)) + "\n" + text * copies)
@@ -169,7 +161,7 @@ def long_log() -> None:
 
 def _timed_fit(shape: tuple[int, int]) -> float:
     _warm_up()
-    return _seconds(rvnn.RVNNRegressor(random_state=0).fit, *_damaged(*shape))
+    return timed(rvnn.RVNNRegressor(random_state=0).fit, *_damaged(*shape))
 
 
 def busy() -> None:
@@ -192,7 +184,7 @@ def _fit_with_levels(categorical: bool) -> dict[str, float]:
     frame = frame.assign(store=[f"store {each}" for each in level]) if categorical else frame
     y, model = data.y + data.y.std() * rng.normal(size=5000)[level], rvnn.RVNNRegressor(random_state=0)
     _warm_up()
-    return {"seconds": _seconds(model.fit, frame, y), "GiB": _peak(), "held-out R2": model.held_out_score_}
+    return {"seconds": timed(model.fit, frame, y), "GiB": _peak(), "held-out R2": model.held_out_score_}
 
 
 def levels() -> None:

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 from scipy.special import expit
+from scipy.stats import cauchy, t
 
 from rvnn.model.arrays import asinh
 from rvnn.model.compiled import elementwise
@@ -13,6 +14,8 @@ from rvnn.model.compiled.elimination import laid_out
 from rvnn.model.compiled.panels import MemberPanels, Panel, weighted_differences
 from rvnn.model.linalg.gaussian import DenseGaussian
 from rvnn.model.linalg.mixture import Mixtures
+from rvnn.model.repair.damage.marks import OUT_OF_RANGE_ODDS, outlying
+from rvnn.model.repair.damage.residuals import OUTLIER_WIDTH
 
 SEEDS = st.integers(0, 1000)
 
@@ -76,6 +79,20 @@ def test_every_cell_is_conditioned_on_its_rows_other_observed_cells(n_features, 
         slopes = np.linalg.solve(covariance[np.ix_(known, known)], covariance[known, j])
         assert found.mean[row, j] == pytest.approx(location[j] + slopes @ (z[row] - location)[known], abs=1e-4)
         assert found.variance[row, j] == pytest.approx(covariance[j, j] - slopes @ covariance[known, j], rel=1e-4)
+
+
+@given(seed=SEEDS, fraction=st.floats(1e-4, 0.3))
+def test_a_cell_is_marked_where_bayes_rule_finds_it_likelier_damaged(seed, fraction):
+    rng = np.random.default_rng(seed)
+    z, mean, sd = 3 * rng.normal(size=(200, 4)), rng.normal(size=(200, 4)), rng.uniform(0.05, 2, (200, 4))
+    width, tail = rng.uniform(0.5, 1.5, 4), rng.uniform(3, 30, 4)
+    usual, safe = rng.uniform(3, 6, 4), rng.uniform(0, 2, 4)
+    z[::9, 0] = np.nan
+    columns = np.c_[width, tail, t.logpdf(0, tail), -usual, usual, -safe, safe]
+    damaged = fraction * cauchy.pdf(z, mean, OUTLIER_WIDTH) * np.where(abs(z) > usual, OUT_OF_RANGE_ODDS, 1)
+    expected = (damaged > (1 - fraction) * t.pdf(z, tail, mean, width * sd)) & (abs(z) > safe)
+    assert expected.any()
+    np.testing.assert_array_equal(outlying(z, mean, sd, columns, fraction), expected)
 
 
 @pytest.mark.parametrize(

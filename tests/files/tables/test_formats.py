@@ -4,6 +4,7 @@ import gzip
 import io
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -116,6 +117,29 @@ def test_the_sheet_with_the_data_wins(tmp_path):
     assert rows_of(workbook(tmp_path / "a.xlsx", H900="x")).a.tolist() == list(map(str, range(20)))
     with pytest.raises(InputError, match="B3.*without its value"):
         rows_of(workbook(tmp_path / "a.xlsx", B3="=A3*2"))
+
+
+def test_an_open_document_sheet_reads_as_its_csv(tmp_path):
+    def cell(text):
+        if text[0].isdigit():
+            return f'<table:table-cell office:value-type="float" office:value="{text}"/>'
+        return f'<table:table-cell office:value-type="string"><text:p>{text}</text:p></table:table-cell>'
+
+    lines = f"id,a,b,c\n{BODY}"
+    rows = "".join(
+        f"<table:table-row>{''.join(map(cell, each.split(',')))}</table:table-row>" for each in lines.split()
+    )
+    spaces = [
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"' for name in ("office", "table", "text")
+    ]
+    body = f'<office:spreadsheet><table:table table:name="data">{rows}</table:table></office:spreadsheet>'
+    content = f"<office:document-content {' '.join(spaces)}><office:body>{body}</office:body></office:document-content>"
+    with zipfile.ZipFile(tmp_path / "a.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest/>")
+        book.writestr("content.xml", content)
+    (tmp_path / "a.csv").write_text(lines)
+    pd.testing.assert_frame_equal(rows_of(tmp_path / "a.ods"), rows_of(tmp_path / "a.csv"))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="The cap on memory is Linux's.")

@@ -1,7 +1,6 @@
 """Teach a kernel readout new rows, from the sums that it kept of the old ones."""
 
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 import torch
@@ -18,7 +17,7 @@ from rvnn.model.linalg.kernels import distances
 from rvnn.model.readouts.kernel import KernelReadout, Sums
 
 N_STAND_INS = 1500  # About three times the terms of the sums, so that no stand-in is alone in any direction.
-SCATTER, LEAST_GAP = 1.0, 0.01  # A stand-in lies this many times as far from its centre as the next centre does.
+LEAST_GAP = 0.01  # A stand-in lies as far from its centre as the next centre does, and this much further.
 INVERSION_RIDGE = 0.02  # A fraction of the prior. It bounds the stand-ins' targets where they say next to nothing.
 ROWS_A_CENTRE = 3  # A centre is a mean of this many rows, so the new rows give no more centres than this allows.
 
@@ -44,7 +43,7 @@ def stand_in_moments(readout: KernelReadout, n_rows: float, prior: Tensor) -> Te
     chosen = torch.arange(N_STAND_INS) % len(centres)
     noise = torch.from_numpy(secret_noise(fitted.numpy(), (N_STAND_INS, len(centres))))
     scatter = noise @ (centres - centres.mean(0))
-    scatter *= SCATTER * gaps[chosen] / scatter.norm(dim=1, keepdim=True).clamp(min=1e-12)
+    scatter *= gaps[chosen] / scatter.norm(dim=1, keepdim=True).clamp(min=1e-12)
     gram = gram_matrix(readout.expand((centres[chosen] + scatter)[None])[0]) * (n_rows / N_STAND_INS)
     lifted = fitted + solve_ridge(gram, prior @ fitted, INVERSION_RIDGE * prior)
     cross = gram @ lifted
@@ -53,8 +52,9 @@ def stand_in_moments(readout: KernelReadout, n_rows: float, prior: Tensor) -> Te
 
 def old_root(readout: KernelReadout, sums: Sums) -> Tensor:
     """Return the root of the sums that an update goes on from: the stand-ins', if it is the first."""
-    if sums.n_rows is None:
-        return cast(Tensor, sums.root)
+    if sums.root is not None:
+        return sums.root
+    assert sums.n_rows is not None, "Sums with no root have the weight of the fit's rows."
     return root_of(stand_in_moments(readout, sums.n_rows, penalty(readout, sums.kernel_ridge, sums.line_ridge)))
 
 

@@ -126,10 +126,14 @@ def covariance_filter(x: Array, cov: Array | LowRankPlusDiagonal, taps: Array, b
     def shift(signal: Array) -> Array:
         return (cov @ signal.reshape(n_features, -1)).reshape(signal.shape)
 
-    if max(n_in * n_taps, n_out) <= FEW_CHANNELS:  # With the samples last, the products run along whole vectors.
-        shifts = [x.mT.reshape(n_features, -1).reshape(n_features, n_in, n_samples)]
+    def shifts_of(signal: Array) -> list[Array]:
+        shifts = [signal]
         for _ in range(n_taps - 1):
             shifts.append(shift(shifts[-1]))
+        return shifts
+
+    if max(n_in * n_taps, n_out) <= FEW_CHANNELS:  # With the samples last, the products run along whole vectors.
+        shifts = shifts_of(x.mT.reshape(n_features, -1).reshape(n_features, n_in, n_samples))
         weights = xp.broadcast_to(taps.reshape(-1, n_out).T, (n_features, n_out, n_in * n_taps))
         return (weights @ xp.concat(shifts, axis=1) + bias[:, None]).mT
     x = x.reshape(-1, n_in)
@@ -138,9 +142,7 @@ def covariance_filter(x: Array, cov: Array | LowRankPlusDiagonal, taps: Array, b
         for order in reversed(range(n_taps - 1)):
             out = affine(x, taps[order], shift(out))
         return (out + bias).reshape(n_features, n_samples, n_out)
-    shifts = [x]
-    for _ in range(n_taps - 1):
-        shifts.append(shift(shifts[-1]))
+    shifts = shifts_of(x)
     if n_in * n_taps <= n_out:  # Thin inputs are cheaper to copy side by side than the output is to revisit.
         weights = xp.concat([taps.reshape(-1, n_out), bias[None]])
         out = xp.concat([*shifts, xp.ones_like(x[:, :1])], axis=1) @ weights

@@ -57,7 +57,7 @@ class Mixtures:
 
     @cached_property
     def _ends(self) -> np.ndarray:
-        """Where each mixture's components end."""
+        """Where the `spans` end, for a compiled loop. That checks no bounds, and a file's sizes may be forged."""
         return np.cumsum(self.sizes).clip(0, sum(self.sizes))
 
     @cached_property
