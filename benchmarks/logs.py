@@ -11,6 +11,7 @@ from benchmarks.scoreboard import FOLDER, part, show
 from rvnn import CovarianceRepair, RVNNRegressor
 
 N_WALKS = 10
+SHORT_ROWS = 200, 500
 SPIKE_RATE, SPIKE_SIZES = 0.01, {"small": (1.5, 3), "large": (5, 10)}  # in standard deviations of the column
 TRAINING_HOURS, TEST_HOURS, STARTS = 3000, 1500, (0, 2250, 4500)
 SENSORS = ["PT08.S1(CO)", "PT08.S2(NMHC)", "PT08.S3(NOx)", "PT08.S4(NO2)", "PT08.S5(O3)", "T", "RH", "AH"]
@@ -32,6 +33,29 @@ def logs() -> None:
         }
     show(table := pd.DataFrame(rows).T)
     print(f"error ratio {gmean(table.ratio):.3f}, and by rows {gmean(table['by rows']):.3f}")
+
+
+def _best_peer_error(X: np.ndarray, holed: np.ndarray) -> float:
+    centre, spread = np.nanmean(holed, 0), np.nanstd(holed, 0)
+    fills = (impute((holed - centre) / spread) * spread + centre for impute in part("logs").PEERS.values())
+    return min(part("fill").error(X, holed, each) for each in fills)
+
+
+def short_logs() -> None:
+    """The same, on each log's first few hundred rows, in the columns that vary there."""
+    script, rows = part("logs"), {}
+    for n_rows, path, holes in product(SHORT_ROWS, sorted(script.FOLDER.glob("*.parquet")), script.HOLES):
+        X = pd.read_parquet(path).to_numpy(float)[:n_rows]
+        holed = np.where(script.hide(X.shape, holes), np.nan, X)
+        X, holed = (each[:, np.nanstd(holed, 0) > 1e-9] for each in (X, holed))
+        repair = CovarianceRepair(sequential=True).fit(holed)
+        filled, hidden = repair.transform(holed), np.isnan(holed) & ~np.isnan(X)
+        rows[n_rows, path.stem, holes] = {
+            "ratio": part("fill").error(X, holed, filled) / _best_peer_error(X, holed),
+            "covered": (np.abs(filled - X) <= 1.645 * repair.uncertainty(holed))[hidden].mean(),
+        }
+    show(table := pd.DataFrame(rows).T)
+    show(table.groupby(level=0).agg({"ratio": [gmean, "max"], "covered": ["mean", "min"]}))
 
 
 def _walks() -> Iterator[tuple[int, np.ndarray]]:

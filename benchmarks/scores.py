@@ -11,7 +11,7 @@ from benchmarks.ablation import ablation, recording_ablation
 from benchmarks.categories import mixed, noise, pooling
 from benchmarks.faults import FAULTS
 from benchmarks.imputation import censored_fill, pooled_coverage
-from benchmarks.logs import log_flags, logs, random_walks, sequential_model
+from benchmarks.logs import log_flags, logs, random_walks, sequential_model, short_logs
 from benchmarks.mixed_fill import mixed_fill
 from benchmarks.scoreboard import FOLDER, best_peers, error_ratio, fit, main, our_score, part, peer_score, show
 from benchmarks.service import months, moves, service
@@ -107,6 +107,7 @@ if __name__ == "__main__":
             pooled_coverage,
             untouched,
             logs,
+            short_logs,
             random_walks,
             log_flags,
             sequential_model,
