@@ -54,13 +54,13 @@ def _trials(condition: str, parameters: dict[str, Any]) -> float:
 
 
 def ablation() -> None:
-    """The error ratio on the field tables with one part removed. It takes about an hour."""
+    """The error ratio on the field tables with one part removed. It takes about half an hour."""
     rows = {name: [_field("given", each), _field("damaged", each)] for name, each in TABLE_PARTS.items()}
     show(pd.DataFrame(rows, ["as given", "damaged"]).T)
 
 
 def recording_ablation() -> None:
-    """The error ratio on raw trials and on windows with one part removed. It takes about an hour."""
+    """The error ratio on raw trials and on windows with one part removed. It takes over half an hour."""
     columns = {"trials, clean": (_trials, "clean"), "trials, damaged": (_trials, "damaged")}
     columns |= {"windows, clean": (_windows, "clean"), "windows, damaged": (_windows, "damaged")}
     rows = {
