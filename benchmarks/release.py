@@ -30,7 +30,7 @@ from benchmarks.scoreboard import part, show, timed
 ROOT = Path(__file__).resolve().parents[1]
 TABLES = "concrete", "satellite", "crime_rates", "dermatology"
 BATCH_ROWS, SINGLE_ROWS = 10_000, 200
-REPEATS = {"fit": 3, "batch": 7, "row": 7, "file": 1}  # The least counts. So a first call's preparations do not.
+REPEATS = {"fit": 5, "batch": 15, "row": 25, "file": 1}  # The least counts. So a first call's preparations do not.
 UNITS = {"fit": "fit, s", "batch": "10,000 rows, ms", "row": "one row, ms", "file": "file, kB"}
 
 
