@@ -101,6 +101,7 @@ def test_a_cell_is_marked_where_bayes_rule_finds_it_likelier_damaged(seed, fract
         lambda z: Panel.of(np.ones((3, 2))).affine(z),
         lambda z: DenseGaussian(np.zeros(4), np.eye(3)).condition(z, z > 0),
         lambda z: list(Mixtures([1], np.zeros(1), np.zeros((1, 3)), np.eye(3)[None]).posteriors(z, z > 0)),
+        lambda z: list(Mixtures([2], np.zeros(1), np.zeros((1, 4)), np.eye(4)[None]).posteriors(z, z > 0)),
         lambda z: elementwise.gated(z[None], np.ones((1, 1, 3)), np.ones((1, 1, 3)), np.ones(3)),
     ],
 )

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import fields, is_dataclass, replace
+from functools import cache
 from typing import Any, TypeVar
 
 import array_api_compat
@@ -71,6 +72,16 @@ def chunks(n_rows: int, row_size: int, cells: int = CHUNK_CELLS) -> Iterator[sli
 
 def row_chunks(X: Array, n_rows: int | None = None) -> Iterator[slice]:
     return chunks(len(X) if n_rows is None else n_rows, max(32, math.prod(X.shape[1:])))
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Free one large block, so that glibc keeps the memory of one chunk's arrays for the next chunk.
+
+    Otherwise it gives that back, and up to a sixth of a prediction goes on page faults. The rule is the dynamic
+    threshold of mallopt(3). The block is never written, so it takes no memory.
+    """
+    np.empty(16 * CHUNK_CELLS)
 
 
 def spread_over(n_rows: int, most: int) -> np.ndarray:

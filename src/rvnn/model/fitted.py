@@ -11,7 +11,7 @@ from rvnn.data.inputs import Inputs
 from rvnn.data.observations import Observations
 from rvnn.data.time.log_clock import Times
 from rvnn.messages import InputError, notice
-from rvnn.model.arrays import row_chunks, to_numpy
+from rvnn.model.arrays import keep_freed_memory, row_chunks, to_numpy
 from rvnn.model.encoders import Encoders
 from rvnn.model.ensemble.conformal import ClassSets, Intervals
 from rvnn.model.features import View
@@ -125,6 +125,7 @@ class Model:
                 "It predicts without its view of the waveform, which needs that length."
             )
         empty = np.empty(len(X), bool)
+        keep_freed_memory()
         for rows in row_chunks(X):
             with np.errstate(all="ignore"):
                 outputs, view = self.predictor.predict(part := X[rows], None if member is None else member[rows])

@@ -44,6 +44,26 @@ def test_a_mixture_matches_the_textbook_formulas(seed, n_components, n_features)
             close(found.responsibility[index], np.exp(evidence - logsumexp(evidence)))
 
 
+@given(seed=st.integers(0, 1000), sizes=st.lists(st.integers(1, 12), min_size=1, max_size=3))
+def test_each_mixture_pools_its_own_components(seed, sizes):
+    rng, close = np.random.default_rng(seed), partial(np.testing.assert_allclose, rtol=1e-3, atol=1e-4)
+    roots = rng.normal(size=(sum(sizes), 5, 9))
+    arrays = rng.normal(size=sum(sizes)), rng.normal(size=(sum(sizes), 5)), roots @ roots.mT
+    mixtures, z, hidden = (
+        Mixtures(sizes, *arrays),
+        rng.normal(size=(3, 5)),
+        rng.permuted([np.arange(5) < 2] * 3, axis=1),
+    )
+    (found,) = mixtures.posteriors(z, hidden)
+    cells, pooled = rng.permutation(6).reshape(2, 3), np.empty((2, 6, len(sizes)), np.float32)
+    mixtures.pool(found, found.mean, found.variance, cells, pooled)
+    for index, span in enumerate(mixtures.spans):
+        (alone,) = Mixtures([sizes[index]], *(each[span] for each in arrays)).posteriors(z, hidden)
+        mean, square = ((each * alone.responsibility).sum(2) for each in (alone.mean, alone.mean**2 + alone.variance))
+        close(pooled[0, cells, index], mean)
+        close(pooled[1, cells, index], square - mean**2)
+
+
 def test_mixtures_bear_nearly_dependent_columns():
     rng = np.random.default_rng(0)
     loadings = rng.normal(size=(2, 20, 3)) * 30

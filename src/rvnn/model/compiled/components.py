@@ -11,6 +11,18 @@ LEAST_PIVOT = 1e-12
 MOST_INFLATION = 2e4  # With a variance inflation factor beyond this, float32 would lose too many digits.
 
 
+@compiled
+def hidden_first(hidden: np.ndarray, m: int) -> np.ndarray:
+    """List each row's m hidden columns, and then the others. A stable `argsort` takes several times as long."""
+    orders = np.empty(hidden.shape, np.int64)
+    for row in range(len(hidden)):
+        before = 0
+        for column in range(hidden.shape[1]):
+            orders[row, before if hidden[row, column] else m + column - before] = column
+            before += hidden[row, column]
+    return orders
+
+
 @inlined
 def _border(blocks: np.ndarray, centred: np.ndarray, precisions: np.ndarray, order: np.ndarray, m: int) -> None:
     """Write the upper triangle of [[Θ_mm, g], [gᵀ, d]]. A row's `order` has its m hidden columns, then the others."""

@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from rvnn.model.arrays import CHUNK_CELLS, Array, chunks, to_numpy
-from rvnn.model.compiled import compiled
-from rvnn.model.compiled.components import GaussianLanes
+from rvnn.model.compiled import check_widths, compiled
+from rvnn.model.compiled.components import GaussianLanes, hidden_first
 
 TAIL = 8.0  # Rows are assigned as under Student t components with this many degrees of freedom.
 LEAST_LOGIT = -40.0  # Smaller responsibilities would be subnormal in float32, which is slow.
@@ -17,16 +17,36 @@ TEMPER = 0.8  # Responsibilities are raised to this power: a fitted component is
 
 
 @compiled
-def _sum_runs(values: np.ndarray, ends: np.ndarray, sums: np.ndarray) -> None:
-    """NumPy's `reduceat` is several times slower on such short runs."""
-    start = 0
-    for run, end in enumerate(ends):
-        for row in range(len(values)):
-            total = np.float32(0)
-            for column in range(start, end):
-                total += values[row, np.uint64(column)]
-            sums[row, run] = total
-        start = end
+def _softmax_in_runs(logits: np.ndarray, ends: np.ndarray) -> None:
+    """Replace each run of a row by its softmax. NumPy's `reduceat` is several times slower on such short runs."""
+    for row in logits:
+        start = np.uint64(0)
+        for end in ends:
+            largest, total = np.float32(-np.inf), np.float32(0)
+            for k in range(start, end):
+                largest = max(largest, row[k])
+            for k in range(start, end):
+                row[k] = math.exp(max(row[k] - largest, np.float32(LEAST_LOGIT)))
+                total += row[k]
+            for k in range(start, end):
+                row[k] /= total
+            start = end
+
+
+@compiled
+def _pool(
+    means: np.ndarray, variances: np.ndarray, weights: np.ndarray, ends: np.ndarray, cells: np.ndarray, out: np.ndarray
+) -> None:
+    for row in range(cells.shape[1]):
+        for a in range(len(cells)):
+            start = np.uint64(0)
+            for run, end in enumerate(ends):
+                mean = variance = np.float32(0)
+                for k in range(start, end):
+                    mean += weights[row, k] * means[a, row, k]
+                for k in range(start, end):
+                    variance += weights[row, k] * (variances[a, row, k] + (means[a, row, k] - mean) ** 2)
+                out[0, cells[a, row], run], out[1, cells[a, row], run], start = mean, variance, end
 
 
 @dataclass(frozen=True)
@@ -58,7 +78,8 @@ class Mixtures:
     @cached_property
     def _ends(self) -> np.ndarray:
         """Where the `spans` end, for a compiled loop. That checks no bounds, and a file's sizes may be forged."""
-        return np.cumsum(self.sizes).clip(0, sum(self.sizes))
+        check_widths(sum(self.sizes), len(self.means))
+        return np.cumsum(self.sizes).clip(0, len(self.means)).astype(np.uint64)
 
     @cached_property
     def _inverted(self) -> tuple[GaussianLanes, np.ndarray]:
@@ -67,17 +88,15 @@ class Mixtures:
         log_heights = to_numpy(self.log_weights) - np.linalg.slogdet(covariances)[1] / 2
         return GaussianLanes.of(means, covariances), log_heights.astype(np.float32)
 
-    def summed(self, values: np.ndarray) -> np.ndarray:
-        """Sum the values of each mixture's components: (..., n_components) becomes (..., n_mixtures)."""
-        sums = np.empty((math.prod(values.shape[:-1]), len(self.sizes)), np.float32)
-        _sum_runs(np.ascontiguousarray(values, np.float32).reshape(len(sums), sum(self.sizes)), self._ends, sums)
-        return sums.reshape(*values.shape[:-1], len(self.sizes))
+    def pool(
+        self, found: Posterior, means: np.ndarray, variances: np.ndarray, cells: np.ndarray, out: np.ndarray
+    ) -> None:
+        """Weight some moments of a posterior's components by their responsibilities, by the law of total variance.
 
-    def _within_mixtures(self, logits: np.ndarray) -> np.ndarray:
-        """Return the softmax of each mixture's own logits, (n_rows, n_components)."""
-        largest = np.maximum.reduceat(logits, [span.start for span in self.spans], 1)
-        grown = np.exp(np.maximum(logits - largest.repeat(self.sizes, 1), LEAST_LOGIT))
-        return grown / self.summed(grown).repeat(self.sizes, 1)
+        `out` is (2, n_cells, n_mixtures). It gets each mixture's means and variances at these `cells`, (m, n_rows).
+        """
+        moments = (np.ascontiguousarray(each, np.float32) for each in (means, variances))
+        _pool(*moments, found.responsibility, self._ends, np.ascontiguousarray(cells), out)
 
     def _posterior(self, z: np.ndarray, hidden: np.ndarray, rows: np.ndarray, m: int, joint: bool) -> Posterior:
         """Condition each component on these rows, which have m hidden cells each.
@@ -85,12 +104,13 @@ class Mixtures:
         With d the Mahalanobis distance of a row's n observed cells, a component's evidence is that of a multivariate
         Student t, |Σ_oo|^-1/2 (1 + d / ν)^(-(ν + n) / 2), and its covariance is inflated by (ν + d) / (ν + n).
         """
-        (components, log_heights), orders = self._inverted, np.argsort(~hidden[rows], axis=1, kind="stable")
+        (components, log_heights), orders = self._inverted, hidden_first(hidden[rows], m)
         found = components.condition(z[rows], orders, m, joint=joint)
         freedom = TAIL + z.shape[1] - m
         inflation = (TAIL + found.distance) / freedom
         evidence = log_heights - (found.log_determinant + freedom * np.log(inflation)) / 2
-        responsibility = self._within_mixtures(TEMPER * evidence)
+        responsibility = np.ascontiguousarray(TEMPER * evidence)
+        _softmax_in_runs(responsibility, self._ends)
         return Posterior(rows, orders[:, :m].T, found.mean, found.variance, found.covariance, responsibility, inflation)
 
     def posteriors(

@@ -58,18 +58,15 @@ class Imputers:
 
     def _mixture_moments(self, mixtures: Mixtures, transformed: Array, hidden: np.ndarray) -> np.ndarray:
         """Return each mixture's `Predictions`, as one array. They are its components', weighted by responsibility."""
-        moments = np.empty((3, np.count_nonzero(hidden), len(mixtures.sizes)))
+        own, plain = np.empty((2, 2, np.count_nonzero(hidden), len(mixtures.sizes)), np.float32)
         slots, warp = hidden.cumsum().reshape(hidden.shape) - 1, self._single_warp
         for each in mixtures.posteriors(transformed, hidden):
-            variance, cells = each.variance * each.inflation, slots[each.rows, each.columns]
-            centre = mixtures.summed(each.mean * each.responsibility)
-            spread = variance + (each.mean - centre.repeat(mixtures.sizes, 2)) ** 2
-            moments[0, cells] = moments[1, cells] = centre
-            moments[2, cells] = mixtures.summed(spread * each.responsibility)
+            mean, variance = np.ascontiguousarray(each.mean), each.variance * each.inflation
+            cells = slots[each.rows, each.columns]
+            mixtures.pool(each, mean, variance, cells, own)
             if warp:
-                means = of_columns(warp, each.columns).mean(each.mean, variance)
-                moments[0, cells] = mixtures.summed(means * each.responsibility)
-        return moments
+                mixtures.pool(each, of_columns(warp, each.columns).mean(mean, variance), variance, cells, plain)
+        return np.stack([(plain if warp else own)[0], *own])
 
     def predict(self, z: Array, hidden: Array, given: Conditional) -> Predictions:
         """Return each imputer's conditional moments. `given` are the Gaussian's."""
