@@ -5,8 +5,8 @@ import torch
 from sklearn.base import clone
 
 from benchmarks.scoreboard import main, show, timed
+from benchmarks.speed import damaged_rows
 from rvnn import RVNNRegressor
-from rvnn.datasets import damage_table, make_low_rank_regression
 
 DEVICES = "cpu", "cuda"
 TEST_ROWS = 2000
@@ -14,8 +14,7 @@ TEST_ROWS = 2000
 
 def _figures(model: RVNNRegressor, n_rows: int, n_features: int) -> dict[str, float]:
     """Fit to generated rows with 10% of the cells missing, and predict others. Answers are NumPy's, so none lags."""
-    data = make_low_rank_regression(n_rows + TEST_ROWS, n_features, noise=0.3, random_state=0)
-    X, y = damage_table(data.X, missing=0.1, random_state=0), data.y
+    X, y = damaged_rows(n_rows + TEST_ROWS, n_features)
     clone(model).set_params(max_epochs=1).fit(X[:200, :40], y[:200]).predict(X[:200, :40])  # This loads the kernels.
     seconds = timed(model.fit, X[:n_rows], y[:n_rows])
     score = model.score(X[n_rows:], y[n_rows:])

@@ -18,17 +18,24 @@ SENSORS = ["PT08.S1(CO)", "PT08.S2(NMHC)", "PT08.S3(NOx)", "PT08.S4(NO2)", "PT08
 TARGETS, OUTAGE_RATES = ["CO(GT)", "C6H6(GT)", "NO2(GT)"], (0.1, 0.3)
 
 
+def _error_and_coverage(repair: CovarianceRepair, X: np.ndarray, holed: np.ndarray) -> tuple[float, float]:
+    """Return the squared error of the fills, and the fraction of the hidden cells that their 90% intervals hold."""
+    filled, hidden = repair.transform(holed), np.isnan(holed) & ~np.isnan(X)
+    covered = np.abs(filled - X) <= 1.645 * repair.uncertainty(holed)
+    return part("fill").error(X, holed, filled), covered[hidden].mean()
+
+
 def logs() -> None:
     """Four logs with three kinds of hole, against the best of four imputers, and the coverage of 90% intervals."""
     script, rows = part("logs"), {}
     best = pd.read_csv(FOLDER / "logs_peers.csv").groupby(["task", "holes"]).error.min()
     for key, X, holed in script.problems(script.FOLDER):
         repair = CovarianceRepair(sequential=True).fit(holed)
-        filled, hidden = repair.transform(holed), np.isnan(holed) & ~np.isnan(X)
+        error, covered = _error_and_coverage(repair, X, holed)
         rows[key] = {
-            "ratio": part("fill").error(X, holed, filled) / best[key],
+            "ratio": error / best[key],
             "by rows": part("fill").error(X, holed, CovarianceRepair().fit_transform(holed)) / best[key],
-            "covered": (np.abs(filled - X) <= 1.645 * repair.uncertainty(holed))[hidden].mean(),
+            "covered": covered,
             "flagged": repair.flag(holed).sum(),
         }
     show(table := pd.DataFrame(rows).T)
@@ -48,12 +55,8 @@ def short_logs() -> None:
         X = pd.read_parquet(path).to_numpy(float)[:n_rows]
         holed = np.where(script.hide(X.shape, holes), np.nan, X)
         X, holed = (each[:, np.nanstd(holed, 0) > 1e-9] for each in (X, holed))
-        repair = CovarianceRepair(sequential=True).fit(holed)
-        filled, hidden = repair.transform(holed), np.isnan(holed) & ~np.isnan(X)
-        rows[n_rows, path.stem, holes] = {
-            "ratio": part("fill").error(X, holed, filled) / _best_peer_error(X, holed),
-            "covered": (np.abs(filled - X) <= 1.645 * repair.uncertainty(holed))[hidden].mean(),
-        }
+        error, covered = _error_and_coverage(CovarianceRepair(sequential=True).fit(holed), X, holed)
+        rows[n_rows, path.stem, holes] = {"ratio": error / _best_peer_error(X, holed), "covered": covered}
     show(table := pd.DataFrame(rows).T)
     show(table.groupby(level=0).agg({"ratio": [gmean, "max"], "covered": ["mean", "min"]}))
 

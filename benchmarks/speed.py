@@ -43,7 +43,7 @@ def _alone(work: Callable[..., Any], *arguments: Any) -> Any:
         return pool.submit(work, *arguments).result()
 
 
-def _damaged(n_rows: int, n_features: int) -> tuple[np.ndarray, np.ndarray]:
+def damaged_rows(n_rows: int, n_features: int) -> tuple[np.ndarray, np.ndarray]:
     data = make_low_rank_regression(n_rows, n_features, noise=0.3, random_state=0)
     for seed, rows in enumerate(np.array_split(data.X, 20)):  # In pieces, so that the peak memory is the fit's.
         rows[:] = damage_table(rows, missing=0.1, random_state=seed)
@@ -51,7 +51,7 @@ def _damaged(n_rows: int, n_features: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _warm_up() -> None:
-    rvnn.RVNNRegressor(max_epochs=1).fit(*_damaged(40, 4))
+    rvnn.RVNNRegressor(max_epochs=1).fit(*damaged_rows(40, 4))
 
 
 def machine() -> None:
@@ -100,7 +100,7 @@ def tasks() -> None:
 def _fit_shape(n_rows: int, n_features: int) -> tuple[float, float, float]:
     _warm_up()
     model = rvnn.RVNNRegressor(random_state=0)
-    return timed(model.fit, *_damaged(n_rows, n_features)), _peak(), model.held_out_score_
+    return timed(model.fit, *damaged_rows(n_rows, n_features)), _peak(), model.held_out_score_
 
 
 def scale() -> None:
@@ -125,7 +125,7 @@ def _command(*arguments: str) -> tuple[float, float]:
 
 def prediction() -> None:
     """One damaged row of 100 features through a loaded model, then `rvnn predict` on a short and a long file."""
-    X, y = _damaged(20_000, 100)
+    X, y = damaged_rows(20_000, 100)
     with tempfile.TemporaryDirectory() as name:
         rvnn.RVNNRegressor(random_state=0).fit(X[:2000], y[:2000]).save((folder := Path(name)) / "model")
         model, rows = rvnn.load(folder / "model"), damage_table(X[-500:], missing=0, outliers=0.02, random_state=0)
@@ -161,7 +161,7 @@ def long_log() -> None:
 
 def _timed_fit(shape: tuple[int, int]) -> float:
     _warm_up()
-    return timed(rvnn.RVNNRegressor(random_state=0).fit, *_damaged(*shape))
+    return timed(rvnn.RVNNRegressor(random_state=0).fit, *damaged_rows(*shape))
 
 
 def busy() -> None:
