@@ -70,6 +70,16 @@ def test_repair_agrees_with_the_cpu(data):
         assert_close(*fills)
 
 
+@pytest.mark.parametrize("data", ["table", "wide", "recordings"], indirect=True)
+@pytest.mark.parametrize("kind", [RVNNClassifier, RVNNClassifier.published], ids=["default", "published"])
+def test_a_model_from_the_gpu_loads_on_the_cpu(data, kind, tmp_path):
+    X, y = data[0], data[1] > 0
+    model = kind(device=GPU, random_state=0).fit(X, y)
+    model.save(tmp_path / "model")
+    np.testing.assert_allclose(load(tmp_path / "model").predict_proba(X), model.predict_proba(X), atol=1e-6)
+    assert model.score(X, y) > 0.6
+
+
 @pytest.mark.parametrize("published", [False, True], ids=["default", "published"])
 @pytest.mark.parametrize("kind", [RVNNClassifier, RVNNRegressor])
 def test_a_model_from_the_gpu_answers_alike_on_the_cpu(data, kind, published, tmp_path):
